@@ -1,0 +1,129 @@
+import type { AssistantTurn, Content, JsonObject, Message, Progress, Usage } from './values.js';
+
+export const EFFORTS = ['minimal', 'low', 'medium', 'high', 'xhigh', 'max'] as const;
+export type Effort = (typeof EFFORTS)[number];
+
+export interface ModelKey {
+  readonly provider: string;
+  readonly name: string;
+}
+
+export interface Sampling {
+  /** 0 to 2. */
+  readonly temperature?: number;
+  /** 0 to 1. */
+  readonly topP?: number;
+  readonly maxOutputTokens?: number;
+  readonly stop?: readonly string[];
+}
+
+/** Describes a model. Credentials and endpoints belong to the client. */
+export interface Model extends ModelKey {
+  readonly effort?: Effort;
+  readonly sampling?: Sampling;
+  /** `contextTokens` is the window that compaction keeps under. Default: 128,000. */
+  readonly capacity?: { readonly contextTokens?: number };
+  /** Passed to the provider as given, for what has no neutral name. */
+  readonly options?: JsonObject;
+}
+
+/** A message, with what the session knows about it beyond the message format. */
+export interface ContextMessage {
+  readonly message: Message;
+  /** Of a turn: the model that produced it. Unknown for an imported turn. */
+  readonly model?: ModelKey;
+  /** Of a turn: the `prefix` that the client returned with it. */
+  readonly prefix?: string;
+  /** Of a tool result: the call failed, was not run, or has an unknown outcome. */
+  readonly isError?: boolean;
+  /** Of a tool result: its images and files. Its text is the message's content. */
+  readonly attachments?: readonly Content[];
+}
+
+export interface ToolDescription {
+  readonly name: string;
+  readonly description: string;
+  /** JSON Schema with an object at the root. */
+  readonly inputSchema: JsonObject;
+}
+
+export interface InferenceRequest {
+  /** Absent under a harness-managed runtime, where the client chooses. */
+  readonly model?: Model;
+  readonly system: string;
+  /** Every call is followed by exactly one result, in call order. */
+  readonly messages: readonly ContextMessage[];
+  readonly tools: readonly ToolDescription[];
+  /** JSON Schema that the text of a final answer must satisfy. */
+  readonly outputSchema?: JsonObject;
+}
+
+export interface InferenceOptions {
+  /** Aborted on an interrupt. The client must then close its connection and reject. */
+  readonly signal: AbortSignal;
+  readonly onProgress: (progress: Progress) => void;
+}
+
+/** Only the calls of a `needs_tools` turn are run. */
+export type Stop = 'answer' | 'needs_tools' | 'output_limit' | 'refusal' | 'content_filter';
+
+export interface InferenceResult {
+  /** A refusal's wording is the turn's text. */
+  readonly turn: AssistantTurn;
+  readonly stop: Stop;
+  readonly usage?: Usage;
+  /** The model that answered, when the request named none. */
+  readonly model?: ModelKey;
+  /** A short note, stored with the turn and handed back with it: a digest of what its signed reasoning is bound to. */
+  readonly prefix?: string;
+}
+
+/** Makes one model call and never retries it: retries belong to Temporal. */
+export interface InferenceClient {
+  /** Rejects with an `InferenceError`. Anything else that it throws counts as retryable. */
+  infer(request: InferenceRequest, options: InferenceOptions): Promise<InferenceResult>;
+}
+
+export type FailureKind = 'retryable' | 'permanent' | 'context_overflow';
+
+export interface InferenceErrorOptions {
+  /** The delay that the provider asked for. */
+  readonly retryAfterMs?: number;
+  /** A permanent failure that the conversation's content may have caused, so that hiding it could help. */
+  readonly contentRejected?: boolean;
+}
+
+/**
+ * A failed model call. Its message is stored, so it must hold no credential or endpoint. Tokens that the call used are
+ * counted from its last `usage` progress.
+ */
+export class InferenceError extends Error {
+  override readonly name = 'InferenceError';
+  readonly kind: FailureKind;
+  readonly retryAfterMs?: number;
+  readonly contentRejected: boolean;
+
+  constructor(kind: FailureKind, message: string, options: InferenceErrorOptions = {}) {
+    super(message);
+    this.kind = kind;
+    this.retryAfterMs = options.retryAfterMs;
+    this.contentRejected = options.contentRejected ?? false;
+  }
+
+  /** Goes by a mark, so that it holds across realms and duplicate installs. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return (value as Partial<Error> | null | undefined)?.name === 'InferenceError' && 'kind' in (value as Error);
+  }
+}
+
+/** Reduces every turn that another model produced to its text and calls. */
+export function withoutForeignReplay(messages: readonly ContextMessage[], model: ModelKey): ContextMessage[] {
+  return messages.map((item) => {
+    const { message, model: author } = item;
+    if (!('turn' in message) || !author || (author.provider === model.provider && author.name === model.name)) {
+      return item;
+    }
+    const calls = message.turn.calls.map((call) => ({ id: call.id, name: call.name, arguments: call.arguments }));
+    return { message: { role: 'assistant', turn: { text: message.turn.text, calls } }, model: author };
+  });
+}

@@ -1,0 +1,79 @@
+import type { z } from 'zod';
+import { issuesText } from '../messages/text.js';
+import type { Change, Drift } from './pin.js';
+
+/** Later releases may add codes. */
+export type ErrorCode =
+  | 'busy'
+  | 'compaction_failed'
+  | 'conflict'
+  | 'drift'
+  | 'invalid_definition'
+  | 'invalid_input'
+  | 'invalid_runtime'
+  | 'log_lost'
+  | 'no_server'
+  | 'no_worker'
+  | 'not_found'
+  | 'queue_full'
+  | 'session_closed'
+  | 'session_exists'
+  | 'session_mismatch'
+  | 'too_large'
+  | 'tools_unavailable'
+  | 'unknown_loop';
+
+const MARK = Symbol.for('longloop.error');
+
+/** An error that a caller can act on. Its `code` is stable; its message is for people. */
+export class LongloopError extends Error {
+  override readonly name: string = 'LongloopError';
+  readonly code: ErrorCode;
+  /** From `send`, `ask` and `reply`: the message's id. Sending again with this id never doubles the message. */
+  declare messageId?: string;
+  /** Beside `messageId`: true if the session has stored the message, false if it is not known to have. */
+  declare stored?: boolean;
+
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+    Object.defineProperty(this, MARK, { value: true });
+  }
+
+  /** Goes by a mark, so that it holds across realms and duplicate installs. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return typeof value === 'object' && value !== null && MARK in value;
+  }
+}
+
+export function changeText({ field, was, now }: Change): string {
+  const show = (value: unknown): string => JSON.stringify(value).replace(/([0-9a-f]{12})[0-9a-f]{52}/g, '$1…');
+  return `${field}: ${show(was)} → ${show(now)}`;
+}
+
+/** The worker's loop differs from the one that the session is pinned to. The session is blocked and has lost nothing. */
+export class DriftError extends LongloopError {
+  override readonly name = 'DriftError';
+  /** The restore fingerprint to pass to `adopt`. Empty if the worker lacks the loop. */
+  readonly fingerprint: string;
+  readonly changes: readonly Change[];
+
+  constructor({ fingerprint, changes, delegate }: Drift) {
+    const subject = delegate ? `The session's delegate ${delegate}` : 'The session';
+    const wayOut = fingerprint ? 'Roll the worker back, or adopt the change.' : 'Run a worker that has the loop.';
+    super('drift', `${subject} is blocked by a changed loop (${changes.map(changeText).join('; ')}). ${wayOut}`);
+    this.fingerprint = fingerprint;
+    this.changes = changes;
+  }
+
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return value instanceof LongloopError && value.code === 'drift';
+  }
+}
+
+/** Parses what a caller sent, or throws `invalid_input` with each bad field named. */
+export function parseInput<T>(what: string, schema: z.ZodType<T>, input: unknown): T {
+  const parsed = schema.safeParse(input);
+  if (!parsed.success) throw new LongloopError('invalid_input', `Invalid ${what}: ${issuesText(parsed.error)}`);
+  return parsed.data;
+}
