@@ -165,5 +165,6 @@ export function decodeMessage(json: unknown): Message {
   if (message.role === 'system') return { role: 'system', text: message.text };
   if (message.role === 'user' && message.text != null) return { role: 'user', text: message.text };
   if (message.role === 'assistant' && message.turn) return { role: 'assistant', turn: message.turn };
-  return { role: message.role, ...decode(MESSAGE_FORMAT, partsJson, json) };
+  const { parts } = decode(MESSAGE_FORMAT, partsJson, json);
+  return message.role === 'user' ? { role: 'user', parts } : { role: 'assistant', parts };
 }
