@@ -1,0 +1,143 @@
+import { spawn } from 'node:child_process';
+import { mkdir } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Connection } from '@temporalio/client';
+import { msToTs } from '@temporalio/common';
+import getPort from 'get-port';
+import { errorText } from '../messages/text.js';
+import { LongloopError } from '../session/errors.js';
+import { findTemporalCli, type ProgressOptions } from './find-cli.js';
+
+/** Temporal's dynamic settings by key. A duration is a string such as `'1s'`. */
+type DynamicConfig = Record<string, string | number | boolean>;
+
+export interface DevServerOptions extends ProgressOptions {
+  /** A SQLite file, made if need be. Default: the data lives in memory. */
+  dbFile?: string;
+  /** The gRPC port. Default: a free one. */
+  port?: number;
+  /** Serve the web UI, on a free port. Default: false. */
+  ui?: boolean;
+  /** False keeps Temporal's own pace. Default: true. */
+  tuned?: boolean;
+  /** Overrides the tuning. */
+  dynamicConfig?: DynamicConfig;
+}
+
+export interface DevServer {
+  address: string;
+  uiUrl?: string;
+  pid: number;
+  /** Resolves when the process has ended, for whatever reason. */
+  exited: Promise<void>;
+  /** Resolves when the port and the file are free. Harmless on a server that has ended. */
+  stop: () => Promise<void>;
+}
+
+const HOST = '127.0.0.1';
+const START_TIMEOUT_MS = 60_000;
+const STOP_GRACE_MS = 2_000;
+const NAMESPACE_REFRESH_MS = 250;
+const RETENTION = '3650 days';
+
+const ALWAYS: DynamicConfig = {
+  // The check sends the cluster's id and version to Temporal Technologies.
+  'frontend.enableServerVersionCheck': false,
+  'system.namespaceCacheRefreshInterval': `${NAMESPACE_REFRESH_MS}ms`,
+};
+
+const TUNING: DynamicConfig = {
+  // A dev server has one shard, which by default looks for new tasks at most 20 times a second.
+  'history.transferProcessorMaxPollRPS': 1000,
+  'system.enableActivityEagerExecution': true,
+  // Otherwise deleting a closed workflow waits until its close task is acknowledged, which is done every 30 seconds.
+  'history.transferProcessorEnsureCloseBeforeDelete': false,
+};
+
+/**
+ * Starts Temporal's dev server on loopback and returns when it is ready for use. It ends with this process at the
+ * latest, unless a signal kills this process alone. Throws `no_server`.
+ */
+export async function startDevServer(options: DevServerOptions = {}): Promise<DevServer> {
+  const { dbFile, ui = false, tuned = true, dynamicConfig } = options;
+  const cli = await findTemporalCli(options);
+  const port = options.port ?? (await getPort({ host: HOST }));
+  const uiPort = ui ? await getPort({ host: HOST }) : undefined;
+  const address = `${HOST}:${port}`;
+  const settings = Object.entries({ ...ALWAYS, ...(tuned && TUNING), ...dynamicConfig });
+  if (dbFile) await mkdir(dirname(dbFile), { recursive: true });
+
+  const { listening, pid, exited, stop } = launch(cli, [
+    ...['server', 'start-dev', `--ip=${HOST}`, `--port=${port}`, '--log-level=error'],
+    uiPort ? `--ui-port=${uiPort}` : '--headless',
+    ...(dbFile ? [`--db-filename=${dbFile}`] : []),
+    ...settings.map(([key, value]) => `--dynamic-config-value=${key}=${JSON.stringify(value)}`),
+  ]);
+  try {
+    await listening;
+    await extendRetention(address);
+  } catch (error) {
+    await stop();
+    const where = dbFile ? `${address} with ${dbFile}` : address;
+    throw new LongloopError('no_server', `Temporal's dev server did not start on ${where}: ${errorText(error)}`);
+  }
+  return { address, ...(uiPort && { uiUrl: `http://${HOST}:${uiPort}` }), pid, exited, stop };
+}
+
+/** `listening` goes by the process's own banner: an answer on the port could come from another server. */
+function launch(
+  cli: string,
+  args: string[],
+): Pick<DevServer, 'pid' | 'exited' | 'stop'> & { listening: Promise<void> } {
+  const child = spawn(cli, args, { stdio: ['ignore', 'pipe', 'pipe'], windowsHide: true });
+  const kill = (): void => void child.kill('SIGKILL');
+  process.once('exit', kill);
+
+  let complaint = '';
+  child.on('error', (error) => (complaint = error.message));
+  child.stderr.setEncoding('utf8').on('data', (text: string) => (complaint = (complaint + text).slice(-1000)));
+  const exited = new Promise<void>((resolve) => {
+    child.once('close', () => {
+      process.off('exit', kill);
+      resolve();
+    });
+  });
+
+  const listening = new Promise<void>((resolve, reject) => {
+    createInterface(child.stdout).on('line', (line) => {
+      if (line.includes('Server:')) resolve();
+    });
+    void exited.then(() => {
+      reject(new Error(complaint.trim() || `${cli} ended without a word`));
+    });
+    setTimeout(reject, START_TIMEOUT_MS, new Error(`${cli} was not ready after a minute`)).unref();
+  });
+
+  // A graceful stop waits for clients' long polls. SQLite loses no committed write to a kill.
+  const stop = async (): Promise<void> => {
+    child.kill('SIGTERM');
+    const timer = setTimeout(kill, STOP_GRACE_MS);
+    await exited;
+    clearTimeout(timer);
+  };
+  return { listening, pid: child.pid ?? NaN, exited, stop };
+}
+
+/** The dev server keeps closed workflows for a day, and has no flag for it. */
+async function extendRetention(address: string): Promise<void> {
+  const connection = await Connection.connect({ address });
+  try {
+    await connection.withDeadline(Date.now() + START_TIMEOUT_MS, () =>
+      connection.workflowService.updateNamespace({
+        namespace: 'default',
+        config: { workflowExecutionRetentionTtl: msToTs(RETENTION) },
+      }),
+    );
+  } finally {
+    await connection.close();
+  }
+  // A workflow's retention is fixed when it closes, from the server's cached copy of the namespace.
+  await sleep(NAMESPACE_REFRESH_MS);
+}

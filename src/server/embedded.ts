@@ -1,0 +1,106 @@
+import { fork } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
+import { connect } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { createInterface } from 'node:readline';
+import { z } from 'zod';
+import { errorText } from '../messages/text.js';
+import { LongloopError } from '../session/errors.js';
+import { FILES, prepareDirectory, readRecord } from './directory.js';
+import { findTemporalCli, type ProgressOptions } from './find-cli.js';
+import { withLock } from './lock.js';
+
+export interface EmbeddedServerOptions extends ProgressOptions {
+  /** Default: `.longloop` in the working directory. */
+  directory?: string;
+}
+
+export interface EmbeddedServer {
+  address: string;
+  uiUrl: string;
+  /** Ends this use, as the end of this process does too. For the last user it resolves once the server has stopped. */
+  release: () => Promise<void>;
+}
+
+const DEFAULT_DIRECTORY = '.longloop';
+
+/** The one line that the keeper writes to each user. */
+const greetingSchema = z.union([z.object({ address: z.string(), uiUrl: z.string() }), z.object({ error: z.string() })]);
+export type Greeting = z.infer<typeof greetingSchema>;
+
+/** Whether the directory holds a database. Its server need not be running. */
+export function hasEmbeddedServer(directory = DEFAULT_DIRECTORY): boolean {
+  return existsSync(join(directory, FILES.database));
+}
+
+/** Joins the directory's server, starting it if need be. Does not keep this process alive. Throws `no_server`. */
+export async function openEmbeddedServer(options: EmbeddedServerOptions = {}): Promise<EmbeddedServer> {
+  const directory = resolve(options.directory ?? DEFAULT_DIRECTORY);
+  const cli = await findTemporalCli(options);
+  const record = join(directory, FILES.keeper);
+  try {
+    await prepareDirectory(directory);
+    return await withLock(record, async () => {
+      const socketPath = await readRecord(record, z.string());
+      const running = socketPath ? await joinKeeper(socketPath) : undefined;
+      return running ?? startKeeper(directory, cli);
+    });
+  } catch (error) {
+    if (error instanceof LongloopError) throw error;
+    throw new LongloopError('no_server', `The embedded server in ${directory} did not start: ${errorText(error)}`);
+  }
+}
+
+async function startKeeper(directory: string, cli: string): Promise<EmbeddedServer> {
+  // Not in the directory, because a socket's path may have only about 100 bytes.
+  const socketFolder = process.platform === 'win32' ? '\\\\.\\pipe' : tmpdir();
+  const socketPath = resolve(socketFolder, `longloop-${randomBytes(8).toString('hex')}`);
+  await writeFile(join(directory, FILES.keeper), JSON.stringify(socketPath));
+
+  const keeper = fork(new URL('keeper.js', import.meta.url), [directory, socketPath], {
+    detached: true,
+    stdio: 'ignore',
+    execArgv: [],
+    env: { ...process.env, NODE_OPTIONS: '', TEMPORAL_CLI_PATH: cli },
+  });
+  try {
+    await Promise.race([once(keeper, 'message'), once(keeper, 'exit')]);
+    const server = await joinKeeper(socketPath);
+    if (!server) throw new Error(`no keeper answered on ${socketPath}. Check that TMPDIR is short and writable.`);
+    return server;
+  } finally {
+    if (keeper.connected) keeper.disconnect();
+    keeper.unref();
+  }
+}
+
+/** Undefined means that the keeper is gone. One that is stopping hangs up only after its server has stopped. */
+async function joinKeeper(socketPath: string): Promise<EmbeddedServer | undefined> {
+  const socket = connect(socketPath);
+  const closed = new Promise<undefined>((done) => {
+    socket.once('close', () => {
+      done(undefined);
+    });
+  });
+  const greeted = new Promise<string>((done) => {
+    createInterface(socket)
+      .once('line', done)
+      .on('error', () => undefined);
+  });
+  socket.on('error', () => undefined);
+  const line = await Promise.race([greeted, closed]);
+  if (line === undefined) return undefined;
+
+  socket.unref();
+  const greeting = greetingSchema.parse(JSON.parse(line));
+  if ('error' in greeting) throw new LongloopError('no_server', greeting.error);
+  const release = async (): Promise<void> => {
+    socket.ref().end();
+    await closed;
+  };
+  return { ...greeting, release };
+}
