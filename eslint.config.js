@@ -1,0 +1,105 @@
+import { builtinModules } from 'node:module';
+import js from '@eslint/js';
+import { createNodeResolver, importX } from 'eslint-plugin-import-x';
+import { defineConfig, globalIgnores } from 'eslint/config';
+import tseslint from 'typescript-eslint';
+
+const PURE = ['src/session', 'src/messages'];
+const SERVICES = ['src/definition', 'src/store', 'src/providers', 'src/mcp', 'src/server'];
+const TEMPORAL_CODE = ['activities', 'workflows'];
+const LIBRARY = ['src/index.ts', 'src/client', 'src/worker', ...TEMPORAL_CODE, ...SERVICES, ...PURE];
+
+/** What each part may import besides itself. */
+const MAY_IMPORT = {
+  'src/cli': LIBRARY,
+  'src/testing': LIBRARY,
+  'src/index.ts': ['src/client', 'src/definition', ...PURE],
+  'src/worker': [...TEMPORAL_CODE, ...SERVICES, ...PURE],
+  'src/client': [...TEMPORAL_CODE, ...SERVICES, ...PURE],
+  activities: [...SERVICES, ...PURE],
+  workflows: ['activities', ...PURE],
+  'src/mcp': ['src/definition', ...PURE],
+  'src/definition': PURE,
+  'src/store': PURE,
+  'src/providers': PURE,
+  'src/server': PURE,
+  'src/session': ['src/messages'],
+  'src/messages': [],
+};
+
+const zones = Object.entries(MAY_IMPORT).map(([part, allowed]) => ({
+  target: part,
+  from: [...Object.keys(MAY_IMPORT), 'test', 'examples', 'bench'].filter((to) => to !== part && !allowed.includes(to)),
+  message: `${part} may import only: ${[part, ...allowed].join(', ')}.`,
+}));
+
+const NO_NODE = {
+  regex: `^(node:.*|${builtinModules.join('|')})$`,
+  message: 'This code runs in the workflow sandbox.',
+};
+
+function forbidImports(files, ...patterns) {
+  return { files, rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] } };
+}
+
+export default defineConfig(
+  globalIgnores(['**/dist/', 'coverage/', '**/.longloop/']),
+  { linterOptions: { reportUnusedDisableDirectives: 'error' } },
+  js.configs.recommended,
+  {
+    files: ['**/*.ts'],
+    extends: [tseslint.configs.strict],
+    rules: { '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true, argsIgnorePattern: '^_' }] },
+  },
+  {
+    files: ['**/*.{js,mjs,cjs}'],
+    languageOptions: { globals: { console: 'readonly', process: 'readonly', URL: 'readonly' } },
+  },
+  {
+    files: ['test/**/*.ts'],
+    rules: { '@typescript-eslint/no-explicit-any': 'off', '@typescript-eslint/no-non-null-assertion': 'off' },
+  },
+  {
+    files: ['{src,workflows,activities,examples,bench}/**/*.ts'],
+    rules: { '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }] },
+  },
+  {
+    files: ['{src,workflows,activities,examples,bench}/**/*.ts'],
+    // A package of its own, whose dependencies, and so its types, may not be installed.
+    ignores: ['bench/peer/**'],
+    extends: [tseslint.configs.strictTypeCheckedOnly],
+    languageOptions: { parserOptions: { project: 'tsconfig.lint.json', tsconfigRootDir: import.meta.dirname } },
+    rules: {
+      '@typescript-eslint/restrict-template-expressions': [
+        'error',
+        { allowNumber: true, allowAny: false, allowBoolean: false, allowNullish: false, allowRegExp: false },
+      ],
+      '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
+    },
+  },
+  {
+    files: ['{src,workflows,activities}/**/*.ts'],
+    plugins: { 'import-x': importX },
+    settings: {
+      'import-x/extensions': ['.ts'],
+      'import-x/resolver-next': [createNodeResolver({ extensionAlias: { '.js': ['.ts', '.js'] } })],
+    },
+    rules: {
+      'import-x/no-cycle': ['error', { ignoreExternal: true }],
+      'import-x/no-restricted-paths': ['error', { basePath: import.meta.dirname, zones }],
+    },
+  },
+  forbidImports(['src/{session,messages}/**/*.ts'], NO_NODE, {
+    group: ['@temporalio/*'],
+    message: 'The rules of a session are tested without Temporal.',
+  }),
+  forbidImports(['workflows/**/*.ts'], NO_NODE, {
+    regex: '^(\\.\\./)+activities/',
+    allowTypeImports: true,
+    message: 'Activities run outside the sandbox: use `import type`.',
+  }),
+  forbidImports(['src/{client,store,definition}/**/*.ts', 'src/index.ts'], {
+    group: ['@temporalio/worker', '@temporalio/testing'],
+    message: "Importing 'longloop' must load no native module.",
+  }),
+);
