@@ -1,0 +1,128 @@
+import { z } from 'zod';
+import { driftPattern } from './drift-pattern.js';
+import {
+  byName,
+  callback,
+  inferenceClient,
+  label,
+  modeName,
+  parseDefinition,
+  prose,
+  quoted,
+  repeated,
+  titled,
+  TOOL_NAME,
+} from './fields.js';
+import { limitOverrides } from './limits.js';
+import type { Briefing } from './loop-options.js';
+import type { Loop } from './loop.js';
+import { hasKind } from './mark.js';
+import { effort, modelDescriptor } from './model.js';
+import { describedSchema, zodSchema } from './schema.js';
+import { toolEntry, toolsOf, type Listings, type ToolEntry } from './tool-entry.js';
+import { onUnknownOutcome } from './tool.js';
+
+const MOST_MODES = 32;
+const MOST_TOOLS = 256;
+
+const anyLoop = z.custom<Loop>((value) => hasKind(value, 'loop'), 'expected the result of defineLoop');
+
+const delegate = anyLoop
+  .refine(({ name }) => TOOL_NAME.test(name), `a delegate's name must match ${TOOL_NAME.source}, as a tool's does`)
+  .refine(({ description }) => description?.trim(), 'a delegate needs a description, for the model to choose it by');
+
+const toolList = z.array(toolEntry).readonly();
+
+const modeFields = z.strictObject({
+  client: inferenceClient.optional(),
+  model: modelDescriptor.optional(),
+  effort: effort.optional(),
+  instructions: prose.optional(),
+  tools: toolList.optional(),
+  limits: limitOverrides.optional(),
+});
+
+const loopFields = z.strictObject({
+  name: label,
+  description: prose.optional(),
+  client: inferenceClient,
+  model: modelDescriptor,
+  system: prose.default(''),
+  context: zodSchema.optional(),
+  briefing: callback<Briefing>().optional(),
+  tools: toolList.prefault([]),
+  modes: byName(modeName, modeFields.readonly())
+    .refine((modes) => modes.size <= MOST_MODES, `a loop has at most ${MOST_MODES} modes`)
+    .prefault({}),
+  initialMode: z.string().optional(),
+  limits: limitOverrides.optional(),
+  output: describedSchema.optional(),
+  compaction: z
+    .union([z.literal(false), z.strictObject({ instructions: prose.optional() }).readonly()], {
+      error: 'expected false, or { instructions }',
+    })
+    .prefault({}),
+  delegates: z.array(delegate).readonly().prefault([]),
+  onDrift: z
+    .strictObject({ allow: z.array(driftPattern).readonly() })
+    .readonly()
+    .prefault({ allow: [] }),
+  onUnknownOutcome: onUnknownOutcome.default('report'),
+  revision: label.optional(),
+});
+
+/** A loop's options: checked, copied and frozen. */
+export type Definition = Readonly<z.output<typeof loopFields>>;
+
+/** The part of a definition in which names can conflict. */
+interface Names {
+  readonly tools: readonly ToolEntry[];
+  readonly modes: ReadonlyMap<string, { readonly tools?: readonly ToolEntry[] }>;
+  readonly delegates: readonly Loop[];
+  readonly initialMode?: string;
+}
+
+function validItems<Item>(item: z.ZodType<Item>): z.ZodType<Item[]> {
+  return z
+    .array(z.unknown())
+    .catch([])
+    .transform((items) => items.flatMap((value) => item.safeParse(value).data ?? []));
+}
+
+/** Skips whatever is invalid, so that conflicts are reported together with it. */
+const readableNames = z.object({
+  tools: validItems(toolEntry).default([]),
+  modes: byName(z.string(), z.object({ tools: validItems(toolEntry).optional() }).catch({})).catch(new Map()),
+  delegates: validItems(anyLoop).default([]),
+  initialMode: z.string().optional().catch(undefined),
+});
+
+/** Each tool, factory and source of the base and the modes, once. */
+export function entriesOf({ tools, modes }: Names): ToolEntry[] {
+  return [...new Set([...tools, ...[...modes.values()].flatMap((mode) => mode.tools ?? [])])];
+}
+
+/** With `listings`, it also covers the tools that were found at run time. */
+export function nameConflicts(names: Names, listings?: Listings): string[] {
+  const namesIn = (entries: readonly ToolEntry[] = []) => toolsOf(entries, listings).map(({ name }) => name);
+  const { tools, modes, delegates, initialMode } = names;
+  const all = [...namesIn(entriesOf(names)), ...delegates.map(({ name }) => name)];
+  const lists = [all, namesIn(tools), ...Array.from(modes.values(), (mode) => namesIn(mode.tools))];
+
+  const conflicts = Array.from(
+    new Set(lists.flatMap(repeated)),
+    (name) => `tools: ${quoted([name])} is repeated, and a name means one tool or delegate across the loop's modes`,
+  );
+  if (all.length > MOST_TOOLS) {
+    conflicts.push(`tools: a loop has at most ${MOST_TOOLS} tools and delegates, not ${all.length}`);
+  }
+  if (initialMode !== undefined && !modes.has(initialMode)) {
+    conflicts.push(`initialMode: there is no mode ${quoted([initialMode])} (modes: ${quoted(modes.keys())})`);
+  }
+  return conflicts;
+}
+
+export function parseLoop(options: unknown): Definition {
+  const names = readableNames.safeParse(options).data;
+  return Object.freeze(parseDefinition(titled('loop', options), loopFields, options, names && nameConflicts(names)));
+}

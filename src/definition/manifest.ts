@@ -1,0 +1,89 @@
+import { digestJson, digestText } from '../messages/digest.js';
+import type { Model } from '../messages/inference.js';
+import { jsonBytes } from '../messages/text.js';
+import type { FoundToolPolicy, Manifest, ModelPolicy, ModePolicy, Pin, ToolPolicy } from '../session/pin.js';
+import { entriesOf, type Definition } from './definition.js';
+import { sortedByName } from './fields.js';
+import { frozenJson } from './frozen-json.js';
+import { effectiveMode } from './mode.js';
+import { runtimeIdentityDigest } from './runtime-identity.js';
+import { identityOf, type Runtime } from './runtime-selection.js';
+import { schemaDigest } from './schema.js';
+import { toolsOf, type Listings } from './tool-entry.js';
+import type { DeclaredTool } from './tool.js';
+
+/** A pin travels in workflow state, through every rollover. */
+const MOST_PIN_BYTES = 100_000;
+
+export function approvalClass({ handling: { approval } }: DeclaredTool): ToolPolicy['approval'] {
+  if (typeof approval === 'function') return 'conditional';
+  return approval ? 'always' : 'never';
+}
+
+export function policyOf(tool: DeclaredTool): ToolPolicy {
+  return {
+    name: tool.name,
+    description: digestText(tool.description),
+    input: schemaDigest(tool.inputSchema),
+    approval: approvalClass(tool),
+    retry: tool.handling.idempotent ? 'idempotent' : 'at_most_once',
+  };
+}
+
+function modelPolicy({ provider, name, effort, sampling = {}, options = {} }: Model): ModelPolicy {
+  return {
+    provider,
+    name,
+    effort: effort ?? null,
+    sampling: { ...sampling, stop: sampling.stop?.length ? sampling.stop : undefined },
+    options: Object.keys(options).length > 0 ? digestJson(options) : null,
+  };
+}
+
+/** A mode's `system` digests only what it adds to the base's, so that drift can tell which of the two was edited. */
+function manifestOf(definition: Definition, runtime: Runtime | null): Manifest {
+  const policy = (mode: string | null, ownText: string): ModePolicy => {
+    const { model, entries } = effectiveMode(definition, mode, runtime);
+    const tools = toolsOf(entries).map(({ name }) => name);
+    return { model: model ? modelPolicy(model) : null, system: digestText(ownText), tools: tools.sort() };
+  };
+  const modes = Array.from(definition.modes, ([name, { instructions = '' }]) => ({
+    name,
+    ...policy(name, instructions),
+  }));
+  return {
+    version: 1,
+    loop: definition.name,
+    initialMode: definition.initialMode ?? null,
+    base: policy(null, definition.system),
+    modes: sortedByName(modes),
+    tools: sortedByName(toolsOf(entriesOf(definition)).map(policyOf)),
+    output: definition.output ? schemaDigest(definition.output.jsonSchema) : null,
+    delegates: definition.delegates.map(({ name }) => name).sort(),
+    revision: definition.revision ?? null,
+  };
+}
+
+function foundToolsOf(definition: Definition, listings: Listings): FoundToolPolicy[] {
+  const allModes = [null, ...[...definition.modes.keys()].sort()];
+  const found = [...listings].flatMap(([source, tools]) => {
+    const modes = allModes.filter((mode) => effectiveMode(definition, mode, null).entries.includes(source));
+    return tools.map((tool) => ({ ...policyOf(tool), modes }));
+  });
+  return sortedByName(found);
+}
+
+export function pinOf(definition: Definition, selected: Runtime | null, listings: Listings): Pin {
+  const manifest = manifestOf(definition, selected);
+  const runtime = selected && identityOf(selected);
+  const foundTools = foundToolsOf(definition, listings);
+  const digests = { definition: digestJson(manifest), runtime: runtimeIdentityDigest(runtime ?? {}) };
+  const fingerprints = { definition: digests.definition, restore: digestJson({ ...digests, foundTools }) };
+  return frozenJson({ fingerprints, manifest, runtime, foundTools });
+}
+
+export function sizeProblems(pin: Pin): string[] {
+  const bytes = jsonBytes(pin);
+  if (bytes <= MOST_PIN_BYTES) return [];
+  return [`its manifest takes ${bytes} bytes, over the limit of ${MOST_PIN_BYTES}: use fewer tools or modes`];
+}

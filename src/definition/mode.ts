@@ -1,0 +1,49 @@
+import type { InferenceClient, Model } from '../messages/inference.js';
+import { LongloopError } from '../session/errors.js';
+import type { Definition } from './definition.js';
+import { quoted } from './fields.js';
+import { DEFAULT_LIMITS, type Limits } from './limits.js';
+import { DEFAULT_CONTEXT_TOKENS } from './model.js';
+import type { Runtime } from './runtime-selection.js';
+import type { ToolEntry } from './tool-entry.js';
+
+/** A mode with all that it inherits. */
+export interface EffectiveMode {
+  readonly client: InferenceClient;
+  /** With the effective effort. Absent under a harness-managed runtime. */
+  readonly model: Model | undefined;
+  readonly contextTokens: number;
+  readonly system: string;
+  readonly limits: Limits;
+  readonly entries: readonly ToolEntry[];
+}
+
+export function unknownMode(definition: Definition, name: string): LongloopError {
+  const modes = quoted(definition.modes.keys());
+  return new LongloopError(
+    'invalid_input',
+    `The loop ${quoted([definition.name])} has no mode ${quoted([name])}. Its modes: ${modes}.`,
+  );
+}
+
+/** The mode's model when no runtime is selected. A null name means the base. */
+export function ownModel(definition: Definition, name: string | null): Model {
+  const mode = name === null ? undefined : definition.modes.get(name);
+  const model = mode?.model ?? definition.model;
+  const effort = mode?.effort ?? model.effort ?? definition.model.effort;
+  return Object.freeze({ ...model, ...(effort && { effort }) });
+}
+
+/** The one resolver behind manifests, bindings and requests. A null name means the base. */
+export function effectiveMode(definition: Definition, name: string | null, runtime: Runtime | null): EffectiveMode {
+  const mode = name === null ? undefined : definition.modes.get(name);
+  const model = runtime ? runtime.model : ownModel(definition, name);
+  return {
+    client: runtime?.client ?? mode?.client ?? definition.client,
+    model,
+    contextTokens: (runtime ?? model)?.capacity?.contextTokens ?? DEFAULT_CONTEXT_TOKENS,
+    system: [definition.system, mode?.instructions].filter(Boolean).join('\n\n'),
+    limits: Object.freeze({ ...DEFAULT_LIMITS, ...definition.limits, ...mode?.limits }),
+    entries: mode?.tools ?? definition.tools,
+  };
+}

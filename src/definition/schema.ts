@@ -1,0 +1,58 @@
+import { z } from 'zod';
+import { digestJson } from '../messages/digest.js';
+import { errorText } from '../messages/text.js';
+import type { Json, JsonObject } from '../messages/values.js';
+import { frozenJson } from './frozen-json.js';
+
+export interface DescribedSchema {
+  readonly schema: z.ZodType;
+  /** Describes what the schema accepts, before its defaults and transforms. */
+  readonly jsonSchema: JsonObject;
+}
+
+/** Zod answers `instanceof` by a schema's traits, so this holds for one from another copy of zod 4. */
+export const zodSchema = z.custom<z.ZodType>((value) => value instanceof z.ZodType, 'expected a zod 4 schema');
+
+export const describedSchema = zodSchema.transform((schema, context): DescribedSchema => {
+  try {
+    return Object.freeze({ schema, jsonSchema: jsonSchemaOf(schema) });
+  } catch (error) {
+    context.addIssue(`has no JSON Schema form (${errorText(error)})`);
+    return z.NEVER;
+  }
+});
+
+export const objectSchema = describedSchema.refine(
+  ({ jsonSchema }) => jsonSchema.type === 'object',
+  'expected an object schema, such as z.object({})',
+);
+
+/** Zod writes a schema that has an id as a reference, and providers want its type at the root. */
+export function jsonSchemaOf(schema: z.ZodType): JsonObject {
+  const { $ref, ...root } = z.toJSONSchema(schema, { io: 'input' });
+  const referenced = $ref === undefined ? undefined : root.$defs?.[$ref.slice('#/$defs/'.length)];
+  return frozenJson({ ...(referenced ?? { $ref }), ...root, $schema: undefined }) as unknown as JsonObject;
+}
+
+const SETS = new Set(['required', 'enum', 'type']);
+const VALUES = new Set(['const', 'default', 'examples']);
+const SCHEMAS_BY_NAME = new Set(['properties', 'patternProperties', 'dependentSchemas', '$defs', 'definitions']);
+
+function mapValues(object: object, map: (value: Json, key: string) => Json): JsonObject {
+  return Object.fromEntries(Object.entries(object).map(([key, value]) => [key, map(value as Json, key)]));
+}
+
+function normalised(schema: Json): Json {
+  if (typeof schema !== 'object' || schema === null) return schema;
+  if (Array.isArray(schema)) return schema.map(normalised);
+  return mapValues(schema, (value, keyword) => {
+    if (typeof value !== 'object' || value === null || VALUES.has(keyword)) return value;
+    if (SETS.has(keyword) && Array.isArray(value)) return value.map(digestJson).sort();
+    return SCHEMAS_BY_NAME.has(keyword) ? mapValues(value, normalised) : normalised(value);
+  });
+}
+
+/** Ignores the dialect, and every order that means nothing: of keys, required names, enum values and types. */
+export function schemaDigest(jsonSchema: JsonObject): string {
+  return digestJson({ ...(normalised(jsonSchema) as JsonObject), $schema: undefined });
+}
