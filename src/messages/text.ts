@@ -40,6 +40,14 @@ export function safeText(text: string, bytes = 2_000): string {
   return head(text, bytes).toWellFormed().replaceAll('\0', '\uFFFD');
 }
 
+/** A copy of a JSON value in which every lone surrogate, in a string or a key, is replaced. */
+export function wellFormedJson<T>(value: T): T {
+  if (typeof value === 'string') return value.toWellFormed() as T;
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) return value.map(wellFormedJson) as T;
+  return Object.fromEntries(Object.entries(value).map(wellFormedJson)) as T;
+}
+
 const CREDENTIAL_SHAPES = [
   /\b(?:sk|pk|rk|gsk|xai|org)[-_](?=[\w*.-]*[\d*A-Z])[\w*.-]{8,}/g,
   /\bAIza[\w-]{20,}/g,

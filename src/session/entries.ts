@@ -1,0 +1,188 @@
+import type { ModelKey, Stop } from '../messages/inference.js';
+import type { Json, JsonObject, Usage } from '../messages/values.js';
+import type { Change, Drift, Pin } from './pin.js';
+
+/** Names one entry. The digest also fixes every entry before it. */
+export interface Position {
+  readonly offset: number;
+  readonly digest: string;
+}
+
+/** A value, or the content hashes of the segments that hold its JSON. */
+export type Stored<T> = { readonly value: T } | { readonly segments: readonly string[] };
+
+/** Who did something, and why, in their own words. */
+export interface Attribution {
+  readonly actor?: string;
+  readonly reason?: string;
+}
+
+export interface Failure {
+  readonly code: string;
+  readonly message: string;
+}
+
+export interface Ending {
+  readonly outcome: 'answered' | 'refused' | 'limit' | 'interrupted' | 'failed';
+  readonly limit?: 'steps' | 'calls' | 'tokens' | 'output';
+  readonly error?: Failure;
+}
+
+export interface Reply<Output = unknown> extends Ending {
+  /** The id of the message that it answers. */
+  readonly id: string;
+  /** The text of the exchange's last turn. */
+  readonly text: string;
+  /** The validated answer of a loop with an `output` schema. */
+  readonly output?: Output;
+  /** Of the whole exchange, with its summaries, failed attempts and delegates. */
+  readonly usage: Usage;
+  /** Set when the turn is too large for a payload: its offset. `SessionClient` reads the whole text from there. */
+  readonly truncated?: { readonly turn: number };
+}
+
+/** A call that waits for a person. */
+export interface Pending {
+  readonly id: string;
+  readonly kind: 'approval' | 'unknown_outcome';
+  readonly tool: string;
+  /** The argument text, exactly as the model produced it. */
+  readonly arguments: string;
+  /** Milliseconds since the epoch. */
+  readonly expiresAt?: number;
+  /** The session id of the delegate that made the call, if one did. */
+  readonly delegate?: string;
+  /** The offset of the call's turn in that session's log, and the call's index in the turn. */
+  readonly turn: number;
+  readonly call: number;
+  /** Set when the arguments are too large for a payload and are cut. `SessionClient` reads them whole. */
+  readonly truncated?: true;
+}
+
+/** A turn's text and calls, and beside them its `turnReplayToJson` value. */
+export interface TurnBody {
+  readonly text: string;
+  readonly calls: readonly (JsonObject & { readonly id: string; readonly name: string; readonly arguments: string })[];
+  readonly replay: JsonObject;
+  readonly output?: Json;
+}
+
+export interface TurnEntry extends TurnBody {
+  readonly type: 'turn';
+  readonly mode: string | null;
+  readonly model?: ModelKey;
+  readonly prefix?: string;
+  readonly stop: Stop;
+  readonly usage?: Usage;
+  /** For each call, a digest of its tool and arguments that ignores spacing and key order. */
+  readonly signatures: readonly string[];
+  /** Why an answer does not satisfy the loop's output schema. */
+  readonly invalidOutput?: string;
+  /** Set when the body is too large to log: the segments that hold it. The inline body is then a preview. */
+  readonly segments?: readonly string[];
+}
+
+/** `unknown` means that the tool may or may not have had its effect. */
+export type ResultStatus = 'ok' | 'failed' | 'unknown' | 'denied' | 'not_run';
+
+export interface ResultBody {
+  readonly message: JsonObject;
+  readonly attachments?: readonly JsonObject[];
+}
+
+/** `call` is an index into the calls of the latest turn. */
+export interface ResultEntry {
+  readonly type: 'result';
+  readonly call: number;
+  readonly tool: string;
+  readonly status: ResultStatus;
+  readonly body: Stored<ResultBody>;
+}
+
+export interface MessageEntry {
+  readonly type: 'message';
+  readonly id: string;
+  /** Tells a repeat of this message from another message with its id. */
+  readonly signature: string;
+  readonly steer?: true;
+  readonly body: Stored<JsonObject>;
+}
+
+export interface ImportedEntry {
+  readonly type: 'imported';
+  readonly body: Stored<JsonObject>;
+}
+
+export interface Hiding {
+  /** Of the `taken`, `imported` and `result` entries to hide. */
+  readonly offsets: readonly number[];
+  readonly what: 'attachments' | 'all';
+}
+
+export interface CompactionEntry {
+  readonly type: 'compaction';
+  /** From now on the model sees the summary, the briefing, and the conversation from this offset. */
+  readonly keepFrom: number;
+  readonly summary: string;
+  readonly briefing?: string;
+}
+
+/** Entries that hold no message. */
+export type EventEntry =
+  | { readonly type: 'pinned'; readonly pin: Pin; readonly mode: string | null }
+  | ({ readonly type: 'adopted'; readonly pin: Pin; readonly changes: readonly Change[] } & Attribution)
+  | { readonly type: 'blocked'; readonly drift: Drift }
+  | { readonly type: 'unblocked' }
+  | ({ readonly type: 'mode'; readonly mode: string | null } & Attribution)
+  | { readonly type: 'signal_refused'; readonly id?: string; readonly error: Failure }
+  | { readonly type: 'exchange'; readonly id: string }
+  /** A queued message joins the conversation. */
+  | { readonly type: 'taken'; readonly id: string; readonly message: Position }
+  /** Text that the loop itself adds to the conversation. */
+  | { readonly type: 'note'; readonly kind: 'briefing' | 'repair'; readonly text: string }
+  /** Tokens that no turn accounts for: summaries and failed attempts. */
+  | { readonly type: 'spent'; readonly usage: Usage }
+  | { readonly type: 'approval_waived'; readonly call: number }
+  | {
+      readonly type: 'approval_requested';
+      readonly call: number;
+      readonly id: string;
+      readonly tool: string;
+      readonly expiresAt?: number;
+    }
+  | ({ readonly type: 'decision'; readonly id: string; readonly approved: boolean } & Attribution)
+  /** An attempt at an idempotent call was lost, and the next one met drift. */
+  | { readonly type: 'attempt_lost'; readonly call: number }
+  | { readonly type: 'held'; readonly call: number; readonly id: string; readonly tool: string; readonly why: string }
+  | ({ readonly type: 'settled'; readonly id: string; readonly rerun: boolean } & Attribution)
+  | { readonly type: 'delegated'; readonly call: number; readonly session: string }
+  | {
+      readonly type: 'delegate_report';
+      readonly call: number;
+      readonly pending: readonly Pending[];
+      readonly drift?: Drift;
+      /** All that the delegate has used so far. */
+      readonly usage: Usage;
+    }
+  | { readonly type: 'delegate_dismissed'; readonly call: number }
+  /** The exchange is to end as soon as each of its calls has a result. */
+  | ({ readonly type: 'stopping' } & Ending & Attribution)
+  | ({ readonly type: 'reply'; readonly ids: readonly string[] } & Omit<Reply<Json>, 'id'>)
+  | ({ readonly type: 'resumed' } & Attribution)
+  | ({ readonly type: 'hidden'; readonly reason: string } & Hiding)
+  | { readonly type: 'compaction_requested'; readonly cause: 'asked' | 'overflow' }
+  | CompactionEntry
+  | { readonly type: 'compaction_failed'; readonly error: Failure }
+  | { readonly type: 'forked'; readonly from: string; readonly nonce: string }
+  | ({ readonly type: 'closing'; readonly error?: Failure } & Attribution);
+
+export type Entry = EventEntry | MessageEntry | ImportedEntry | TurnEntry | ResultEntry;
+
+/** An entry as the log stores it. `time` is in milliseconds since the epoch. */
+export type LogRecord = Entry & Position & { readonly v: 1; readonly time: number };
+
+/** The content hashes of the segments that an entry refers to. */
+export function segmentsOf(entry: Entry): readonly string[] {
+  if (entry.type === 'turn') return entry.segments ?? [];
+  return 'body' in entry && 'segments' in entry.body ? entry.body.segments : [];
+}
