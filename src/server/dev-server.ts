@@ -37,6 +37,7 @@ export interface DevServer {
 }
 
 const HOST = '127.0.0.1';
+const START_ATTEMPTS = 3;
 const START_TIMEOUT_MS = 60_000;
 const STOP_GRACE_MS = 2_000;
 const NAMESPACE_REFRESH_MS = 250;
@@ -61,8 +62,19 @@ const TUNING: DynamicConfig = {
  * latest, unless a signal kills this process alone. Throws `no_server`.
  */
 export async function startDevServer(options: DevServerOptions = {}): Promise<DevServer> {
-  const { dbFile, ui = false, tuned = true, dynamicConfig } = options;
   const cli = await findTemporalCli(options);
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await start(cli, options);
+    } catch (error) {
+      // A port that was free when it was picked can be taken before the server binds it.
+      if (attempt === START_ATTEMPTS || !errorText(error).includes('address already in use')) throw error;
+    }
+  }
+}
+
+async function start(cli: string, options: DevServerOptions): Promise<DevServer> {
+  const { dbFile, ui = false, tuned = true, dynamicConfig } = options;
   const port = options.port ?? (await getPort({ host: HOST }));
   const uiPort = ui ? await getPort({ host: HOST }) : undefined;
   const address = `${HOST}:${port}`;
@@ -132,6 +144,7 @@ async function extendRetention(address: string): Promise<void> {
     await connection.withDeadline(Date.now() + START_TIMEOUT_MS, () =>
       connection.workflowService.updateNamespace({
         namespace: 'default',
+        // eslint-disable-next-line @typescript-eslint/no-deprecated -- the SDK exports no other maker of a Duration
         config: { workflowExecutionRetentionTtl: msToTs(RETENTION) },
       }),
     );

@@ -59,17 +59,19 @@ async function findExecutable(name: string): Promise<string | undefined> {
 
 /** The executable appears at `target` by a rename, so an interrupted install leaves nothing that looks whole. */
 async function install(target: string, onProgress: ProgressOptions['onProgress']): Promise<string> {
+  // One name for all installs, so that each also clears away what an interrupted one left.
+  const scratch = `${target}.installing`;
   const failures: string[] = [];
   for (const source of await sources()) {
     onProgress?.(`Fetching it with ${source.name}.`);
-    const folder = await mkdtemp(`${target}-install-`);
+    await mkdir(scratch, { recursive: true });
     try {
-      await rename(await source.fetch(folder), target);
+      await rename(await source.fetch(await mkdtemp(join(scratch, 'try-'))), target);
       return target;
     } catch (error) {
       failures.push(`${source.name}: ${errorText(error).trim().split('\n').at(-1) ?? ''}`);
     } finally {
-      await rm(folder, { recursive: true, force: true });
+      await rm(scratch, { recursive: true, force: true });
     }
   }
   throw new Error(failures.join('; '));
