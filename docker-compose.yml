@@ -1,0 +1,97 @@
+# Temporal on Postgres, its web UI and one worker, for a single machine. Nothing here authenticates its callers, so
+# every published port is on loopback. See docs/servers.md.
+name: longloop
+
+x-postgres-password: &postgres-password ${POSTGRES_PASSWORD:-temporal}
+
+x-job: &job
+  image: temporalio/admin-tools:1.31.0
+  entrypoint: [/bin/sh]
+  volumes:
+    - ./docker:/scripts:ro
+
+x-health: &health
+  interval: 5s
+  timeout: 5s
+  retries: 12
+  start_period: 60s
+
+services:
+  postgres:
+    image: postgres:16
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: temporal
+      POSTGRES_PASSWORD: *postgres-password
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    healthcheck:
+      <<: *health
+      # Over TCP, because the temporary server that sets up a new volume answers on the Unix socket only.
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=temporal]
+
+  schema:
+    <<: *job
+    command: [/scripts/set-up-schema.sh]
+    environment:
+      SQL_PASSWORD: *postgres-password
+    depends_on:
+      postgres: { condition: service_healthy }
+
+  temporal:
+    image: temporalio/server:1.31.0
+    restart: unless-stopped
+    environment:
+      DB: postgres12
+      DB_PORT: '5432'
+      POSTGRES_SEEDS: postgres
+      POSTGRES_USER: temporal
+      POSTGRES_PWD: *postgres-password
+      BIND_ON_IP: 0.0.0.0
+      DYNAMIC_CONFIG_FILE_PATH: /etc/temporal/config/dynamicconfig/longloop.yaml
+    volumes:
+      - ./docker/dynamic-config.yaml:/etc/temporal/config/dynamicconfig/longloop.yaml:ro
+    ports:
+      - 127.0.0.1:7233:7233
+    healthcheck:
+      <<: *health
+      test: [CMD, nc, -z, 127.0.0.1, '7233']
+    depends_on:
+      schema: { condition: service_completed_successfully }
+
+  namespace:
+    <<: *job
+    command: [/scripts/set-up-namespace.sh]
+    environment:
+      TEMPORAL_ADDRESS: temporal:7233
+    depends_on:
+      temporal: { condition: service_healthy }
+
+  ui:
+    image: temporalio/ui:2.49.1
+    restart: unless-stopped
+    environment:
+      TEMPORAL_ADDRESS: temporal:7233
+    ports:
+      - 127.0.0.1:8233:8080
+    healthcheck:
+      <<: *health
+      test: [CMD, wget, -q, -O, /dev/null, 'http://127.0.0.1:8080/']
+    depends_on:
+      temporal: { condition: service_healthy }
+
+  # Its command and health check are in the Dockerfile.
+  worker:
+    build: .
+    restart: unless-stopped
+    init: true
+    environment:
+      TEMPORAL_ADDRESS: temporal:7233
+    # On SIGTERM a worker lets its running tools finish, and a tool's default timeout is ten minutes.
+    stop_grace_period: 11m
+    depends_on:
+      temporal: { condition: service_healthy }
+      namespace: { condition: service_completed_successfully }
+
+volumes:
+  postgres:
