@@ -105,8 +105,7 @@ export async function startProvider(
       return void response.socket?.end();
     }
     if (reply.end === 'error') await write(dialect.streamError(reply.message ?? 'Scripted failure in the stream'));
-    if (reply.end === undefined) await write(frames.end.join(''));
-    response.end();
+    response.end(reply.end === undefined ? frames.end.join('') : '');
   }
 
   const server = createServer((incoming, response) => {

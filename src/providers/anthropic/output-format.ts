@@ -1,0 +1,29 @@
+import type { Fields } from '../pipeline/json.js';
+import { everySchema, mapSchemas } from '../pipeline/output-schema.js';
+
+const ENFORCED = new Set(['type', 'title', 'description', 'enum', 'const', 'anyOf', 'properties', 'required', 'items']);
+
+/**
+ * The schema as Anthropic can enforce it: objects closed, and constraints such as `minimum`, which are a 400, moved into
+ * descriptions. `undefined` if its very shape is beyond that: a record, a tuple, a reference or a value of any type.
+ */
+export function enforceableSchema(schema: Fields): Fields | undefined {
+  return everySchema(schema, hasFixedShape) ? mapSchemas(schema, simplify) : undefined;
+}
+
+function hasFixedShape(schema: Fields): boolean {
+  if (schema.type === 'object') return 'properties' in schema;
+  return ['type', 'anyOf', 'oneOf'].some((keyword) => keyword in schema) && !('prefixItems' in schema);
+}
+
+function simplify({ $schema: _dialect, additionalProperties: _open, oneOf, ...schema }: Fields): Fields {
+  const entries = Object.entries(schema);
+  const rest = entries.filter(([keyword]) => !ENFORCED.has(keyword));
+  const description = [schema.description, rest.length > 0 && JSON.stringify(Object.fromEntries(rest))].filter(Boolean);
+  return {
+    ...Object.fromEntries(entries.filter(([keyword]) => ENFORCED.has(keyword))),
+    ...(oneOf !== undefined && { anyOf: oneOf }),
+    ...(schema.type === 'object' && { additionalProperties: false }),
+    ...(description.length > 0 && { description: description.join(' ') }),
+  };
+}

@@ -1,0 +1,72 @@
+import type { GenerateContentParameters, HttpOptions } from '@google/genai';
+import { InferenceError, type InferenceClient } from '../../messages/inference.js';
+import { createClient } from '../pipeline/client.js';
+import { Fault } from '../pipeline/failure.js';
+import { checkOptions, clientOptions, requireKey, type ClientOptions } from '../pipeline/options.js';
+import type { Protocol, Transport } from '../pipeline/protocol.js';
+import { readEvents } from '../pipeline/sse.js';
+import { decode } from './decode.js';
+import { encode } from './encode.js';
+
+interface Sdk {
+  readonly models: { generateContentStream(parameters: never): Promise<unknown> };
+}
+
+/** `sdk` is a `GoogleGenAI`, for the Gemini API or for Vertex AI. */
+export type GoogleOptions = ClientOptions<Sdk>;
+
+const protocol: Protocol = {
+  provider: () => ({ kind: 'google' }),
+  accepts: (part) => part.type !== 'imageUrl',
+  encode,
+  decode,
+};
+
+/**
+ * The Gemini API. `GOOGLE_API_KEY` or `GEMINI_API_KEY`, and `GOOGLE_GEMINI_BASE_URL`, are the defaults, read at the
+ * first request.
+ */
+export function google(options: GoogleOptions = {}): InferenceClient {
+  checkOptions('google', clientOptions('models'), options);
+  return createClient('google', options.timeLimits, async () => ({
+    protocol,
+    transport: transportOf(options.sdk ?? (await loadSdk(options))),
+  }));
+}
+
+async function loadSdk({ baseURL, apiKey }: GoogleOptions): Promise<Sdk> {
+  const key = requireKey('google', apiKey, ['GOOGLE_API_KEY', 'GEMINI_API_KEY']);
+  const { GoogleGenAI } = await import('@google/genai');
+  return new GoogleGenAI({ apiKey: key, vertexai: false, httpOptions: baseURL ? { baseUrl: baseURL } : {} });
+}
+
+/**
+ * The SDK builds the URL and authenticates. It has no raw response, and its own reading loses headers and mid-stream
+ * errors, so the response is taken from its `fetch` and it is handed an empty one.
+ */
+function transportOf(sdk: Sdk): Transport {
+  // Private in the SDK's types, but a ready client's own `fetch` may be its only way out.
+  const { apiKey, httpOptions } = sdk as { apiKey?: string; httpOptions?: HttpOptions };
+  return {
+    secrets: () => [apiKey, httpOptions?.baseUrl, ...Object.values(httpOptions?.headers ?? {})],
+    async send(body, { model, signal, onData }) {
+      let response: Response | undefined;
+      const keepResponse: HttpOptions['fetch'] = async (url, init) => {
+        response = await (httpOptions?.fetch ?? fetch)(url, { ...init, signal });
+        return new Response('');
+      };
+      const parameters: GenerateContentParameters = {
+        model: model.name,
+        contents: 'replaced by extraBody',
+        config: {
+          automaticContinuation: false,
+          httpOptions: { extraBody: body, fetch: keepResponse, retryOptions: { attempts: 1 } },
+        },
+      };
+      await sdk.models.generateContentStream(parameters as never);
+      if (!response) throw new InferenceError('permanent', 'google() needs a client of @google/genai 2.32 or later.');
+      if (!response.ok) throw new Fault(await response.text(), response.status, response.headers);
+      return readEvents(response, onData);
+    },
+  };
+}

@@ -1,0 +1,174 @@
+import { z } from 'zod';
+import type { DraftCall, Ending, TurnDraft } from '../pipeline/draft.js';
+import { Fault } from '../pipeline/failure.js';
+import { isFields, parseJson } from '../pipeline/json.js';
+import { DONE } from '../pipeline/sse.js';
+import { addDetail, reasoningDetail, type Echo } from './echo.js';
+
+const text = z.string().nullish();
+const count = z.number().nullish();
+
+const usage = z.object({
+  prompt_tokens: count,
+  completion_tokens: count,
+  total_tokens: count,
+  prompt_cache_hit_tokens: count,
+  prompt_tokens_details: z.object({ cached_tokens: count, cache_write_tokens: count }).nullish(),
+  completion_tokens_details: z.object({ reasoning_tokens: count }).nullish(),
+});
+
+const callFragment = z.object({
+  index: count,
+  id: text,
+  function: z.object({ name: text, arguments: z.unknown().optional() }).nullish(),
+  extra_content: z.unknown().optional(),
+});
+
+/** Mistral's reasoning models send a list of these as `content`. */
+const contentChunk = z.object({ text, thinking: z.array(z.object({ text })).nullish() });
+
+const delta = z.object({
+  content: z.union([z.string(), z.array(contentChunk)]).nullish(),
+  refusal: text,
+  reasoning: text,
+  reasoning_content: text,
+  reasoning_details: z.array(reasoningDetail).nullish(),
+  extra_content: z.unknown().optional(),
+  tool_calls: z.array(callFragment).nullish(),
+});
+
+const chunk = z.object({
+  id: text,
+  error: z.unknown().optional(),
+  choices: z
+    .array(
+      z.object({
+        index: count,
+        delta: delta.nullish(),
+        message: delta.nullish(),
+        finish_reason: text,
+        error: z.unknown().optional(),
+      }),
+    )
+    .nullish(),
+  usage: usage.nullish(),
+  x_groq: z.object({ usage: usage.nullish() }).nullish(),
+});
+
+/** Servers have many words for an ordinary end, so any other reason counts as one. */
+const REASONS = new Map<string, Ending['reason']>([
+  ['length', 'output_limit'],
+  ['model_length', 'output_limit'],
+  ['max_tokens', 'output_limit'],
+  ['content_filter', 'content_filter'],
+]);
+const FAILED = /error|abort|cancel|insufficient_system_resource|malformed/i;
+
+export async function decode(events: AsyncIterable<unknown>, draft: TurnDraft): Promise<Ending> {
+  const message = new Message(draft);
+  let responseId: string | undefined;
+  let finish: string | undefined;
+  // An error or the usage may come after the finish reason.
+  for await (const json of events) {
+    if (json === DONE) {
+      // Some gateways never send a finish reason.
+      if (message.started) finish ??= 'stop';
+      break;
+    }
+    const { id, error, choices, usage: counts, x_groq } = chunk.parse(json);
+    const choice = choices?.find(({ index }) => !index);
+    const reported = counts ?? x_groq?.usage;
+    if (reported) countUsage(reported, draft);
+    if (error ?? choice?.error) throw new Fault(error ?? choice?.error);
+    // A server that ignores `stream` sends the whole message at once.
+    const addition = choice?.delta ?? (message.started ? undefined : choice?.message);
+    if (addition) message.add(addition);
+    if (id) responseId = id;
+    if (choice?.finish_reason) finish = choice.finish_reason;
+  }
+  if (finish === undefined) return { reason: 'cut' };
+  if (FAILED.test(finish)) throw new Fault(`The response ended with the reason "${finish}".`);
+  return { reason: REASONS.get(finish) ?? 'finished', responseId, blocks: message.blocks() };
+}
+
+function countUsage(counts: z.infer<typeof usage>, draft: TurnDraft): void {
+  const { prompt_tokens: input, completion_tokens, total_tokens, prompt_tokens_details: details } = counts;
+  if (input == null) return;
+  draft.count({
+    input,
+    // xAI counts reasoning in the total alone.
+    output: Math.max(completion_tokens ?? 0, (total_tokens ?? 0) - input),
+    cacheRead: details?.cached_tokens ?? counts.prompt_cache_hit_tokens,
+    cacheWrite: details?.cache_write_tokens,
+    thought: counts.completion_tokens_details?.reasoning_tokens,
+  });
+}
+
+interface Slot {
+  readonly index?: number | null;
+  readonly call: DraftCall;
+  extraContent?: unknown;
+}
+
+class Message {
+  started = false;
+  readonly #echo: Echo = {};
+  readonly #slots: Slot[] = [];
+
+  constructor(private readonly draft: TurnDraft) {}
+
+  add({
+    content,
+    refusal,
+    reasoning,
+    reasoning_content,
+    reasoning_details,
+    extra_content,
+    tool_calls,
+  }: z.infer<typeof delta>): void {
+    this.started ||= Boolean(content?.length) || Boolean(refusal) || Boolean(tool_calls?.length);
+    this.draft.write('reasoning', 'reasoning', [reasoning_content, reasoning].find(Boolean));
+    for (const part of typeof content === 'string' ? [{ text: content }] : (content ?? [])) {
+      for (const thought of part.thinking ?? []) this.draft.write('reasoning', 'reasoning', thought.text);
+      this.draft.write('text', 'text', part.text);
+    }
+    this.draft.write('refusal', 'refusal', refusal);
+    for (const fragment of tool_calls ?? []) this.#addToCall(fragment);
+
+    if (reasoning_content != null)
+      this.#echo.reasoning_content = (this.#echo.reasoning_content ?? '') + reasoning_content;
+    for (const detail of reasoning_details ?? []) addDetail((this.#echo.reasoning_details ??= []), detail);
+    if (extra_content) this.#echo.extra_content = extra_content;
+  }
+
+  blocks(): Echo[] | undefined {
+    const extras = this.#slots.map((slot) => slot.extraContent);
+    const echo = { ...this.#echo, ...(extras.some(Boolean) && { calls_extra_content: extras }) };
+    return Object.keys(echo).length > 0 ? [echo] : undefined;
+  }
+
+  /**
+   * The index may be missing, or 0 for every call. The id may be missing, empty, or new on every fragment. So a name
+   * opens a call, unless it repeats what the call at that index already has.
+   */
+  #addToCall({ index, id, function: named, extra_content }: z.infer<typeof callFragment>): void {
+    const name = named?.name ?? '';
+    const given = named?.arguments;
+    const fragment = isFields(given) ? JSON.stringify(given) : typeof given === 'string' ? given : '';
+    const candidates = this.#slots.filter((slot) => index == null || slot.index === index);
+    let slot = candidates.findLast(({ call }) => id && call.providerId === id) ?? candidates.at(-1);
+    if (!slot || (name !== '' && opensAnother(slot.call, id, name, fragment))) {
+      slot = { index, call: this.draft.openCall(id, name) };
+      this.#slots.push(slot);
+    }
+    slot.call.name ||= name;
+    slot.extraContent ??= extra_content;
+    this.draft.writeArguments(slot.call, fragment);
+  }
+}
+
+function opensAnother(call: DraftCall, id: string | null | undefined, name: string, fragment: string): boolean {
+  if (call.name === '') return false;
+  if (name !== call.name || (id && id !== call.providerId)) return true;
+  return fragment.startsWith('{') && isFields(parseJson(call.arguments));
+}

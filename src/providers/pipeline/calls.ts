@@ -1,0 +1,38 @@
+import { createHash } from 'node:crypto';
+import type { ToolCall } from '../../messages/values.js';
+import { isFields, nestsDeeperThan, parseJson, wellFormed, type Fields } from './json.js';
+import { MAX_NESTING } from './replay.js';
+
+/** A call in a form that every provider accepts back. */
+export interface WireCall extends ToolCall {
+  /** `arguments`, parsed. Both are always a well-formed JSON object. */
+  readonly input: Fields;
+}
+
+/** Names the calls of one request in order, so that a later call never changes the id of an earlier one. */
+export class CallNamer {
+  readonly #taken = new Set<string>();
+
+  /** `own` says that the target issued the id, and so accepts it back. */
+  toWire(call: ToolCall, own: boolean): WireCall {
+    let id = call.id;
+    if (!own || this.#taken.has(id)) {
+      do {
+        // Mistral takes exactly nine letters and digits, and everyone else takes those too.
+        id = createHash('sha256').update(`${this.#taken.size}:${id}`).digest('hex').slice(0, 9);
+      } while (this.#taken.has(id));
+    }
+    this.#taken.add(id);
+    const name = call.name.replace(/[^\w-]/g, '_').slice(0, 64) || '_';
+    return { ...(own && call), id, name, ...readArguments(call.arguments) };
+  }
+}
+
+function readArguments(text: string): Pick<WireCall, 'arguments' | 'input'> {
+  const parsed = text.trim() === '' ? {} : parseJson(text);
+  const usable = isFields(parsed) && !nestsDeeperThan(MAX_NESTING, parsed);
+  const input = wellFormed(usable ? parsed : { unparsed_arguments: text });
+  // Servers parse argument text too, so an escaped surrogate in it must be whole.
+  const verbatim = usable && text.trim() !== '' && !/\\ud[89a-f]/i.test(text);
+  return { input, arguments: verbatim ? text : JSON.stringify(input) };
+}

@@ -1,0 +1,133 @@
+import { InferenceError, type InferenceResult, type Stop } from '../../messages/inference.js';
+import { safeText } from '../../messages/text.js';
+import { providerName, type Progress, type Provider, type ToolCall, type Usage } from '../../messages/values.js';
+import { isFields, parseJson, type Fields } from './json.js';
+import { writeBlocks } from './replay.js';
+import type { CallClock } from './time-limits.js';
+
+export interface Ending {
+  /** `cut`: the provider never said that it had finished. `unknown`: it gave a reason that we do not know. */
+  readonly reason: 'finished' | 'output_limit' | 'content_filter' | 'unknown' | 'cut';
+  readonly responseId?: string | null;
+  /** Replay data. Leave it out when the turn's text and calls say it all, or they would be stored twice. */
+  readonly blocks?: readonly Fields[];
+}
+
+export interface DraftCall {
+  readonly id: string;
+  readonly providerId?: string;
+  name: string;
+  arguments: string;
+  providerState?: string;
+}
+
+export interface Counts {
+  readonly input: number;
+  readonly output: number;
+  readonly cacheRead?: number | null;
+  readonly cacheWrite?: number | null;
+  readonly thought?: number | null;
+}
+
+type Prose = Extract<Progress, { blockId: string }>;
+
+/** The turn that a stream is building. All output goes through it, so progress and the result cannot disagree. */
+export class TurnDraft {
+  readonly #calls: DraftCall[] = [];
+  #text = '';
+  #refused = false;
+  #usage?: Usage;
+  /** The first half of a surrogate pair, which waits for the second so that each delta can be shown alone. */
+  #held?: Prose;
+
+  constructor(
+    private readonly provider: Provider,
+    private readonly clock: CallClock,
+    private readonly onProgress: (progress: Progress) => void,
+  ) {}
+
+  write(type: Prose['type'], blockId: string, delta: string | null | undefined): void {
+    if (!delta) return;
+    if (type !== 'reasoning') this.#text += delta;
+    if (type === 'refusal') this.#refused = true;
+    if (this.#held?.type !== type) this.#releaseHeld();
+    const text = (this.#held?.text ?? '') + delta;
+    const whole = /[\ud800-\udbff]/.test(text.slice(-1)) ? text.slice(0, -1) : text;
+    this.#held = whole === text ? undefined : { type, blockId, text: text.slice(-1) };
+    if (whole !== '') this.#report({ type, blockId, text: whole });
+    this.clock.onOutput();
+  }
+
+  /** A call with no id, or with one that this turn has used, is named after its position. */
+  openCall(providerId: string | null | undefined, name: string): DraftCall {
+    let id = providerId ?? '';
+    for (let n = this.#calls.length; id === '' || this.#calls.some((call) => call.id === id); n++) id = `call_${n}`;
+    const call = { id, name, arguments: '', ...(providerId ? { providerId } : {}) };
+    this.#calls.push(call);
+    this.clock.onOutput();
+    return call;
+  }
+
+  writeArguments(call: DraftCall, delta: string | null | undefined): void {
+    if (!delta) return;
+    call.arguments += delta;
+    this.#report({ type: 'toolArguments', callId: call.id, text: delta });
+  }
+
+  beginHiddenReasoning(): void {
+    this.clock.onHiddenReasoning();
+  }
+
+  count({ input, output, cacheRead, cacheWrite, thought }: Counts): void {
+    this.#usage = {
+      inputTokens: input,
+      outputTokens: output,
+      totalTokens: input + output,
+      ...(cacheRead != null && { cacheReadTokens: cacheRead }),
+      ...(cacheWrite != null && { cacheWriteTokens: cacheWrite }),
+      ...(thought != null && { thoughtTokens: thought }),
+    };
+    this.#report({ type: 'usage', usage: this.#usage });
+  }
+
+  /** Reports an event or a block that has no neutral meaning. */
+  skip(event: string): void {
+    this.#report({ type: 'extension', provider: providerName(this.provider), event: safeText(event, 200) });
+  }
+
+  finish({ reason, responseId, blocks }: Ending): InferenceResult {
+    if (reason === 'cut') throw new InferenceError('retryable', "The provider's stream ended before its response did.");
+    this.#releaseHeld();
+    const stop = this.#stop(reason);
+    const calls = this.#calls.map((call): ToolCall =>
+      call.arguments.trim() === '' && stop === 'needs_tools' ? { ...call, arguments: '{}' } : call,
+    );
+    const turn = {
+      provider: this.provider,
+      text: this.#text,
+      calls,
+      ...(responseId ? { responseId } : {}),
+      ...(blocks && { providerData: writeBlocks(blocks) }),
+    };
+    return { turn, stop, ...(this.#usage && { usage: this.#usage }) };
+  }
+
+  /** Servers say "stop" after calls, and invent reasons, so it is the calls that decide whether tools are wanted. */
+  #stop(reason: Exclude<Ending['reason'], 'cut'>): Stop {
+    if (reason === 'output_limit' || reason === 'content_filter') return reason;
+    if (this.#refused) return 'refusal';
+    if (reason === 'finished') return this.#calls.length > 0 ? 'needs_tools' : 'answer';
+    const whole = this.#calls.length > 0 && this.#calls.every((call) => isFields(parseJson(call.arguments)));
+    return whole ? 'needs_tools' : 'output_limit';
+  }
+
+  #releaseHeld(): void {
+    if (this.#held) this.#report(this.#held);
+    this.#held = undefined;
+  }
+
+  #report(progress: Progress): void {
+    this.clock.signal.throwIfAborted();
+    this.onProgress(progress);
+  }
+}

@@ -1,0 +1,34 @@
+import { Fault } from './failure.js';
+import { isFields } from './json.js';
+import type { Transport } from './protocol.js';
+import { readEvents } from './sse.js';
+import { MAX_TIMER_MS } from './time-limits.js';
+
+/** The SDKs of OpenAI and Anthropic share one generator, Stainless. Only the shape is named, so any version fits. */
+export interface StainlessClient {
+  readonly baseURL: string;
+  readonly apiKey?: unknown;
+  readonly authToken?: unknown;
+}
+
+export interface StainlessResource {
+  create(
+    body: never,
+    options: { signal: AbortSignal; maxRetries: number; timeout: number },
+  ): { asResponse(): Promise<Response> };
+}
+
+export function stainlessTransport(sdk: StainlessClient, resource: StainlessResource): Transport {
+  return {
+    secrets: () => [sdk.baseURL, sdk.apiKey, sdk.authToken],
+    async send(body, { signal, onData }) {
+      try {
+        const request = resource.create(body as never, { signal, maxRetries: 0, timeout: MAX_TIMER_MS });
+        return readEvents(await request.asResponse(), onData);
+      } catch (error) {
+        if (!isFields(error) || typeof error.status !== 'number') throw error;
+        throw new Fault(error.error ?? error.message, error.status, error.headers as Headers | undefined);
+      }
+    },
+  };
+}

@@ -1,0 +1,40 @@
+/** Replays a folder of recorded provider traffic through the adapters. docs/providers.md describes the folder. */
+import { existsSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Protocol } from '../support/provider.js';
+import { checkError, checkStream } from './checks.js';
+
+const FOLDERS: Record<string, Protocol> = {
+  'openai-responses': 'openai',
+  'openai-chat': 'openaiCompatible',
+  anthropic: 'anthropic',
+  google: 'google',
+};
+
+const root = process.argv[2] ?? '';
+const cases = Object.entries(FOLDERS)
+  .filter(([folder]) => root !== '' && existsSync(join(root, folder)))
+  .flatMap(([folder, protocol]) =>
+    readdirSync(join(root, folder))
+      .filter((file) => /\.(sse|error\.json)$/.test(file))
+      .map((file) => ({ name: `${folder}/${file}`, protocol })),
+  );
+
+if (cases.length === 0) {
+  console.error('Usage: npm run conformance -- <dir>');
+  console.error(`The directory must hold recordings in one of these folders: ${Object.keys(FOLDERS).join(', ')}.`);
+  process.exit(2);
+}
+
+let failed = 0;
+for (const { name, protocol } of cases) {
+  try {
+    await (name.endsWith('.sse') ? checkStream : checkError)(protocol, join(root, name));
+    console.log(`ok    ${name}`);
+  } catch (error) {
+    failed++;
+    console.log(`FAIL  ${name}\n${String(error).replace(/^/gm, '      ')}`);
+  }
+}
+console.log(`${cases.length - failed} passed, ${failed} failed`);
+process.exitCode = failed > 0 ? 1 : 0;
