@@ -96,7 +96,11 @@ async function disposeAll(disposers: Disposer[]): Promise<unknown[]> {
   return errors;
 }
 
-async function openTools({ definition, listings }: Situated, binding: Binding, disposers: Disposer[]) {
+async function openTools(
+  { definition, listings }: Situated,
+  binding: Binding,
+  disposers: Disposer[],
+): Promise<Map<string, BoundTool>> {
   const tools = [...listings.values()].flat();
   try {
     for (const entry of entriesOf(definition)) {

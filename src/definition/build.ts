@@ -7,7 +7,7 @@ import { isLoop, type Loop } from './loop.js';
 import { makeOffer, type Offer } from './offer.js';
 import { isRuntimeCatalog, type RuntimeCatalog } from './runtime-catalog.js';
 import { nearestRuntime, selectRuntime, type Runtime } from './runtime-selection.js';
-import { Leases, type Listings } from './tool-entry.js';
+import { Leases, type AbsentTools, type Listings } from './tool-entry.js';
 
 export interface BuildOptions {
   readonly loops: readonly Loop[];
@@ -79,7 +79,7 @@ export class Build {
       const message = `The worker has no loop ${quoted([loopName])}. Its loops: ${quoted(this.loopNames)}.`;
       throw new LongloopError('unknown_loop', message);
     }
-    return this.#offer(loop, selectRuntime(this.#runtimes, loopName, choice ?? {}));
+    return this.#offer(loop, selectRuntime(this.#runtimes, loopName, choice ?? {}), 'refuse');
   }
 
   /**
@@ -91,7 +91,7 @@ export class Build {
     const failures: unknown[] = [];
     let current: Offer | undefined;
     for (const loop of this.#all.filter(({ name }) => name === loopName)) {
-      const offer = await this.#offer(loop, runtime).catch((error: unknown) => void failures.push(error));
+      const offer = await this.#offer(loop, runtime, 'skip').catch((error: unknown) => void failures.push(error));
       if (offer?.pin.fingerprints.restore === fingerprint) return offer;
       if (loop === this.#startable.get(loopName)) current = offer;
     }
@@ -105,10 +105,10 @@ export class Build {
     await this.#leases.release();
   }
 
-  async #offer(loop: Loop, runtime: Runtime | null): Promise<Offer> {
+  async #offer(loop: Loop, runtime: Runtime | null, absent: AbsentTools): Promise<Offer> {
     if (this.#closed) throw new LongloopError('tools_unavailable', 'The worker has shut down.');
     const { definition } = loop;
-    const listings = await this.#leases.list(entriesOf(definition));
+    const listings = await this.#leases.list(entriesOf(definition), absent);
     const key = JSON.stringify([
       this.#all.indexOf(loop),
       runtime?.entry.profile,

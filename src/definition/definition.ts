@@ -104,7 +104,7 @@ export function entriesOf({ tools, modes }: Names): ToolEntry[] {
 
 /** With `listings`, it also covers the tools that were found at run time. */
 export function nameConflicts(names: Names, listings?: Listings): string[] {
-  const namesIn = (entries: readonly ToolEntry[] = []) => toolsOf(entries, listings).map(({ name }) => name);
+  const namesIn = (entries: readonly ToolEntry[] = []): string[] => toolsOf(entries, listings).map(({ name }) => name);
   const { tools, modes, delegates, initialMode } = names;
   const all = [...namesIn(entriesOf(names)), ...delegates.map(({ name }) => name)];
   const lists = [all, namesIn(tools), ...Array.from(modes.values(), (mode) => namesIn(mode.tools))];

@@ -1,6 +1,14 @@
 import canonicalize from 'canonicalize';
 import type { Json } from '../messages/values.js';
-import { modePolicy, toolPolicy, type Change, type ModelPolicy, type ModePolicy, type Pin } from '../session/pin.js';
+import {
+  modePolicy,
+  toolPolicy,
+  type Change,
+  type FoundToolPolicy,
+  type ModelPolicy,
+  type ModePolicy,
+  type Pin,
+} from '../session/pin.js';
 
 export const MODEL_FIELDS = ['provider', 'name', 'effort', 'options'] as const;
 export const SAMPLING_FIELDS = ['temperature', 'topP', 'maxOutputTokens', 'stop'] as const;
@@ -78,9 +86,9 @@ function toolNames(pin: Pin): string[] {
 }
 
 function toolChanges(name: string, was: Pin, now: Pin, commonModes: readonly (string | null)[]): Change[] {
-  const found = (pin: Pin) => pin.foundTools.find((tool) => tool.name === name);
-  const origin = (pin: Pin) => toolPolicy(pin, name) && (found(pin) ? 'found' : 'declared');
-  const offeredIn = (pin: Pin) =>
+  const found = (pin: Pin): FoundToolPolicy | undefined => pin.foundTools.find((tool) => tool.name === name);
+  const origin = (pin: Pin): string | undefined => toolPolicy(pin, name) && (found(pin) ? 'found' : 'declared');
+  const offeredIn = (pin: Pin): Json =>
     commonModes.filter((mode) => found(pin)?.modes.includes(mode) ?? modePolicy(pin, mode)?.tools.includes(name));
 
   const [before, after] = [toolPolicy(was, name), toolPolicy(now, name)];
@@ -94,7 +102,7 @@ function toolChanges(name: string, was: Pin, now: Pin, commonModes: readonly (st
 }
 
 function delegateChanges(was: readonly string[], now: readonly string[]): Change[] {
-  const presence = (names: readonly string[], name: string) => (names.includes(name) ? 'declared' : null);
+  const presence = (names: readonly string[], name: string): Json => (names.includes(name) ? 'declared' : null);
   return union(was, now).flatMap((name) => change(`delegates.${name}`, presence(was, name), presence(now, name)));
 }
 

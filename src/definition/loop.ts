@@ -51,7 +51,7 @@ async function bind(definition: Definition, binding: Binding): Promise<BoundLoop
   const context = parseContext(definition, binding.context);
   const leases = new Leases();
   try {
-    const situated = { definition, runtime: null, listings: await leases.list(entriesOf(definition)) };
+    const situated = { definition, runtime: null, listings: await leases.list(entriesOf(definition), 'refuse') };
     checkedPin(situated);
     return await bindLoop(situated, { ...binding, context }, () => leases.release());
   } catch (error) {

@@ -49,7 +49,7 @@ const aliasFields = z
   })
   .refine(({ efforts, defaultEffort }) => !defaultEffort || efforts.includes(defaultEffort), {
     path: ['defaultEffort'],
-    message: 'must be one of efforts',
+    error: 'must be one of efforts',
   })
   .readonly();
 
@@ -66,7 +66,7 @@ const entryFields = z.discriminatedUnion('selectionKind', [
     })
     .refine(({ aliases, defaultAlias }) => (defaultAlias ? aliases.has(defaultAlias) : aliases.size <= 1), {
       path: ['defaultAlias'],
-      message: 'must name one of the aliases',
+      error: 'must name one of the aliases',
       when: ({ issues }) => issues.length === 0,
     }),
   z.strictObject({

@@ -3,10 +3,13 @@ import { hasKind, KIND, type Marked } from './mark.js';
 import type { ToolFactory } from './tool-factory.js';
 import type { DeclaredTool, NeedsContext, RunnableTool, Tool } from './tool.js';
 
+/** A tool that the options name and the source lacks stops a new session. To a pinned one it is only drift. */
+export type AbsentTools = 'refuse' | 'skip';
+
 /** One user's hold on a source. The source lets go of its connection with the last lease. */
 export interface Lease {
   /** Gives the same array for as long as the tools are the same. Rejects with `tools_unavailable`. */
-  list(): Promise<readonly RunnableTool[]>;
+  list(absent: AbsentTools): Promise<readonly RunnableTool[]>;
   release(): Promise<void>;
 }
 
@@ -25,7 +28,7 @@ export type Listings = ReadonlyMap<ToolSource<never>, readonly RunnableTool[]>;
 
 export const toolEntry = z.custom<ToolEntry>(
   (value) => ['tool', 'toolFactory', 'toolSource'].some((kind) => hasKind(value, kind)),
-  'expected the result of defineTool, defineToolFactory or mcpTools',
+  "expected the result of defineTool, defineToolFactory or an MCP server's tools()",
 );
 
 export function isToolSource(entry: ToolEntry): entry is ToolSource<never> {
@@ -48,11 +51,11 @@ export function toolsOf(entries: readonly ToolEntry[], listings?: Listings): Dec
 export class Leases {
   readonly #leases = new Map<ToolSource<never>, Lease>();
 
-  async list(entries: readonly ToolEntry[]): Promise<Listings> {
+  async list(entries: readonly ToolEntry[], absent: AbsentTools): Promise<Listings> {
     const listed = entries.filter(isToolSource).map(async (source) => {
       const lease = this.#leases.get(source) ?? source.lease();
       this.#leases.set(source, lease);
-      return [source, await lease.list()] as const;
+      return [source, await lease.list(absent)] as const;
     });
     return new Map(await Promise.all(listed));
   }

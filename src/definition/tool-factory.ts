@@ -58,10 +58,11 @@ export function defineToolFactory<Schemas, Context = unknown>(
 
 /** Runs the factory. `onOpen` gets its disposer first, so that a product that is refused can still be disposed of. */
 export async function produce(
-  { declared, create }: ToolFactory<never>,
+  factory: ToolFactory<never>,
   binding: Binding,
   onOpen: (dispose: () => unknown) => void,
 ): Promise<RunnableTool[]> {
+  const { declared, create } = factory;
   const product = await create(binding);
   const dispose = disposable.safeParse(product).data?.dispose;
   if (dispose) onOpen(dispose.bind(product));

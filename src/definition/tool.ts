@@ -105,6 +105,8 @@ const IDEMPOTENT_ATTEMPTS = 5;
 /** Thrown by a tool that cannot tell whether its effect happened. */
 export class UnknownOutcomeError extends Error {
   override readonly name = 'UnknownOutcomeError';
+  /** An idempotent tool may be run again. */
+  readonly retryable = true;
 
   constructor(message: string) {
     super(message);
@@ -132,11 +134,11 @@ export const handlingFields = z
   })
   .refine((tool) => tool.attempts === undefined || tool.idempotent, {
     path: ['attempts'],
-    message: 'needs idempotent: true, since any other tool runs at most once',
+    error: 'needs idempotent: true, since any other tool runs at most once',
   })
   .refine((tool) => tool.approvalTimeout === undefined || tool.approval !== undefined, {
     path: ['approvalTimeout'],
-    message: 'needs approval',
+    error: 'needs approval',
   });
 
 /** `ToolHandling`, checked, with its durations in milliseconds. */
