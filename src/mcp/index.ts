@@ -1,0 +1,3 @@
+export { mcpServer } from './server.js';
+export type { McpServer } from './server.js';
+export type { McpServerOptions, McpToolsOptions } from './options.js';

@@ -1,0 +1,19 @@
+export type Sdk = typeof import('@modelcontextprotocol/client') &
+  typeof import('@modelcontextprotocol/client/stdio') &
+  Pick<typeof import('@modelcontextprotocol/client/validators/ajv'), 'AjvJsonSchemaValidator'>;
+
+let loading: Promise<Sdk> | undefined;
+
+/** The parts load in turn, because Jest fails concurrent imports of modules that share a dependency. */
+async function importSdk(): Promise<Sdk> {
+  return {
+    ...(await import('@modelcontextprotocol/client')),
+    ...(await import('@modelcontextprotocol/client/stdio')),
+    ...(await import('@modelcontextprotocol/client/validators/ajv')),
+  };
+}
+
+/** The official client, loaded at its first use. */
+export function loadSdk(): Promise<Sdk> {
+  return (loading ??= importSdk());
+}
