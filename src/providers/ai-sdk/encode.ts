@@ -44,7 +44,7 @@ function encodeItem(item: Item, version: Version): Fields[] {
       return [user(item.parts)];
     case 'turn': {
       const content = turnBlocks(item, format).filter(
-        ({ text, providerOptions }) => providerOptions ?? (typeof text !== 'string' || text.trim() !== ''),
+        ({ text, providerOptions }) => providerOptions !== undefined || typeof text !== 'string' || text.trim() !== '',
       );
       return [{ role: 'assistant', content }];
     }

@@ -42,7 +42,7 @@ async function loadSdk({ baseURL, apiKey }: GoogleOptions): Promise<Sdk> {
 
 /**
  * The SDK builds the URL and authenticates. It has no raw response, and its own reading loses headers and mid-stream
- * errors, so the response is taken from its `fetch` and it is handed an empty one.
+ * errors, so the request is taken from its `fetch` and sent here, while the SDK is handed an empty response.
  */
 function transportOf(sdk: Sdk): Transport {
   // Private in the SDK's types, but a ready client's own `fetch` may be its only way out.
@@ -50,21 +50,22 @@ function transportOf(sdk: Sdk): Transport {
   return {
     secrets: () => [apiKey, httpOptions?.baseUrl, ...Object.values(httpOptions?.headers ?? {})],
     async send(body, { model, signal, onData }) {
-      let response: Response | undefined;
-      const keepResponse: HttpOptions['fetch'] = async (url, init) => {
-        response = await (httpOptions?.fetch ?? fetch)(url, { ...init, signal });
-        return new Response('');
+      let request: Parameters<typeof fetch> | undefined;
+      const keepRequest: typeof fetch = (...prepared) => {
+        request = prepared;
+        return Promise.resolve(new Response(''));
       };
       const parameters: GenerateContentParameters = {
         model: model.name,
         contents: 'replaced by extraBody',
         config: {
           automaticContinuation: false,
-          httpOptions: { extraBody: body, fetch: keepResponse, retryOptions: { attempts: 1 } },
+          httpOptions: { extraBody: body, fetch: keepRequest, retryOptions: { attempts: 1 } },
         },
       };
       await sdk.models.generateContentStream(parameters as never);
-      if (!response) throw new InferenceError('permanent', 'google() needs a client of @google/genai 2.32 or later.');
+      if (!request) throw new InferenceError('permanent', 'google() needs a client of @google/genai 2.32 or later.');
+      const response = await (httpOptions?.fetch ?? fetch)(request[0], { ...request[1], signal });
       if (!response.ok) throw new Fault(await response.text(), response.status, response.headers);
       return readEvents(response, onData);
     },

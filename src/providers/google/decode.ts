@@ -1,9 +1,9 @@
 import canonicalize from 'canonicalize';
 import { z } from 'zod';
 import { InferenceError } from '../../messages/inference.js';
+import { wellFormedJson } from '../../messages/text.js';
 import type { Ending, TurnDraft } from '../pipeline/draft.js';
 import { Fault } from '../pipeline/failure.js';
-import { wellFormed } from '../pipeline/json.js';
 import { DONE } from '../pipeline/sse.js';
 
 const text = z.string().nullish();
@@ -92,7 +92,7 @@ function addPart(parts: Part[], part: Part, draft: TurnDraft): void {
   if (part.functionCall) {
     const call = draft.openCall(part.functionCall.id, part.functionCall.name);
     if (part.thoughtSignature) call.providerState = part.thoughtSignature;
-    draft.writeArguments(call, canonicalize(wellFormed(part.functionCall.args ?? {})));
+    draft.writeArguments(call, canonicalize(wellFormedJson(part.functionCall.args ?? {})));
   } else if (part.text != null) {
     const type = part.thought ? 'reasoning' : 'text';
     draft.write(type, type, part.text);

@@ -72,7 +72,7 @@ export async function decode(events: AsyncIterable<unknown>, draft: TurnDraft): 
   for await (const json of events) {
     if (json === DONE) {
       // Some gateways never send a finish reason.
-      if (message.started) finish ??= 'stop';
+      if (message.looksWhole()) finish ??= 'stop';
       break;
     }
     const { id, error, choices, usage: counts, x_groq } = chunk.parse(json);
@@ -139,6 +139,12 @@ class Message {
       this.#echo.reasoning_content = (this.#echo.reasoning_content ?? '') + reasoning_content;
     for (const detail of reasoning_details ?? []) addDetail((this.#echo.reasoning_details ??= []), detail);
     if (extra_content) this.#echo.extra_content = extra_content;
+  }
+
+  looksWhole(): boolean {
+    return (
+      this.started && this.#slots.every(({ call }) => call.arguments === '' || isFields(parseJson(call.arguments)))
+    );
   }
 
   blocks(): Echo[] | undefined {

@@ -163,7 +163,7 @@ class Output {
       if (type !== 'reasoning') return done ? [item] : [];
       return done && encrypted_content ? [{ type, summary: summary ?? [], encrypted_content }] : [];
     });
-    return blocks.some(({ type, phase }) => phase ?? (type !== 'message' && type !== 'function_call'))
+    return blocks.some(({ type, phase }) => phase !== undefined || (type !== 'message' && type !== 'function_call'))
       ? blocks
       : undefined;
   }

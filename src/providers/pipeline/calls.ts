@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
+import { wellFormedJson } from '../../messages/text.js';
 import type { ToolCall } from '../../messages/values.js';
-import { isFields, nestsDeeperThan, parseJson, wellFormed, type Fields } from './json.js';
+import { isFields, nestsDeeperThan, parseJson, type Fields } from './json.js';
 import { MAX_NESTING } from './replay.js';
 
 /** A call in a form that every provider accepts back. */
@@ -31,7 +32,7 @@ export class CallNamer {
 function readArguments(text: string): Pick<WireCall, 'arguments' | 'input'> {
   const parsed = text.trim() === '' ? {} : parseJson(text);
   const usable = isFields(parsed) && !nestsDeeperThan(MAX_NESTING, parsed);
-  const input = wellFormed(usable ? parsed : { unparsed_arguments: text });
+  const input = wellFormedJson(usable ? parsed : { unparsed_arguments: text });
   // Servers parse argument text too, so an escaped surrogate in it must be whole.
   const verbatim = usable && text.trim() !== '' && !/\\ud[89a-f]/i.test(text);
   return { input, arguments: verbatim ? text : JSON.stringify(input) };

@@ -8,10 +8,10 @@ import {
   type InferenceResult,
   type Model,
 } from '../../messages/inference.js';
+import { wellFormedJson } from '../../messages/text.js';
 import { toConversation } from './conversation.js';
 import { TurnDraft } from './draft.js';
 import { rejectsReplay, toInferenceError } from './failure.js';
-import { wellFormed } from './json.js';
 import type { Protocol, Transport } from './protocol.js';
 import { hasReplay, prefixNote, withoutRejectedReplay, withoutReplay } from './replay.js';
 import { CallClock, type TimeLimits } from './time-limits.js';
@@ -74,8 +74,8 @@ async function call(
   const { model } = request;
 
   async function open(messages: readonly ContextMessage[], replayDropped: boolean): Promise<Opened> {
-    const { body, binding } = protocol.encode(toConversation({ ...request, messages }, protocol));
-    const events = await transport.send(wellFormed(body), { model, signal: clock.signal, onData: clock.onData });
+    const { body, binding } = protocol.encode(wellFormedJson(toConversation({ ...request, messages }, protocol)));
+    const events = await transport.send(body, { model, signal: clock.signal, onData: clock.onData });
     return { events, prefix: prefixNote({ binding, replayDropped }) };
   }
 

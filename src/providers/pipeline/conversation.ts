@@ -95,7 +95,7 @@ function toTurnItem(turn: AssistantTurn, entry: ContextMessage, target: Provider
   const own = turn.provider?.kind === target.kind && providerName(turn.provider) === providerName(target);
   return {
     type: 'turn',
-    text: turn.text.toWellFormed(),
+    text: turn.text,
     calls: turn.calls.map((call) => namer.toWire(call, own)),
     blocks: own ? readBlocks(turn) : [],
     own,

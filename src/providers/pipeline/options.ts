@@ -54,5 +54,8 @@ const OWNED_FIELDS = ['model', 'stream', 'messages', 'input', 'contents'];
 export function withModelOptions(body: Fields, { options = {} }: Model): Fields {
   const owned = OWNED_FIELDS.find((field) => field in options);
   if (owned) throw new InferenceError('permanent', `model.options cannot set "${owned}": the adapter does. Remove it.`);
-  return merge(body, { ...options, ...('tools' in options && { tools: [body.tools ?? [], options.tools].flat() }) });
+  return merge(body, {
+    ...options,
+    ...(Array.isArray(options.tools) && { tools: [body.tools ?? [], options.tools].flat() }),
+  });
 }

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { ContextMessage } from '../../messages/inference.js';
 import { toolCall, type AssistantTurn } from '../../messages/values.js';
 import type { TurnItem } from './conversation.js';
-import { isFields, nestsDeeperThan, parseJson, wellFormed, type Fields } from './json.js';
+import { isFields, nestsDeeperThan, parseJson, type Fields } from './json.js';
 
 /** LLM Wire's bound on stored data. */
 export const MAX_NESTING = 64;
@@ -18,7 +18,7 @@ const storedBlocks = z.array(z.string().transform(parseJson).pipe(z.custom<Field
 export function readBlocks({ providerData }: AssistantTurn): Fields[] {
   if (!providerData) return [];
   const blocks = storedBlocks.safeParse(parseJson(providerData)).data ?? [];
-  return nestsDeeperThan(MAX_NESTING, blocks) ? [] : wellFormed(blocks);
+  return nestsDeeperThan(MAX_NESTING, blocks) ? [] : blocks;
 }
 
 /** What a stored block is to its protocol. `hosted` is whatever else the provider sent, such as its own tools' work. */

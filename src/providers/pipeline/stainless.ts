@@ -7,8 +7,6 @@ import { MAX_TIMER_MS } from './time-limits.js';
 /** The SDKs of OpenAI and Anthropic share one generator, Stainless. Only the shape is named, so any version fits. */
 export interface StainlessClient {
   readonly baseURL: string;
-  readonly apiKey?: unknown;
-  readonly authToken?: unknown;
 }
 
 export interface StainlessResource {
@@ -18,9 +16,12 @@ export interface StainlessResource {
   ): { asResponse(): Promise<Response> };
 }
 
+/** Each cloud's client has credentials of its own, such as `awsSecretKey` and `accessToken`. */
+const SECRET_FIELD = /^(baseURL|organization|project)$|(Key|Token|Secret)$/;
+
 export function stainlessTransport(sdk: StainlessClient, resource: StainlessResource): Transport {
   return {
-    secrets: () => [sdk.baseURL, sdk.apiKey, sdk.authToken],
+    secrets: () => Object.entries(sdk).map(([name, value]: [string, unknown]) => SECRET_FIELD.test(name) && value),
     async send(body, { signal, onData }) {
       try {
         const request = resource.create(body as never, { signal, maxRetries: 0, timeout: MAX_TIMER_MS });

@@ -27,7 +27,7 @@ export class CallClock {
   readonly #timers = new Map<keyof TimeLimits, NodeJS.Timeout>();
   readonly #limits: TimeLimits;
 
-  readonly signal = this.#controller.signal;
+  readonly signal: AbortSignal = this.#controller.signal;
   /** Rejects with the reason when the call is aborted. */
   readonly expired = new Promise<never>((_, reject) => {
     this.signal.addEventListener('abort', () => {
