@@ -5,10 +5,11 @@ import { byteLength, jsonBytes, wellFormedJson } from '../messages/text.js';
 import type { Json, JsonObject } from '../messages/values.js';
 import { denial, isExpired, resultEntry } from './call-rules.js';
 import type { Attribution, Entry } from './entries.js';
-import { LongloopError } from './errors.js';
+import { DriftError, LongloopError, parseInput } from './errors.js';
 import { modePolicy } from './pin.js';
 import type { decideInput, Expectation, interruptInput, sendInput, setModeInput, settleInput } from './protocol.js';
-import { INLINE_BYTES, QUEUED_MESSAGES, refuseOver } from './sizes.js';
+import { startInput } from './protocol.js';
+import { CONTEXT_BYTES, INLINE_BYTES, QUEUED_MESSAGES, refuseOver } from './sizes.js';
 import {
   delegations,
   openCalls,
@@ -21,6 +22,12 @@ import {
 import { pendingOf } from './status.js';
 
 // Each rule here takes a caller's request and gives the entries to log for it, or throws and leaves nothing to log.
+
+export function parseStart(input: unknown): z.infer<typeof startInput> {
+  const parsed = parseInput('session input', startInput, input);
+  refuseOver(CONTEXT_BYTES, jsonBytes(parsed.context ?? null), 'The context', 'Keep ids in it, and look the rest up.');
+  return parsed;
+}
 
 export function refuseIfClosing({ closing }: SessionState): void {
   if (closing) throw new LongloopError('session_closed', 'The session is closed. Fork it, or use another id.');
@@ -82,11 +89,9 @@ function isUndecided(state: SessionState, id: string, verdict: Verdict): boolean
   return true;
 }
 
-/** The delegate that a request or a drift fingerprint came from. */
+/** The delegate that a request came from. */
 export function delegateWith(state: SessionState, id: string): string | undefined {
-  const has = delegations(state).find(
-    ([, { pending, drift }]) => drift?.fingerprint === id || pending.some((request) => request.id === id),
-  );
+  const has = delegations(state).find(([, { pending }]) => pending.some((request) => request.id === id));
   return has?.[1].session;
 }
 
@@ -131,6 +136,7 @@ export function onSetMode(state: SessionState, input: z.infer<typeof setModeInpu
 export function onCompact(state: SessionState): Entry[] {
   refuseIfClosing(state);
   if (!state.pin) throw notPinned();
+  if (state.blocked) throw new DriftError(state.blocked.drift);
   return state.compaction ? [] : [{ type: 'compaction_requested', cause: 'asked' }];
 }
 

@@ -1,5 +1,4 @@
 import type { ContextMessage } from '../messages/inference.js';
-import { abridge } from '../messages/text.js';
 import type { Content } from '../messages/values.js';
 import { Conversation, type Said } from './conversation.js';
 import type { Hiding } from './entries.js';
@@ -9,7 +8,7 @@ import type { LogEntry } from './log-entry.js';
  * What the model sees. `entries` is the log from the last compaction's `keepFrom`, preceded by any earlier message that
  * was taken after it.
  */
-export function contextOf(entries: readonly LogEntry[], resultBytes: number): Said[] {
+export function contextOf(entries: readonly LogEntry[]): Said[] {
   const conversation = new Conversation();
   const said = entries.flatMap((entry) => conversation.add(entry));
 
@@ -23,9 +22,7 @@ export function contextOf(entries: readonly LogEntry[], resultBytes: number): Sa
   const hidden = hiddenOffsets(entries);
   return said.map((item) => {
     const what = item.note ? undefined : hidden.get(item.offset);
-    const shown = what ? hide(item, what) : item;
-    if (shown.message.role !== 'tool') return shown;
-    return { ...shown, message: { ...shown.message, content: abridge(shown.message.content, resultBytes) } };
+    return what ? hide(item, what) : item;
   });
 }
 

@@ -58,12 +58,16 @@ export class DriftError extends LongloopError {
   readonly fingerprint: string;
   readonly changes: readonly Change[];
 
+  /** The session id of the delegate that is blocked, if the drift is a delegate's. */
+  readonly delegate?: string;
+
   constructor({ fingerprint, changes, delegate }: Drift) {
     const subject = delegate ? `The session's delegate ${delegate}` : 'The session';
     const wayOut = fingerprint ? 'Roll the worker back, or adopt the change.' : 'Run a worker that has the loop.';
     super('drift', `${subject} is blocked by a changed loop (${changes.map(changeText).join('; ')}). ${wayOut}`);
     this.fingerprint = fingerprint;
     this.changes = changes;
+    this.delegate = delegate;
   }
 
   static override [Symbol.hasInstance](value: unknown): boolean {

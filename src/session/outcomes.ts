@@ -4,7 +4,7 @@ import type { Attribution, CompactionEntry, Entry, Failure, Hiding, ResultEntry,
 import type { Change, Pin } from './pin.js';
 import type { Report } from './protocol.js';
 import type { Settings } from './settings.js';
-import { callAt, delegations, fingerprintPrefix, shortDigest, type SessionState } from './state.js';
+import { callAt, delegations, fingerprintPrefix, type SessionState } from './state.js';
 
 // What activities answer, and the entries that each answer becomes. The answers are written to history.
 
@@ -62,12 +62,18 @@ export type ProbeOutcome =
       readonly kind: 'offer';
       readonly fingerprint: string;
       readonly changes: readonly Change[];
-      /** The worker's loop allows every change by its `onDrift`. */
+      /** The worker's loop allows every change by its `onDrift`, and the session has never left it. */
       readonly allowed: boolean;
       /** Only when it may be adopted, since a blocked session probes again and again. */
       readonly pin?: Pin;
     }
   | Failed;
+
+/** The details of a failure that asks Temporal for another attempt. */
+export interface AttemptFailure {
+  readonly error: Failure;
+  readonly spent?: Usage;
+}
 
 export const NOTHING_TO_COMPACT = 'nothing_to_compact';
 
@@ -83,10 +89,9 @@ export function afterRestore(state: SessionState, outcome: RestoreOutcome): Entr
   switch (outcome.kind) {
     case 'restored': {
       const { pinned, briefing } = outcome;
-      const isNews = briefing !== undefined && shortDigest(briefing) !== state.briefing;
       return [
         ...(pinned ? [{ type: 'pinned' as const, ...pinned }] : []),
-        ...(isNews ? [{ type: 'note' as const, kind: 'briefing' as const, text: briefing }] : []),
+        ...(briefing !== undefined ? [{ type: 'note' as const, kind: 'briefing' as const, text: briefing }] : []),
       ];
     }
     case 'refused':
@@ -156,7 +161,7 @@ export function afterProbe(state: SessionState, outcome: ProbeOutcome): Entry[] 
   if (outcome.kind === 'failed') return state.blocked ? [] : failExchange(state, outcome.error);
   if (outcome.kind === 'match') return state.blocked ? [{ type: 'unblocked' }] : [];
   const { fingerprint, changes, allowed, pin } = outcome;
-  if (pin && allowed && mayAdoptItself(state.left, fingerprint)) {
+  if (pin && allowed) {
     return [adoption(pin, changes, { actor: 'longloop', reason: 'allowed by onDrift' })];
   }
   return state.blocked?.drift.fingerprint === fingerprint ? [] : [{ type: 'blocked', drift: { fingerprint, changes } }];

@@ -9,8 +9,8 @@ const ITEM_CHARACTERS = 64;
 export interface Heartbeat {
   readonly v: 1;
   readonly attempt: number;
-  /** The offset at which the call began: its turn will be logged at or after it. */
-  readonly offset: number;
+  /** How often the worker sends news, so that a watcher knows how often to look. */
+  readonly paceMs: number;
   /** The position of the first item in the attempt's stream. A character of text takes one, as does any other item. */
   readonly start: number;
   readonly items: readonly Progress[];

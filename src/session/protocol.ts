@@ -2,8 +2,8 @@ import { z } from 'zod';
 import { partJson } from '../messages/codecs.js';
 import { EFFORTS } from '../messages/inference.js';
 import type { Json } from '../messages/values.js';
-import type { LogRecord, Pending, Reply } from './entries.js';
-import type { Drift, Pin } from './pin.js';
+import type { LogRecord, Pending, Position, Reply } from './entries.js';
+import type { Drift, Pin, RuntimeChoice } from './pin.js';
 import type { SegmentLink } from './segment-links.js';
 import type { Origin, SessionState } from './state.js';
 
@@ -13,11 +13,12 @@ export const DEFAULT_TASK_QUEUE = 'longloop';
 /** The failure of a workflow that never became a session carries this detail. Its id may be used again. */
 export const NEVER_STARTED = 'never_started';
 
-/** Queries and signals that are for this library alone. */
+/** Queries, signals and updates that are for this library alone. */
 export const INTERNAL = {
   head: 'longloop.head',
   tail: 'longloop.tail',
   locate: 'longloop.locate',
+  ready: 'longloop.ready',
   report: 'longloop.report',
   forward: 'longloop.forward',
 } as const;
@@ -84,7 +85,29 @@ export const startInput = z.strictObject({
     .custom<Carried>((value) => carriedShape.safeParse(value).success, 'is not a state that this release can read')
     .optional(),
 });
-export type StartInput = z.input<typeof startInput>;
+
+/** The input of `loopSession`. `messages` are in the stored JSON of `messageToJson`. */
+export interface SessionInput {
+  readonly loop: string;
+  readonly message?: string;
+  readonly messages?: readonly unknown[];
+  readonly mode?: string;
+  readonly context?: unknown;
+  readonly runtime?: RuntimeChoice;
+  readonly once?: boolean;
+}
+
+export type UpdateName =
+  | 'send'
+  | 'decide'
+  | 'settle'
+  | 'adopt'
+  | 'resume'
+  | 'interrupt'
+  | 'setMode'
+  | 'compact'
+  | 'close'
+  | typeof INTERNAL.ready;
 
 /** The loop and context that a caller takes the session to have. `context` is a `contextDigest`. */
 const expectation = z.strictObject({ loop: z.string().optional(), context: z.string().optional() });
@@ -128,7 +151,7 @@ export const adoptInput = z.strictObject({
 export const interruptInput = z.strictObject({ id: identifier.optional(), ...attribution }).default({});
 export const setModeInput = z.strictObject({ mode: identifier.nullable(), ...attribution });
 export const attributionInput = z.strictObject(attribution).default({});
-export const compactInput = z.strictObject({}).default({});
+export const emptyInput = z.strictObject({}).default({});
 export const replyInput = z.strictObject({ id: identifier });
 export const tailInput = z.strictObject({ from: z.int().nonnegative(), to: z.int().nonnegative().optional() });
 
@@ -160,6 +183,7 @@ export type Report = z.infer<typeof reportInput>;
 export interface Head {
   readonly origin: Origin;
   readonly pin?: Pin;
+  readonly left: readonly string[];
   readonly length: number;
 }
 
@@ -181,3 +205,33 @@ export interface Located {
   /** The answer holds for this run's history up to this event. */
   readonly asOf: { readonly runId: string; readonly event: number };
 }
+
+/** The second argument of a segment's workflow is its bytes. This is the first. */
+export const segmentOwner = z.strictObject({
+  v: z.literal(1),
+  session: z.string(),
+  nonce: z.string(),
+  checkMs: z.number().positive(),
+});
+export type SegmentOwner = z.infer<typeof segmentOwner>;
+
+/** What every activity of a pinned session carries, in place of the conversation. */
+export interface Guard {
+  readonly nonce: string;
+  /** The pinned restore fingerprint. */
+  readonly fingerprint: string;
+  readonly runtime?: RuntimeChoice;
+}
+
+/** The part of the log that the model sees: from `from` through `last`. */
+export interface ContextRange {
+  readonly from: number;
+  readonly last: Position;
+}
+
+/** How a session tells the log cache of its worker what it has written. */
+export type LogSink = Readonly<{
+  origin: (origin: Origin) => void;
+  /** `previous` is the digest of the record before. */
+  record: (nonce: string, record: LogRecord, previous: string | undefined, bytes: number) => void;
+}>;

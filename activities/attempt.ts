@@ -1,0 +1,66 @@
+import { ApplicationFailure, Context } from '@temporalio/activity';
+import { errorText } from '../src/messages/text.js';
+import type { Failure } from '../src/session/entries.js';
+import { LongloopError } from '../src/session/errors.js';
+import type { AttemptFailure } from '../src/session/outcomes.js';
+
+/** Heartbeats detect a dead worker, and their answers deliver interrupts. */
+export const HEARTBEAT_MS = 400;
+
+const FIXED_MESSAGE = 'The attempt failed. The details say why.';
+
+export function failureOf(error: unknown, fallbackCode: string): Failure {
+  return { code: error instanceof LongloopError ? error.code : fallbackCode, message: errorText(error) };
+}
+
+/** Asks Temporal for another attempt. A failure's message bypasses payload codecs, so the text goes in its details. */
+export function retryableFailure(details: AttemptFailure, nextRetryDelay?: number): ApplicationFailure {
+  const type = details.error.code;
+  return ApplicationFailure.create({ message: FIXED_MESSAGE, type, details: [details], nextRetryDelay });
+}
+
+/** Wraps an activity so that what it throws keeps its text out of the failure's message. */
+export function attempt<Input, Output>(run: (input: Input) => Promise<Output>): (input: Input) => Promise<Output> {
+  return async (input) => {
+    try {
+      return await run(input);
+    } catch (error) {
+      if (error instanceof ApplicationFailure && error.message === FIXED_MESSAGE) throw error;
+      throw retryableFailure({ error: failureOf(error, 'internal') });
+    }
+  };
+}
+
+/** Like `attempt`, with a heartbeat on a timer. */
+export function heartbeating<Input, Output>(run: (input: Input) => Promise<Output>): (input: Input) => Promise<Output> {
+  return attempt(async (input: Input) => {
+    const context = Context.current();
+    const every = Math.min(HEARTBEAT_MS, (context.info.heartbeatTimeoutMs ?? Infinity) / 4);
+    const timer = setInterval(() => {
+      context.heartbeat();
+    }, every);
+    try {
+      return await run(input);
+    } finally {
+      clearInterval(timer);
+    }
+  });
+}
+
+/** Settles as `work` does, or with `instead()` once the activity has been cancelled for `graceMs`. */
+export async function unlessCancelled<T>(work: Promise<T>, graceMs: number, instead: () => T): Promise<T> {
+  const signal = Context.current().cancellationSignal;
+  let timer: NodeJS.Timeout | undefined;
+  let onAbort = (): void => undefined;
+  const gaveUp = new Promise<T>((resolve) => {
+    onAbort = () => (timer = setTimeout(resolve, graceMs, instead()));
+  });
+  if (signal.aborted) onAbort();
+  else signal.addEventListener('abort', onAbort);
+  try {
+    return await Promise.race([work, gaveUp]);
+  } finally {
+    clearTimeout(timer);
+    signal.removeEventListener('abort', onAbort);
+  }
+}

@@ -1,0 +1,96 @@
+import { activityInfo, getClient } from '@temporalio/activity';
+import type { BoundLoop } from '../src/definition/bound-loop.js';
+import type { Build } from '../src/definition/build.js';
+import type { Offer } from '../src/definition/offer.js';
+import { contextOf } from '../src/session/context.js';
+import type { Said } from '../src/session/conversation.js';
+import type { Drifted } from '../src/session/outcomes.js';
+import { INTERNAL, type ContextRange, type Guard, type Head, type TailPage } from '../src/session/protocol.js';
+import { DEFAULT_HOUSEKEEPING, type Housekeeping } from '../src/session/settings.js';
+import { present, type Origin } from '../src/session/state.js';
+import type { LogSource } from '../src/store/log-reader.js';
+import { Segments } from '../src/store/segments.js';
+import type { Bindings } from './bindings.js';
+import type { LogCache } from './log-cache.js';
+
+/** What a worker's activities share. */
+export interface Host {
+  readonly build: Build;
+  readonly cache: LogCache;
+  readonly bindings: Bindings;
+  readonly progressPaceMs: number;
+  readonly housekeeping?: Partial<Housekeeping>;
+}
+
+const QUERY_MS = 20_000;
+
+function execution(): { workflowId: string; runId: string } {
+  return present(activityInfo().workflowExecution, 'workflow');
+}
+
+/** Asks the run that scheduled this activity, which cannot roll over before the activity ends. */
+export function queryOwnRun<T>(name: string, ...args: unknown[]): Promise<T> {
+  const { workflowId, runId } = execution();
+  const client = getClient();
+  return client.withDeadline(Date.now() + QUERY_MS, () =>
+    client.workflow.getHandle(workflowId, runId).query<T, unknown[]>(name, ...args),
+  );
+}
+
+export function ownLog(host: Host, nonce: string): LogSource {
+  const checkMs = host.housekeeping?.segmentCheckMs ?? DEFAULT_HOUSEKEEPING.segmentCheckMs;
+  const owner = { session: execution().workflowId, nonce, checkMs };
+  return {
+    nonce,
+    segments: new Segments(getClient(), activityInfo().taskQueue, owner),
+    queryTail: (range) => queryOwnRun<TailPage>(INTERNAL.tail, range),
+  };
+}
+
+export async function originOf({ cache }: Host, nonce: string): Promise<Origin> {
+  const origin = cache.origins.get(nonce) ?? (await queryOwnRun<Head>(INTERNAL.head)).origin;
+  cache.origins.set(nonce, origin);
+  return origin;
+}
+
+export async function offerFor(host: Host, { nonce, fingerprint, runtime }: Guard): Promise<Offer | undefined> {
+  return host.build.offerFor((await originOf(host, nonce)).loop, fingerprint, runtime ?? null);
+}
+
+/** The guard: the worker's loop, but only if it is the one that the session is pinned to. */
+export async function pinnedOffer(host: Host, guard: Guard): Promise<Offer | undefined> {
+  const offer = await offerFor(host, guard);
+  return offer?.pin.fingerprints.restore === guard.fingerprint ? offer : undefined;
+}
+
+export function drifted(): Drifted {
+  return { kind: 'drift', ...(activityInfo().attempt > 1 && { retried: true }) };
+}
+
+export async function withBinding<T>(
+  host: Host,
+  { nonce, fingerprint }: Guard,
+  offer: Offer,
+  work: (bound: BoundLoop) => Promise<T>,
+): Promise<T> {
+  const { parent, context } = await originOf(host, nonce);
+  const loopId = execution().workflowId;
+  const bind = async (): Promise<BoundLoop> =>
+    offer.bind({ sessionId: parent?.root ?? loopId, loopId, context: offer.parseContext(context) });
+  return host.bindings.use(nonce + fingerprint, bind, work);
+}
+
+/** What the model sees of a range of the log. */
+export async function readContext(
+  host: Host,
+  nonce: string,
+  range: ContextRange,
+  resultBytes: number,
+): Promise<Said[]> {
+  const log = ownLog(host, nonce);
+  const entries = await host.cache.range(log, range, resultBytes);
+  const queuedEarlier = entries.flatMap((entry) =>
+    entry.type === 'taken' && entry.message.offset < range.from ? [host.cache.entry(log, entry.message)] : [],
+  );
+  return contextOf([...(await Promise.all(queuedEarlier)), ...entries]);
+}

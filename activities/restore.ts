@@ -1,0 +1,98 @@
+import type { Offer } from '../src/definition/offer.js';
+import { changesBetween } from '../src/definition/drift.js';
+import { byteLength, errorText } from '../src/messages/text.js';
+import { COMPACT_AT } from '../src/session/compaction.js';
+import { LongloopError } from '../src/session/errors.js';
+import { mayAdoptItself, type Drifted, type ProbeOutcome, type RestoreOutcome } from '../src/session/outcomes.js';
+import { INTERNAL, type Guard, type Head } from '../src/session/protocol.js';
+import { DEFAULT_TOOL_SETTINGS, type Settings } from '../src/session/settings.js';
+import { BRIEFING_BYTES, refuseOver } from '../src/session/sizes.js';
+import { present, shortDigest } from '../src/session/state.js';
+import { failureOf } from './attempt.js';
+import { drifted, offerFor, originOf, pinnedOffer, queryOwnRun, type Host } from './host.js';
+
+/** `fingerprint` is empty for a session that is not pinned yet. */
+export interface RestoreInput extends Guard {
+  readonly mode: string | null;
+  /** Asks for the briefing, unless it still has this digest. */
+  readonly briefing?: string;
+}
+
+/** Pins a new session or checks an old one, and gives it the worker's settings and the loop's briefing. */
+export async function restore(host: Host, input: RestoreInput): Promise<RestoreOutcome | Drifted> {
+  const origin = await originOf(host, input.nonce);
+  const isNew = input.fingerprint === '';
+  try {
+    const offer = isNew ? await host.build.start(origin.loop, origin.runtime) : await pinnedOffer(host, input);
+    if (!offer) return drifted();
+    const mode = isNew ? (origin.mode ?? offer.pin.manifest.initialMode) : input.mode;
+    const settings = settingsOf(host, offer, mode);
+    const context = offer.parseContext(origin.context);
+    const briefing = input.briefing === undefined ? undefined : await brief(offer, context);
+    const isNews = briefing !== undefined && shortDigest(briefing) !== input.briefing;
+    return {
+      kind: 'restored',
+      settings,
+      ...(isNews && { briefing }),
+      ...(isNew && { pinned: { pin: offer.pin, mode } }),
+    };
+  } catch (error) {
+    const failure = failureOf(error, 'briefing_failed');
+    const isBadStart = isNew && ['unknown_loop', 'invalid_runtime', 'invalid_input'].includes(failure.code);
+    return { kind: isBadStart ? 'refused' : 'failed', error: failure };
+  }
+}
+
+function settingsOf({ housekeeping }: Host, offer: Offer, mode: string | null): Settings {
+  const { limits, contextTokens } = offer.resolve(mode);
+  const defaults = JSON.stringify(DEFAULT_TOOL_SETTINGS);
+  return {
+    limits,
+    compactAt: offer.compaction ? Math.floor(contextTokens * COMPACT_AT) : undefined,
+    tools: offer.toolSettings.filter((tool) => JSON.stringify({ ...tool, name: undefined }) !== defaults),
+    housekeeping,
+  };
+}
+
+async function brief({ briefing }: Offer, context: unknown): Promise<string | undefined> {
+  try {
+    const text: unknown = await briefing?.({ context, now: new Date() });
+    if (text === undefined || text === '') return undefined;
+    if (typeof text !== 'string') throw new Error('it must return a string');
+    refuseOver(BRIEFING_BYTES, byteLength(text), 'its text', 'Give the model a tool for the rest.');
+    return text;
+  } catch (error) {
+    throw new Error(`The loop's briefing failed: ${errorText(error)}`, { cause: error });
+  }
+}
+
+export interface ProbeInput extends Guard {
+  /** A fingerprint that an operator is adopting. */
+  readonly wanted?: string;
+}
+
+/** Says whether this worker has the pinned loop, and if not, how its own differs. */
+export async function probe(host: Host, input: ProbeInput): Promise<ProbeOutcome> {
+  let offer: Offer | undefined;
+  try {
+    offer = await offerFor(host, input);
+  } catch (error) {
+    if (error instanceof LongloopError) return { kind: 'failed', error: failureOf(error, 'internal') };
+    throw error;
+  }
+  const fingerprint = offer?.pin.fingerprints.restore ?? '';
+  if (fingerprint === input.fingerprint) return { kind: 'match' };
+
+  const { origin, pin, left } = await queryOwnRun<Head>(INTERNAL.head);
+  if (!offer)
+    return { kind: 'offer', fingerprint, changes: [{ field: 'loop', was: origin.loop, now: null }], allowed: false };
+  const changes = changesBetween(present(pin, 'pin'), offer.pin);
+  const allowed = offer.adopts(changes) && mayAdoptItself(left, fingerprint);
+  return {
+    kind: 'offer',
+    fingerprint,
+    changes,
+    allowed,
+    ...((allowed || fingerprint === input.wanted) && { pin: offer.pin }),
+  };
+}

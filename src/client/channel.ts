@@ -1,0 +1,246 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  ApplicationFailure,
+  isGrpcServiceError,
+  QueryNotRegisteredError,
+  WorkflowExecutionAlreadyStartedError,
+  WorkflowFailedError,
+  WorkflowNotFoundError,
+  WorkflowUpdateFailedError,
+  WithStartWorkflowOperation,
+  type Client,
+  type WorkflowExecutionDescription,
+  type WorkflowHandle,
+  type WorkflowOptions,
+} from '@temporalio/client';
+import { DriftError, LongloopError, type ErrorCode } from '../session/errors.js';
+import type { Drift } from '../session/pin.js';
+import {
+  INTERNAL,
+  NEVER_STARTED,
+  SESSION_WORKFLOW,
+  type Carried,
+  type Head,
+  type SessionInput,
+  type TailPage,
+  type UpdateName,
+} from '../session/protocol.js';
+import { DEFAULT_HOUSEKEEPING } from '../session/settings.js';
+import type { LogSource } from '../store/log-reader.js';
+import { Segments } from '../store/segments.js';
+
+export interface Endpoint {
+  readonly client: Client;
+  readonly taskQueue: string;
+  /** How long a request waits for a worker. */
+  readonly timeoutMs: number;
+}
+
+export interface CallOptions {
+  readonly signal?: AbortSignal;
+  readonly timeoutMs?: number;
+}
+
+const GRPC = { cancelled: 1, deadlineExceeded: 4, resourceExhausted: 8, failedPrecondition: 9, unavailable: 14 };
+const RETRY_MS = 200;
+const DESCRIBE_MS = 3_000;
+/** A worker killed in the middle of a workflow task holds the session up for this long. */
+const WORKFLOW_TASK_TIMEOUT = '8 seconds';
+
+function grpcCode(error: unknown): number | undefined {
+  if (isGrpcServiceError(error)) return error.code;
+  const cause = (error as Error | undefined)?.cause;
+  return cause === undefined ? undefined : grpcCode(cause);
+}
+
+export function isUnanswered(error: unknown): boolean {
+  return Object.values(GRPC).includes(grpcCode(error) ?? -1);
+}
+
+function noServer(cause: unknown): LongloopError {
+  return new LongloopError('no_server', 'The Temporal server does not answer. Check its address, and that it runs.', {
+    cause,
+  });
+}
+
+/** Calls the server alone: no worker is involved, so silence can mean only one thing. */
+export async function askServer<T>({ client, timeoutMs }: Endpoint, call: () => Promise<T>): Promise<T> {
+  try {
+    return await client.withDeadline(Date.now() + timeoutMs, call);
+  } catch (error) {
+    throw isUnanswered(error) ? noServer(error) : error;
+  }
+}
+
+function fromFailure({ type, message, details }: ApplicationFailure): LongloopError {
+  return type === 'drift' ? new DriftError(details?.[0] as Drift) : new LongloopError(type as ErrorCode, message);
+}
+
+/** The requests to one session's workflow. Each ends by a deadline, with an error that says who did not answer. */
+export class Channel {
+  readonly endpoint: Endpoint;
+  readonly id: string;
+
+  constructor(endpoint: Endpoint, id: string) {
+    this.endpoint = endpoint;
+    this.id = id;
+  }
+
+  get #handle(): WorkflowHandle {
+    return this.endpoint.client.workflow.getHandle(this.id);
+  }
+
+  query<T>(name: string, input?: unknown, options?: CallOptions): Promise<T> {
+    return this.#request(() => this.#handle.query<T, unknown[]>(name, input), options);
+  }
+
+  update<T>(name: UpdateName, input: unknown, options?: CallOptions): Promise<T> {
+    return this.#request(() => this.#handle.executeUpdate<T, [unknown]>(name, { args: [input] }), options);
+  }
+
+  /** Sends the update, and starts the session first if it does not exist. */
+  updateWithStart<T>(name: UpdateName, input: unknown, start: SessionInput, options?: CallOptions): Promise<T> {
+    const send = (starting: WorkflowOptions): Promise<T> =>
+      this.endpoint.client.workflow.executeUpdateWithStart(name, {
+        args: [input],
+        startWorkflowOperation: new WithStartWorkflowOperation(SESSION_WORKFLOW, {
+          ...starting,
+          workflowIdConflictPolicy: 'USE_EXISTING',
+          args: [start],
+        }),
+      });
+    return this.#request(() => this.#starting(start, send), options);
+  }
+
+  /** Starts the session, and waits for no worker. With `carried`, a session that exists is an error. */
+  async start(input: SessionInput & { carried?: Carried }): Promise<void> {
+    const workflowIdConflictPolicy = input.carried ? 'FAIL' : 'USE_EXISTING';
+    const start = (starting: WorkflowOptions): Promise<unknown> =>
+      this.endpoint.client.workflow.start(SESSION_WORKFLOW, { ...starting, workflowIdConflictPolicy, args: [input] });
+    try {
+      await askServer(this.endpoint, () => this.#starting(input, start));
+    } catch (error) {
+      if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
+      throw input.carried ? this.existsError() : this.closedError();
+    }
+  }
+
+  /** Undefined if there is no such workflow. */
+  describe(): Promise<WorkflowExecutionDescription | undefined> {
+    return askServer(this.endpoint, () => this.#handle.describe()).catch((error: unknown) => {
+      if (error instanceof WorkflowNotFoundError) return undefined;
+      throw error;
+    });
+  }
+
+  /** Waits until the workflow has ended, however it ends. */
+  async ended(): Promise<void> {
+    await this.#handle.result().catch((error: unknown) => {
+      if (!(error instanceof WorkflowFailedError)) throw isUnanswered(error) ? noServer(error) : error;
+    });
+  }
+
+  /** Why the workflow failed before it became a session, if it did. */
+  async refusal(): Promise<LongloopError | undefined> {
+    if ((await this.describe())?.status.name !== 'FAILED') return undefined;
+    const error: unknown = await this.#handle.result().catch((failure: unknown) => failure);
+    const cause = error instanceof WorkflowFailedError ? error.cause : undefined;
+    return cause instanceof ApplicationFailure && cause.details?.[0] === NEVER_STARTED ? fromFailure(cause) : undefined;
+  }
+
+  segments(nonce: string): Segments {
+    const { client, taskQueue } = this.endpoint;
+    return new Segments(client, taskQueue, { session: this.id, nonce, checkMs: DEFAULT_HOUSEKEEPING.segmentCheckMs });
+  }
+
+  head(options?: CallOptions): Promise<Head> {
+    return this.query(INTERNAL.head, undefined, options);
+  }
+
+  log(nonce: string, options?: CallOptions): LogSource {
+    return {
+      nonce,
+      segments: this.segments(nonce),
+      queryTail: (range) => this.query<TailPage>(INTERNAL.tail, range, options),
+    };
+  }
+
+  closedError(): LongloopError {
+    return new LongloopError('session_closed', `The session "${this.id}" is closed. Fork it, or use another id.`);
+  }
+
+  existsError(): LongloopError {
+    return new LongloopError('session_exists', `The session "${this.id}" exists. Use another id, or delete it first.`);
+  }
+
+  notFoundError(): LongloopError {
+    return new LongloopError(
+      'not_found',
+      `There is no session "${this.id}". To start one, name its loop and send a message.`,
+    );
+  }
+
+  /** A closed session keeps its id. A workflow that was refused at its start does not. */
+  async #starting<T>({ loop }: SessionInput, start: (options: WorkflowOptions) => Promise<T>): Promise<T> {
+    const { taskQueue } = this.endpoint;
+    const options = {
+      workflowId: this.id,
+      taskQueue,
+      workflowTaskTimeout: WORKFLOW_TASK_TIMEOUT,
+      staticSummary: loop,
+    } as const;
+    try {
+      return await start({ ...options, workflowIdReusePolicy: 'REJECT_DUPLICATE' });
+    } catch (error) {
+      if (!(error instanceof WorkflowExecutionAlreadyStartedError) || !(await this.refusal())) throw error;
+      return start({ ...options, workflowIdReusePolicy: 'ALLOW_DUPLICATE_FAILED_ONLY' });
+    }
+  }
+
+  async #request<T>(
+    call: () => Promise<T>,
+    { signal, timeoutMs = this.endpoint.timeoutMs }: CallOptions = {},
+  ): Promise<T> {
+    const { client } = this.endpoint;
+    const deadline = Date.now() + timeoutMs;
+    for (;;) {
+      signal?.throwIfAborted();
+      try {
+        // A query that went to a worker just before it died is never answered, so a long wait is several requests.
+        const bounded = (): Promise<T> =>
+          client.withDeadline(Math.min(deadline, Date.now() + this.endpoint.timeoutMs), call);
+        return await (signal ? client.withAbortSignal(signal, bounded) : bounded());
+      } catch (error) {
+        signal?.throwIfAborted();
+        if (!isUnanswered(error) || Date.now() + RETRY_MS >= deadline) throw await this.#explain(error);
+      }
+      await sleep(RETRY_MS);
+    }
+  }
+
+  async #explain(error: unknown): Promise<unknown> {
+    const failure = error instanceof WorkflowUpdateFailedError ? error.cause : undefined;
+    const endedFirst = failure instanceof ApplicationFailure && failure.type === 'AcceptedUpdateCompletedWorkflow';
+    if (failure instanceof ApplicationFailure && !endedFirst) return fromFailure(failure);
+
+    const isGone = error instanceof WorkflowNotFoundError || error instanceof WorkflowExecutionAlreadyStartedError;
+    if (!endedFirst && !isGone && !isUnanswered(error) && !(error instanceof QueryNotRegisteredError)) return error;
+    const found = await new Channel({ ...this.endpoint, timeoutMs: DESCRIBE_MS }, this.id).describe();
+    if (found && found.type !== SESSION_WORKFLOW) {
+      return new LongloopError('session_mismatch', `The id "${this.id}" belongs to a workflow that is not a session.`);
+    }
+    if (!found && isGone) return this.notFoundError();
+    const refusal = await this.refusal();
+    if (refusal) return refusal;
+    if (endedFirst || isGone) return this.closedError();
+    if (!isUnanswered(error)) return error;
+    const queue = found?.taskQueue ?? this.endpoint.taskQueue;
+    return new LongloopError(
+      'no_worker',
+      `No worker answers on the task queue "${queue}". Start one: longloop worker <file>`,
+      {
+        cause: error,
+      },
+    );
+  }
+}

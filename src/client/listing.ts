@@ -1,0 +1,63 @@
+import type { WorkflowExecutionInfo } from '@temporalio/client';
+import { SESSION_WORKFLOW } from '../session/protocol.js';
+import { MEMO_KEY, memoValue, type Memo, type Status } from '../session/status.js';
+import { askServer, type Endpoint } from './channel.js';
+
+export interface SessionSummary {
+  readonly id: string;
+  readonly loop: string;
+  readonly state: Status['state'];
+  /** The pinned restore fingerprint. */
+  readonly fingerprint: string;
+  /** The names of the tools whose calls wait for a person. */
+  readonly pending: readonly string[];
+  /** The session that started it, if it is a delegate. */
+  readonly parent?: string;
+}
+
+export interface ListOptions {
+  readonly loop?: string;
+  /** `open` is any state but `closed`. Default: all. */
+  readonly state?: Status['state'] | 'open';
+}
+
+/** A string literal of a visibility query. */
+export function literal(text: string): string {
+  return `'${text.replace(/['\\]/g, '\\$&')}'`;
+}
+
+/** Like the SDK's own listing, with a deadline on each page. */
+export async function* workflows(endpoint: Endpoint, query: string): AsyncGenerator<WorkflowExecutionInfo> {
+  const found = endpoint.client.workflow.list({ query })[Symbol.asyncIterator]();
+  for (;;) {
+    const next = await askServer(endpoint, () => found.next());
+    if (next.done) return;
+    yield next.value;
+  }
+}
+
+export function memoIn({ memo }: Pick<WorkflowExecutionInfo, 'memo'>): Memo | undefined {
+  return memoValue.safeParse(memo?.[MEMO_KEY]).data;
+}
+
+/** The server filters by type, task queue and execution status, and the memo says the rest. Open sessions come first. */
+export async function* memos(endpoint: Endpoint, { loop, state }: ListOptions): AsyncGenerator<Memo & { id: string }> {
+  const ours = `WorkflowType = ${literal(SESSION_WORKFLOW)} AND TaskQueue = ${literal(endpoint.taskQueue)}`;
+  const statuses = ["ExecutionStatus = 'Running'"];
+  if (state === undefined || state === 'closed') {
+    statuses.push("ExecutionStatus != 'Running' AND ExecutionStatus != 'ContinuedAsNew'");
+  }
+  const seen = new Set<string>();
+  for (const status of statuses) {
+    for await (const workflow of workflows(endpoint, `${ours} AND ${status}`)) {
+      const memo = memoIn(workflow);
+      const isOpen = workflow.status.name === 'RUNNING';
+      if (!memo || seen.has(workflow.workflowId) || (!isOpen && memo.fingerprint === '')) continue;
+      seen.add(workflow.workflowId);
+      const session = { ...memo, id: workflow.workflowId, ...(!isOpen && { state: 'closed' as const, pending: [] }) };
+      const inState =
+        state === undefined || session.state === state || (state === 'open' && session.state !== 'closed');
+      if (inState && (loop === undefined || session.loop === loop)) yield session;
+    }
+  }
+}

@@ -1,0 +1,88 @@
+import pMap from 'p-map';
+import { Build, type BuildOptions } from '../definition/build.js';
+import { changesBetween } from '../definition/drift.js';
+import { LongloopError } from '../session/errors.js';
+import { mayAdoptItself } from '../session/outcomes.js';
+import { approvalBasis, type Change, type Pin } from '../session/pin.js';
+import type { Memo } from '../session/status.js';
+import { Channel, type Endpoint } from './channel.js';
+import { memos } from './listing.js';
+
+/** Open sessions to which a build would do the same. */
+export interface PlanGroup {
+  readonly action: 'keep' | 'adopt' | 'block';
+  readonly loop: string;
+  /** The restore fingerprint that they are pinned to. */
+  readonly from: string;
+  /** The one that the build offers them, which `adoptAll` takes. Empty if the build lacks their loop. */
+  readonly fingerprint: string;
+  readonly changes: readonly Change[];
+  readonly sessions: readonly string[];
+  /** Pending approvals that would be asked again once the change is adopted. */
+  readonly askedAgain: readonly { readonly session: string; readonly tool: string }[];
+}
+
+export interface Plan {
+  readonly groups: readonly PlanGroup[];
+  /** Numbers of sessions. */
+  readonly totals: Readonly<Record<PlanGroup['action'], number>>;
+}
+
+type Listed = Memo & { readonly id: string };
+
+export async function plan(endpoint: Endpoint, options: BuildOptions): Promise<Plan> {
+  const build = new Build(options);
+  try {
+    const alike = new Map<string, Listed[]>();
+    for await (const session of memos(endpoint, { state: 'open' })) {
+      if (session.fingerprint === '') continue;
+      const others = alike.get(session.fingerprint);
+      if (others) others.push(session);
+      else alike.set(session.fingerprint, [session]);
+    }
+    const groups = (
+      await pMap(alike.values(), (sessions) => groupsFor(endpoint, build, sessions), { concurrency: 4 })
+    ).flat();
+    const total = (action: PlanGroup['action']): number =>
+      groups.reduce((sum, group) => sum + (group.action === action ? group.sessions.length : 0), 0);
+    return { groups, totals: { keep: total('keep'), adopt: total('adopt'), block: total('block') } };
+  } finally {
+    await build.close();
+  }
+}
+
+/** The sessions share a pin. Only if the build would change it is one of them woken, to read it. */
+async function groupsFor(endpoint: Endpoint, build: Build, sessions: readonly Listed[]): Promise<PlanGroup[]> {
+  const [{ loop, fingerprint: from, runtime }] = sessions as [Listed];
+  const offer = await build.offerFor(loop, from, runtime);
+  const fingerprint = offer?.pin.fingerprints.restore ?? '';
+  const pin = offer && fingerprint !== from ? await readPin(endpoint, sessions) : undefined;
+  const changes = offer ? (pin ? changesBetween(pin, offer.pin) : []) : [{ field: 'loop', was: loop, now: null }];
+
+  const actionFor = ({ left }: Listed): PlanGroup['action'] => {
+    if (fingerprint === from) return 'keep';
+    return offer?.adopts(changes) && mayAdoptItself(left, fingerprint) ? 'adopt' : 'block';
+  };
+  const changesTool = (tool: string): boolean =>
+    !!pin && !!offer && approvalBasis(pin, tool) !== approvalBasis(offer.pin, tool);
+  return (['block', 'adopt', 'keep'] as const).flatMap((action) => {
+    const members = sessions.filter((session) => actionFor(session) === action);
+    const askedAgain = members.flatMap(({ id, approvals }) =>
+      approvals.filter(changesTool).map((tool) => ({ session: id, tool })),
+    );
+    const ids = members.map(({ id }) => id).sort();
+    return ids.length > 0 ? [{ action, loop, from, fingerprint, changes, sessions: ids, askedAgain }] : [];
+  });
+}
+
+/** A listing lags, so a session may have moved on or gone. */
+async function readPin(endpoint: Endpoint, sessions: readonly Listed[]): Promise<Pin> {
+  for (const { id, fingerprint } of sessions) {
+    const head = await new Channel(endpoint, id).head().catch((error: unknown) => {
+      if (error instanceof LongloopError && error.code === 'not_found') return undefined;
+      throw error;
+    });
+    if (head?.pin?.fingerprints.restore === fingerprint) return head.pin;
+  }
+  throw new LongloopError('conflict', 'Sessions changed while the plan was being made. Make it again.');
+}

@@ -1,0 +1,127 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { WorkflowExecutionDescription } from '@temporalio/client';
+import type { Progress } from '../messages/values.js';
+import { decodeRecord, type LogEntry } from '../session/log-entry.js';
+import { progressSince, type Heartbeat } from '../session/progress.js';
+import { readRecords } from '../store/log-reader.js';
+import { decodePayload } from '../store/payloads.js';
+import type { Channel } from './channel.js';
+import { HistoryFollower, PATIENCE } from './history-follower.js';
+
+/**
+ * The text and refusal deltas since the last `reset` or turn always add up to the text of the turn that follows them,
+ * also for a turn that was committed before the watching began.
+ */
+export type WatchEvent =
+  | { readonly type: 'entry'; readonly entry: LogEntry }
+  | { readonly type: 'progress'; readonly progress: Progress }
+  /** Drop the progress since the last turn: its attempt failed. A watch from an offset past zero begins with one. */
+  | { readonly type: 'reset' };
+
+type PendingActivity = NonNullable<WorkflowExecutionDescription['raw']['pendingActivities']>[number];
+
+/** How often to look until the first heartbeat tells the worker's pace, and while an attempt waits to be retried. */
+const FIRST_LOOK_MS = 25;
+const RETRY_LOOK_MS = 250;
+
+/** What a watcher has been shown of the model call in progress. */
+class Shown {
+  #attempt = '';
+  #position = 0;
+  #text = '';
+  #blockId = '0';
+  #any = false;
+
+  *live(attempt: string, heartbeat: Heartbeat | undefined): Generator<WatchEvent> {
+    if (attempt !== this.#attempt) yield* this.reset();
+    this.#attempt = attempt;
+    // If the window has moved past this watcher, the rest of the text comes with the turn.
+    const unseen = heartbeat && progressSince(heartbeat, this.#position);
+    if (!unseen) return;
+    this.#position = unseen.end;
+    for (const progress of unseen.items) {
+      this.#any = true;
+      if (progress.type === 'text' || progress.type === 'refusal') {
+        this.#text += progress.text;
+        this.#blockId = progress.blockId;
+      }
+      yield { type: 'progress', progress };
+    }
+  }
+
+  *before(entry: LogEntry): Generator<WatchEvent> {
+    if (entry.type === 'reply') yield* this.reset();
+    if (entry.type !== 'turn') return;
+    if (!entry.turn.text.startsWith(this.#text)) yield* this.reset();
+    const text = entry.turn.text.slice(this.#text.length);
+    const type = entry.stop === 'refusal' ? 'refusal' : 'text';
+    if (text !== '') yield { type: 'progress', progress: { type, blockId: this.#blockId, text } };
+    this.#clear();
+  }
+
+  *reset(): Generator<WatchEvent> {
+    if (this.#any) yield { type: 'reset' };
+    this.#clear();
+  }
+
+  #clear(): void {
+    [this.#position, this.#text, this.#blockId, this.#any] = [0, '', '0', false];
+  }
+}
+
+/** Ends when the session has closed and its last entry has been given. */
+export async function* watch(
+  channel: Channel,
+  nonce: string,
+  from: number,
+  signal?: AbortSignal,
+): AsyncGenerator<WatchEvent> {
+  const log = channel.log(nonce, { signal, timeoutMs: channel.endpoint.timeoutMs * PATIENCE });
+  const history = new HistoryFollower(channel, signal);
+  const shown = new Shown();
+  let next = from;
+  let read = '';
+  if (from > 0) yield { type: 'reset' };
+
+  for (;;) {
+    signal?.throwIfAborted();
+    const described = await channel.describe();
+    if (!described) throw channel.notFoundError();
+    const { runId, historyLength, status, raw } = described;
+
+    // Progress is shown only while the history stands where it stood before the log was read, so it is never early.
+    if (read !== `${runId}/${historyLength}`) {
+      read = `${runId}/${historyLength}`;
+      for await (const record of readRecords(log, next)) {
+        const entry = await decodeRecord(record, log.segments.load);
+        yield* shown.before(entry);
+        yield { type: 'entry', entry };
+        next = entry.offset + 1;
+      }
+      continue;
+    }
+    if (status.name !== 'RUNNING' && status.name !== 'CONTINUED_AS_NEW') return;
+
+    const call = raw.pendingActivities?.find(({ activityType }) => activityType?.name === 'infer');
+    if (!call) {
+      await history.wait({ runId, event: historyLength }, 'any');
+      continue;
+    }
+    const heartbeat = await heartbeatOf(channel, call);
+    const current = heartbeat?.attempt === call.attempt ? heartbeat : undefined;
+    yield* shown.live([runId, call.activityId, call.attempt].join('/'), current);
+    await sleep(current ? current.paceMs / 2 : heartbeat ? RETRY_LOOK_MS : FIRST_LOOK_MS);
+  }
+}
+
+async function heartbeatOf(
+  { id, endpoint: { client } }: Channel,
+  call: PendingActivity,
+): Promise<Heartbeat | undefined> {
+  const payload = call.heartbeatDetails?.payloads?.[0];
+  if (!payload) return undefined;
+  const { namespace } = client.options;
+  const activityId = call.activityId ?? undefined;
+  const context = { type: 'activity' as const, namespace, workflowId: id, activityId, isLocal: false };
+  return (await decodePayload(client, payload, context)) as Heartbeat;
+}

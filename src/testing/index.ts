@@ -1,0 +1,1 @@
+export { scriptedClient, type ScriptedTurn } from './scripted-client.js';

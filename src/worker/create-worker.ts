@@ -1,0 +1,95 @@
+import { createRequire } from 'node:module';
+import { Runtime, Worker, type InjectedSinks, type WorkerOptions } from '@temporalio/worker';
+import type { Sinks } from '@temporalio/workflow';
+import { z } from 'zod';
+import { Bindings } from '../../activities/bindings.js';
+import { createActivities } from '../../activities/index.js';
+import { LogCache } from '../../activities/log-cache.js';
+import { Build, type BuildOptions } from '../definition/build.js';
+import { errorText } from '../messages/text.js';
+import { parseInput } from '../session/errors.js';
+import { DEFAULT_TASK_QUEUE, type LogSink } from '../session/protocol.js';
+import type { Housekeeping } from '../session/settings.js';
+
+/** The heartbeat throttle is worker-wide and carries live progress, so the application's code needs its own worker. */
+type Reserved = 'activities' | 'workflowsPath' | 'maxHeartbeatThrottleInterval' | 'defaultHeartbeatThrottleInterval';
+
+export interface LoopWorkerOptions extends BuildOptions, Omit<WorkerOptions, Reserved | 'taskQueue'> {
+  /** Default: `longloop`. */
+  readonly taskQueue?: string;
+  /** How often a model call sends its progress, as a heartbeat. From 10 to 500 ms. Default: 250. */
+  readonly progressPaceMs?: number;
+  /** The size of the cache of log entries. Default: 64 MB. */
+  readonly logCacheBytes?: number;
+  readonly housekeeping?: Partial<Housekeeping>;
+}
+
+const BOUND_SESSIONS = 256;
+
+const positive = z.number().positive();
+const reserved = z.never('is not for this worker: run a worker of your own beside it').optional();
+const ownOptions = z.looseObject({
+  progressPaceMs: z.number().min(10).max(500).default(250),
+  logCacheBytes: z
+    .int()
+    .positive()
+    .default(64 * 1024 * 1024),
+  housekeeping: z
+    .strictObject({
+      rolloverEvents: positive,
+      idleRolloverMs: positive,
+      maxProbeMs: positive,
+      onceBlockedMs: positive,
+      segmentCheckMs: positive,
+    })
+    .partial()
+    .optional(),
+  activities: reserved,
+  workflowsPath: reserved,
+  maxHeartbeatThrottleInterval: reserved,
+  defaultHeartbeatThrottleInterval: reserved,
+});
+
+const require = createRequire(import.meta.url);
+
+/** Makes a Temporal worker for these loops. When its `run` ends, what tool factories and MCP sources opened is closed. */
+export async function createLoopWorker(options: LoopWorkerOptions): Promise<Worker> {
+  const { progressPaceMs, logCacheBytes, housekeeping } = parseInput('worker options', ownOptions, options);
+  const { loops, retained, runtimes, progressPaceMs: _, logCacheBytes: __, housekeeping: ___, ...temporal } = options;
+  const build = new Build({ loops, retained, runtimes });
+  const cache = new LogCache(logCacheBytes);
+  const bindings = new Bindings(BOUND_SESSIONS, (error) => {
+    Runtime.instance().logger.warn('A tool factory failed to dispose of what it opened', { error: errorText(error) });
+  });
+  // Replay feeds the cache too, so a worker that takes a session over has its tail at once.
+  const sinks: InjectedSinks<Sinks & { longloop: LogSink }> = {
+    longloop: {
+      origin: { fn: (_info, ...args) => cache.sink.origin(...args), callDuringReplay: true },
+      record: { fn: (_info, ...args) => cache.sink.record(...args), callDuringReplay: true },
+    },
+  };
+
+  const worker = await Worker.create({
+    ...(!temporal.workflowBundle && { workflowsPath: require.resolve('longloop/workflows') }),
+    // A dead worker's sessions move to another after this long.
+    stickyQueueScheduleToStartTimeout: '1 second',
+    // On SIGTERM, running tools and model calls finish, within their own timeouts.
+    shutdownGraceTime: '7 days',
+    maxCachedWorkflows: 200,
+    // Few enough that the guard's tries reach the other build of two.
+    ...(!temporal.activityTaskPollerBehavior && { maxConcurrentActivityTaskPolls: 4 }),
+    ...temporal,
+    taskQueue: temporal.taskQueue ?? DEFAULT_TASK_QUEUE,
+    activities: createActivities({ build, cache, bindings, progressPaceMs, housekeeping }),
+    sinks: { ...temporal.sinks, ...sinks },
+    maxHeartbeatThrottleInterval: Math.floor(progressPaceMs * 0.8),
+  });
+
+  const run = worker.run.bind(worker);
+  worker.run = () =>
+    run().finally(async () => {
+      await bindings.close();
+      await build.close();
+    });
+  return worker;
+}

@@ -1,0 +1,1 @@
+export { createLoopWorker, type LoopWorkerOptions } from './create-worker.js';

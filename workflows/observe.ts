@@ -1,0 +1,59 @@
+import { log, metricMeter, workflowInfo } from '@temporalio/workflow';
+import type { Usage } from '../src/messages/values.js';
+import type { Entry } from '../src/session/entries.js';
+import { toolPolicy } from '../src/session/pin.js';
+import type { SessionState } from '../src/session/state.js';
+
+/** Logs and counts an entry. Both are silent on replay, and neither holds message text. */
+export function observe({ origin: { loop }, pin }: SessionState, entry: Entry): void {
+  const count = (name: string, amount: number, tags: Record<string, string> = {}): void => {
+    if (amount > 0) metricMeter.createCounter(`longloop_${name}`).add(Math.round(amount), { loop, ...tags });
+  };
+  const note = (level: 'info' | 'warn', message: string, fields: Record<string, unknown> = {}): void => {
+    log[level](message, { sessionId: workflowInfo().workflowId, loop, ...fields });
+  };
+  const countTokens = (usage: Usage | undefined): void => {
+    count('tokens', usage?.inputTokens ?? 0, { direction: 'input' });
+    count('tokens', usage?.outputTokens ?? 0, { direction: 'output' });
+  };
+
+  switch (entry.type) {
+    case 'turn':
+    case 'spent':
+      countTokens(entry.usage);
+      break;
+    case 'result': {
+      // A name that the model made up would be text in a tag, and a series of its own.
+      const known = pin && (toolPolicy(pin, entry.tool) !== undefined || pin.manifest.delegates.includes(entry.tool));
+      const tool = known ? entry.tool : 'unknown';
+      count('tool_calls', 1, { tool, status: entry.status });
+      if (entry.status === 'unknown') note('warn', 'The outcome of a call is unknown', { tool });
+      break;
+    }
+    case 'reply':
+      count('replies', 1, { outcome: entry.outcome });
+      note(entry.error ? 'warn' : 'info', 'Exchange ended', { outcome: entry.outcome, code: entry.error?.code });
+      break;
+    case 'blocked':
+      count('sessions_blocked', 1);
+      note('warn', 'Session blocked by drift', { fields: entry.drift.changes.map(({ field }) => field) });
+      break;
+    case 'unblocked':
+      note('info', 'Session unblocked');
+      break;
+    case 'adopted':
+      note('info', 'Session adopted a change', { fields: entry.changes.map(({ field }) => field) });
+      break;
+    case 'approval_requested':
+    case 'held':
+      note('info', 'A call waits for a person', { request: entry.id, tool: entry.tool });
+      break;
+    case 'signal_refused':
+    case 'compaction_failed':
+      note('warn', entry.type === 'signal_refused' ? 'Signal refused' : 'Compaction failed', {
+        code: entry.error.code,
+      });
+      break;
+    default:
+  }
+}
