@@ -1,0 +1,116 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { inspect } from 'node:util';
+import pMap from 'p-map';
+import { LongloopError, type Reply, type Session, type SessionClient } from '../../src/index.js';
+import { collect, range } from '../harness/lists.js';
+import { draw } from '../harness/random.js';
+import { record, refOf } from './ledger.js';
+
+const RETRY_MS = 500;
+const APPROVER_PAUSE_MS = 1_000;
+const SHARES = { paired: 0.25, repeated: 0.2, denied: 0.25 };
+
+export interface Sent {
+  /** Its text is its id. */
+  readonly id: string;
+  /** The last that the caller was given. */
+  reply?: Reply;
+}
+
+function hasCode(error: unknown, ...codes: LongloopError['code'][]): boolean {
+  return error instanceof LongloopError && codes.includes(error.code);
+}
+
+/** The people and programs that use the sessions, through the public API alone. */
+export class Callers {
+  /** By session, in the order of sending. */
+  readonly accepted = new Map<string, Sent[]>();
+  readonly counts = { retries: 0, resumes: 0, repeats: 0, closed: 0 };
+  /** Errors that the API gives a caller no way to handle. */
+  readonly surprises: string[] = [];
+  readonly #sessions: SessionClient;
+  readonly #deadline: AbortSignal;
+
+  constructor(sessions: SessionClient, deadline: AbortSignal) {
+    this.#sessions = sessions;
+    this.#deadline = deadline;
+  }
+
+  /** Keeps one session at work until `enough` aborts, and then closes it. */
+  async converse(id: string, enough: AbortSignal): Promise<void> {
+    const session = this.#sessions.session(id, { loop: 'clerk' });
+    const sent: Sent[] = [];
+    this.accepted.set(id, sent);
+    do {
+      const batch = range(draw(`pair ${id} ${sent.length}`) < SHARES.paired ? 2 : 1).map((index): Sent => ({
+        id: `${id}-m${sent.length + index}`,
+      }));
+      for (const message of batch) {
+        await this.#send(session, message.id);
+        sent.push(message);
+      }
+      for (const message of batch) await this.#awaitReply(session, message, message === sent.at(-1));
+    } while (!enough.aborted);
+    await this.#persist(`close ${id}`, () => session.close());
+    this.counts.closed += 1;
+  }
+
+  /** Decides whatever waits, a delegate's requests through its parent, until `done` aborts. */
+  async approve(ledger: string, done: AbortSignal): Promise<void> {
+    const decideAll = async (session: Session): Promise<void> => {
+      for (const request of (await session.status()).pending) {
+        const ref = refOf(request);
+        const approved = draw(`decide ${ref}`) >= SHARES.denied;
+        if (approved) record(ledger, { what: 'approval', ref });
+        await session.decide({ id: request.id, approved, actor: 'chaos' });
+      }
+    };
+    const visit = ({ id }: { id: string }): Promise<void> =>
+      decideAll(this.#sessions.session(id)).catch((error: unknown) => {
+        // A parent shows a delegate's request until the delegate has reported on it.
+        if (!hasCode(error, 'not_found', 'session_closed')) this.#note(`decide in ${id}`, error);
+      });
+    while (!done.aborted) {
+      const waiting = await this.#persist('list', () =>
+        collect(this.#sessions.list({ loop: 'clerk', state: 'waiting' })),
+      );
+      await pMap(waiting, visit, { concurrency: 25 });
+      await sleep(APPROVER_PAUSE_MS);
+    }
+  }
+
+  async #send(session: Session, id: string): Promise<void> {
+    const send = (): Promise<unknown> => this.#persist(`send ${id}`, () => session.send(id, { id }));
+    await send();
+    if (draw(`repeat ${id}`) >= SHARES.repeated) return;
+    this.counts.repeats += 1;
+    await send();
+  }
+
+  /** Only the exchange of the latest message can be resumed. */
+  async #awaitReply(session: Session, message: Sent, isLatest: boolean): Promise<void> {
+    for (;;) {
+      message.reply = await this.#persist(`reply ${message.id}`, () => session.reply(message.id));
+      if (message.reply.outcome !== 'failed' || !isLatest) return;
+      this.counts.resumes += 1;
+      await this.#persist(`resume ${session.id}`, () => session.resume());
+    }
+  }
+
+  async #persist<T>(what: string, call: () => Promise<T>): Promise<T> {
+    for (;;) {
+      this.#deadline.throwIfAborted();
+      try {
+        return await call();
+      } catch (error) {
+        this.#note(what, error);
+      }
+      await sleep(RETRY_MS);
+    }
+  }
+
+  #note(what: string, error: unknown): void {
+    if (hasCode(error, 'no_worker', 'no_server')) this.counts.retries += 1;
+    else this.surprises.push(`${what}: ${inspect(error)}`);
+  }
+}

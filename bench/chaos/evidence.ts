@@ -1,0 +1,55 @@
+import { inspect } from 'node:util';
+import type { Client } from '@temporalio/client';
+import pMap from 'p-map';
+import type { LogEntry, Message, SessionClient } from '../../src/index.js';
+import { collect } from '../harness/lists.js';
+
+/** What a session or a delegate has left behind. */
+export interface Trace {
+  readonly id: string;
+  readonly isDelegate: boolean;
+  /** Temporal's status of its last run. */
+  readonly status: string;
+  readonly log: readonly LogEntry[];
+  readonly transcript: readonly Message[];
+  /** Why it could not be read, if it could not. */
+  readonly error?: string;
+}
+
+export function entries<Type extends LogEntry['type']>(
+  traces: readonly Trace[],
+  type: Type,
+): Extract<LogEntry, { type: Type }>[] {
+  return traces.flatMap(({ log }) =>
+    log.filter((entry): entry is Extract<LogEntry, { type: Type }> => entry.type === type),
+  );
+}
+
+/** Reads these sessions, and every other that a log or the listing names. */
+export async function readTraces(
+  client: Client,
+  sessions: SessionClient,
+  roots: readonly string[],
+  deadline: AbortSignal,
+): Promise<Trace[]> {
+  const read = async (id: string): Promise<Trace> => {
+    const known = { id, isDelegate: !roots.includes(id) };
+    try {
+      deadline.throwIfAborted();
+      const session = sessions.session(id);
+      const { status } = await client.workflow.getHandle(id).describe();
+      return {
+        ...known,
+        status: status.name,
+        log: await collect(session.log()),
+        transcript: await session.transcript(),
+      };
+    } catch (error) {
+      return { ...known, status: 'UNKNOWN', log: [], transcript: [], error: inspect(error) };
+    }
+  };
+  const parents = await pMap(roots, read, { concurrency: 8 });
+  const listed = (await collect(sessions.list())).map(({ id }) => id).filter((id) => !roots.includes(id));
+  const others = new Set([...entries(parents, 'delegated').map(({ session }) => session), ...listed]);
+  return [...parents, ...(await pMap(others, read, { concurrency: 8 }))];
+}

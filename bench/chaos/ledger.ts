@@ -1,0 +1,30 @@
+import { appendFileSync, readFileSync } from 'node:fs';
+import { z } from 'zod';
+
+const ledgerLine = z.object({
+  /** The tool whose effect this is, or `approval` for the approver's consent. */
+  what: z.enum(['charge', 'upsert', 'refund', 'approval']),
+  /** Names one call of the model's plan. */
+  ref: z.string(),
+  key: z.string().optional(),
+  time: z.number(),
+  pid: z.number(),
+});
+export type LedgerLine = z.infer<typeof ledgerLine>;
+
+/** One append to a file, which outlives the process that made it and keeps the order between processes. */
+export function record(ledger: string, line: Omit<LedgerLine, 'time' | 'pid'>): void {
+  appendFileSync(ledger, `${JSON.stringify({ ...line, time: Date.now(), pid: process.pid })}\n`);
+}
+
+export function readLedger(ledger: string): LedgerLine[] {
+  const lines = readFileSync(ledger, { encoding: 'utf8', flag: 'a+' }).split('\n').slice(0, -1);
+  return lines.map((line) => ledgerLine.parse(JSON.parse(line)));
+}
+
+/** Every tool takes this, and so does a delegate: its `task` is the ref of the call. */
+export const callInput = z.object({ task: z.string() });
+
+export function refOf(call: { readonly arguments: string }): string {
+  return callInput.parse(JSON.parse(call.arguments)).task;
+}

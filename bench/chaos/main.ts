@@ -1,0 +1,94 @@
+import { once } from 'node:events';
+import { appendFileSync, writeFileSync } from 'node:fs';
+import { Client, Connection } from '@temporalio/client';
+import { program } from 'commander';
+import { SessionClient } from '../../src/index.js';
+import { machineFacts } from '../harness/facts.js';
+import { range } from '../harness/lists.js';
+import { Scratch } from '../harness/scratch.js';
+import { figure, markdown } from '../harness/table.js';
+import { Callers } from './callers.js';
+import { Cluster } from './cluster.js';
+import { readTraces } from './evidence.js';
+import { figures, violations } from './findings.js';
+import { readLedger } from './ledger.js';
+import { startFlakyProvider } from './model.js';
+
+const FULL = { sessions: 100, kills: { workers: 50, server: 3 } };
+const QUICK = { sessions: 6, kills: { workers: 5, server: 1 } };
+/** How long sessions have to end after the last kill, and how long reading them back may take. */
+const [SETTLE_MS, READ_MS] = [180_000, 90_000];
+const LIMIT_MS = 12 * 60_000;
+const SHOWN_VIOLATIONS = 5;
+
+program
+  .name('npm run chaos --')
+  .description('Kills workers and the server under working sessions, then checks what the sessions promised.')
+  .option('--seed <text>', 'fixes the jobs, decisions, failures and kills, though not how they interleave', '1')
+  .option('--quick', `${QUICK.sessions} sessions and a few kills`, false)
+  .parse();
+const { seed, quick } = program.opts<{ seed: string; quick: boolean }>();
+const size = quick ? QUICK : FULL;
+
+const scratch = new Scratch('chaos');
+const where = `The server's database, the ledger, the kills and the workers' and sessions' logs are in ${scratch.path}.`;
+process.on('uncaughtExceptionMonitor', () => {
+  scratch.keep = true;
+  console.error(where);
+});
+setTimeout(() => {
+  throw new Error(`The run did not end in ${LIMIT_MS / 60_000} minutes.`);
+}, LIMIT_MS);
+
+const [taskQueue, ledger] = ['chaos', scratch.file('ledger.jsonl')];
+const provider = await startFlakyProvider(seed);
+const cluster = await Cluster.start(scratch, { taskQueue, ledger, providerUrl: provider.url });
+const client = new Client({ connection: await Connection.connect({ address: cluster.address }) });
+const sessions = new SessionClient(client, { taskQueue });
+const facts = await machineFacts(client, process.execPath);
+
+const [enough, over] = [new AbortController(), new AbortController()];
+const callers = new Callers(sessions, over.signal);
+const ids = range(size.sessions).map((index) => `${encodeURIComponent(seed)}-s${index}`);
+const conversations = Promise.allSettled(ids.map((id) => callers.converse(id, enough.signal)));
+void Promise.allSettled([callers.approve(ledger, over.signal)]);
+
+await cluster.wreck(seed, size.kills, (what) => {
+  const line = `${new Date().toISOString()} kill -9 ${what}, after ${figure(provider.requests.length)} model requests`;
+  appendFileSync(scratch.file('kills.log'), `${line}\n`);
+  console.error(line);
+});
+enough.abort();
+console.error('Waiting for the sessions to end.');
+await Promise.race([conversations, once(AbortSignal.timeout(SETTLE_MS), 'abort')]);
+over.abort();
+
+console.error(`${callers.counts.closed} of ${ids.length} have ended. Reading them back.`);
+const traces = await readTraces(client, sessions, ids, AbortSignal.timeout(READ_MS));
+const { count: rollovers } = await client.workflow.count("ExecutionStatus = 'ContinuedAsNew'");
+const { count: segments } = await client.workflow.count("WorkflowType = 'loopSegment'");
+await cluster.stop();
+
+const aftermath = { cluster, provider, callers, ledger: readLedger(ledger), traces, rollovers, segments };
+const found = Object.entries(violations(aftermath));
+const method = `Seed ${seed}, ${figure(process.uptime())} s. Every session was kept at work from the first kill to the last.`;
+console.log(markdown({ title: 'Chaos', method, head: ['Measure', 'Result'], rows: [...facts, ...figures(aftermath)] }));
+console.log(
+  markdown({
+    title: 'Checks',
+    method: "From the sessions' logs and transcripts, the callers' records, and a ledger that outlives the workers.",
+    head: ['Promise', 'Violations'],
+    rows: found.map(([promise, broken]) => [promise, figure(broken.length)]),
+  }),
+);
+
+const broken = found.filter(([, list]) => list.length > 0);
+if (broken.length > 0) {
+  scratch.keep = true;
+  writeFileSync(scratch.file('violations.json'), JSON.stringify(Object.fromEntries(broken), null, 2));
+  writeFileSync(scratch.file('sessions.jsonl'), traces.map((trace) => `${JSON.stringify(trace)}\n`).join(''));
+  for (const [promise, list] of broken) console.error([promise, ...list.slice(0, SHOWN_VIOLATIONS)].join('\n- '));
+  console.error(`${where}\nTo browse it: temporal server start-dev --db-filename ${scratch.file('temporal.db')}`);
+}
+// Callers of a session that never ended are still waiting.
+process.exit(broken.length > 0 ? 1 : 0);

@@ -1,0 +1,45 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { z } from 'zod';
+import { defineLoop, defineTool, type Tool } from '../../src/index.js';
+import { anthropic } from '../../src/providers/index.js';
+import { createLoopWorker } from '../../src/worker/index.js';
+import { prose } from '../harness/prose.js';
+import { draw } from '../harness/random.js';
+import { serve } from '../harness/serve.js';
+import { connect } from '../workers/connect.js';
+import { callInput, record, type LedgerLine } from './ledger.js';
+
+/** A few steps' worth, so that rollovers meet approvals, delegates and kills. */
+const ROLLOVER_EVENTS = 60;
+const LONGEST_PAUSE_MS = 400;
+/** Large enough that a session soon has a tail to seal. */
+const RESULT_BYTES = 4_096;
+
+await serve(async (settings) => {
+  const ledger = z.string().parse(settings.ledger);
+  // The pauses let a kill fall before the effect, or between the effect and its result.
+  const tool = (name: LedgerLine['what'], handling: { idempotent?: true; approval?: true }): Tool =>
+    defineTool({
+      name,
+      description: `Make one ${name}.`,
+      input: callInput,
+      ...handling,
+      run: async ({ task: ref }, { idempotencyKey: key }) => {
+        await sleep(draw(`before ${ref}`) * LONGEST_PAUSE_MS);
+        record(ledger, { what: name, ref, key });
+        await sleep(draw(`after ${ref}`) * LONGEST_PAUSE_MS);
+        return prose(ref, RESULT_BYTES);
+      },
+    });
+  const both = {
+    client: anthropic({ baseURL: z.string().parse(settings.providerUrl), apiKey: 'unused' }),
+    model: { provider: 'anthropic', name: 'scripted' },
+    tools: [tool('charge', {}), tool('upsert', { idempotent: true }), tool('refund', { approval: true })],
+  };
+  const assistant = defineLoop({ ...both, name: 'assistant', description: 'Does a part of the job.' });
+  return createLoopWorker({
+    ...(await connect(settings, 'WARN')),
+    loops: [defineLoop({ ...both, name: 'clerk', delegates: [assistant] })],
+    housekeeping: { rolloverEvents: ROLLOVER_EVENTS },
+  });
+});

@@ -1,0 +1,52 @@
+import { fileURLToPath } from 'node:url';
+import { Argument, program } from 'commander';
+import { errorText } from '../src/messages/text.js';
+import { setup } from './harness/facts.js';
+import { findNode } from './harness/install.js';
+import { Lab } from './harness/lab.js';
+import { ROOT, Scratch } from './harness/scratch.js';
+import { markdown, seconds } from './harness/table.js';
+import { history } from './sections/history.js';
+import { interrupt } from './sections/interrupt.js';
+import { long } from './sections/long.js';
+import { memory } from './sections/memory.js';
+import { plan } from './sections/plan.js';
+import { recovery } from './sections/recovery.js';
+import { steps } from './sections/steps.js';
+import { streaming } from './sections/streaming.js';
+import { takeover } from './sections/takeover.js';
+import { throughput } from './sections/throughput.js';
+
+/** In the order in which they run: those that leave much on the server come last. */
+const SECTIONS = { steps, throughput, streaming, interrupt, recovery, takeover, history, long, memory, plan };
+const PROFILES = fileURLToPath(new URL('.longloop/profiles', ROOT));
+
+program
+  .name('npm run bench --')
+  .description('Prints Markdown tables. BENCH_NODE names the Node for the workers, 22.12 or later.')
+  .addArgument(new Argument('[sections...]', 'default: all').choices(Object.keys(SECTIONS)))
+  .option('--quick', 'tiny sizes, to check that the benchmark works; leaves the chart alone', false)
+  .option('--profile', "write CPU profiles of longloop's workers to .longloop/profiles", false)
+  .parse();
+const { quick, profile } = program.opts<{ quick: boolean; profile: boolean }>();
+const chosen = Object.entries(SECTIONS).filter(([name]) => program.args.length === 0 || program.args.includes(name));
+
+const node = await findNode().catch((error: unknown) => program.error(errorText(error)));
+const options = { quick, node, scratch: new Scratch('bench'), profiles: profile ? PROFILES : undefined };
+const lab = await Lab.open(options, 'tuned');
+console.log(markdown(await setup(lab)));
+for (const [name, measure] of chosen) {
+  const start = performance.now();
+  try {
+    console.log(markdown(await measure(lab)));
+  } catch (error) {
+    console.error(`The section ${name} failed:`, error);
+    process.exitCode = 1;
+  }
+  await lab.stopWorkers();
+  console.error(`${name} took ${seconds(performance.now() - start)}.\n`);
+}
+await lab.close();
+if (profile) console.error(`The profiles are in ${PROFILES}, one for each thread.`);
+// A section that failed may have left its provider listening.
+process.exit();

@@ -1,0 +1,33 @@
+import { KINDS, NAMES, raceOnBoth } from '../harness/contenders.js';
+import type { Lab, WorkerKind } from '../harness/lab.js';
+import { median } from '../harness/lists.js';
+import { figure, milliseconds, target, times, type Table } from '../harness/table.js';
+
+export async function steps(lab: Lab): Promise<Table> {
+  const sizes = {
+    tuned: { sessions: 1, steps: lab.size(100, 5), rounds: lab.size(5, 2) },
+    default: { sessions: 1, steps: lab.size(20, 2), rounds: lab.size(3, 1) },
+  };
+  const timings = await raceOnBoth(lab, 'steps', sizes);
+
+  const rows = (['tuned', 'default'] as const).flatMap((server) => {
+    const { steps, rounds } = sizes[server];
+    const all = (kind: WorkerKind): number[] => timings[server][kind].map((ms) => ms / steps);
+    const typical = (kind: WorkerKind): number => median(all(kind));
+    const met = typical('longloop') <= 1.15 * typical('floor') && typical('longloop') < typical('peer');
+    return KINDS.map((kind) => [
+      `${server}, ${rounds} rounds of ${steps} steps`,
+      NAMES[kind],
+      milliseconds(typical(kind), 1),
+      `${figure(Math.min(...all(kind)), 1)} to ${figure(Math.max(...all(kind)), 1)}`,
+      times(typical(kind) / typical('floor')),
+      ...(server === 'tuned' && kind === 'longloop' ? target('at most 1.15 ×, and ahead of the peer', met) : []),
+    ]);
+  });
+  return {
+    title: 'Time per step',
+    method: "One new session, from the caller's request to its reply, divided by its steps. Contenders take turns.",
+    head: ['Server', 'Contender', 'Median', 'Range', 'To the floor', 'Target', 'Met'],
+    rows,
+  };
+}

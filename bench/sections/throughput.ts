@@ -1,0 +1,32 @@
+import { KINDS, NAMES, raceOnBoth } from '../harness/contenders.js';
+import type { Lab, WorkerKind } from '../harness/lab.js';
+import { median } from '../harness/lists.js';
+import { figure, target, times, type Table } from '../harness/table.js';
+
+export async function throughput(lab: Lab): Promise<Table> {
+  const sessions = lab.size(50, 3);
+  const sizes = {
+    tuned: { sessions, steps: lab.size(20, 2), rounds: lab.size(3, 1) },
+    default: { sessions, steps: lab.size(10, 2), rounds: 1 },
+  };
+  const timings = await raceOnBoth(lab, 'throughput', sizes);
+
+  const rows = (['tuned', 'default'] as const).flatMap((server) => {
+    const { steps, rounds } = sizes[server];
+    const rate = (kind: WorkerKind): number => (sessions * steps * 1_000) / median(timings[server][kind]);
+    const met = rate('longloop') >= 0.85 * rate('floor') && rate('longloop') > rate('peer');
+    return KINDS.map((kind) => [
+      `${server}, ${rounds} × ${steps} steps a session`,
+      NAMES[kind],
+      figure(rate(kind), 1),
+      times(rate(kind) / rate('floor')),
+      ...(server === 'tuned' && kind === 'longloop' ? target('at least 0.85 ×, and ahead of the peer', met) : []),
+    ]);
+  });
+  return {
+    title: 'Steps a second',
+    method: `${sessions} new sessions at once on one worker, until the last has its reply. The median of the rounds.`,
+    head: ['Server', 'Contender', 'Steps a second', 'To the floor', 'Target', 'Met'],
+    rows,
+  };
+}

@@ -1,0 +1,103 @@
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { z } from 'zod';
+import { defineLoop, defineTool, type InferenceRequest, type Loop, type Message } from '../../src/index.js';
+import { anthropic } from '../../src/providers/index.js';
+import { scriptedClient, type ScriptedTurn } from '../../src/testing/index.js';
+import { at, range, sum } from '../harness/lists.js';
+import { prose } from '../harness/prose.js';
+import { report } from '../harness/serve.js';
+import { ANSWER, firstRead, nextRead, pageText, readInput, SYSTEM, TOOL_DESCRIPTION } from './reading.js';
+
+export const WINDOW_TOKENS = 200_000;
+export const CHUNK_MS = 10;
+const CHARACTERS_PER_TOKEN = 4;
+const SUMMARY_BYTES = 2_048;
+const MODEL = { provider: 'bench', name: 'scripted' };
+
+const read = defineTool({
+  name: 'read',
+  description: TOOL_DESCRIPTION,
+  input: readInput,
+  run: ({ page }) => pageText(page),
+});
+
+function textOf(message: Message): string {
+  if ('turn' in message) return message.turn.text + (message.turn.calls[0]?.arguments ?? '');
+  if ('content' in message) return message.content;
+  return 'text' in message ? message.text : '';
+}
+
+function contextBytes({ messages }: InferenceRequest): number {
+  return sum(messages.map(({ message }) => textOf(message).length));
+}
+
+function readingTurn(request: InferenceRequest): ScriptedTurn {
+  const inputTokens = Math.ceil(contextBytes(request) / CHARACTERS_PER_TOKEN);
+  const usage = { inputTokens, outputTokens: 20, totalTokens: inputTokens + 20 };
+  const isSummary = request.tools.length === 0;
+  if (isSummary) return { text: prose(`summary ${inputTokens}`, SUMMARY_BYTES), usage };
+
+  const { message } = at(request.messages, -1);
+  const next =
+    message.role === 'tool'
+      ? nextRead(readInput.parse(JSON.parse(textOf(at(request.messages, -2).message))))
+      : firstRead(textOf(message));
+  return next ? { calls: [{ name: 'read', arguments: next }], usage } : { text: ANSWER, usage };
+}
+
+export const readerOptions = {
+  name: 'reader',
+  client: scriptedClient(readingTurn),
+  model: { ...MODEL, capacity: { contextTokens: WINDOW_TOKENS } },
+  system: SYSTEM,
+  tools: [read],
+  limits: { steps: 2_000, calls: 2_000 },
+};
+
+/** Its window is too wide to be compacted. It reports the size of each exchange's first request. */
+const wideReader = defineLoop({
+  ...readerOptions,
+  name: 'wide-reader',
+  model: { ...MODEL, capacity: { contextTokens: 10 * WINDOW_TOKENS } },
+  client: scriptedClient((request) => {
+    if (at(request.messages, -1).message.role === 'user') report('request', contextBytes(request));
+    return readingTurn(request);
+  }),
+});
+
+/** Streams as many chunks as the message says. Each holds the time at which it was made, between angle brackets. */
+const streamer = defineLoop({
+  name: 'streamer',
+  model: MODEL,
+  client: {
+    async infer({ messages }, { onProgress }) {
+      let text = '';
+      for (const index of range(Number(textOf(at(messages, -1).message)))) {
+        await sleep(CHUNK_MS);
+        const chunk = `${prose(`chunk ${index}`, 8)}<${Date.now()}>`;
+        onProgress({ type: 'text', blockId: '0', text: chunk });
+        text += chunk;
+      }
+      return { turn: { text, calls: [] }, stop: 'answer' };
+    },
+  },
+});
+
+const hang = defineTool({
+  name: 'hang',
+  description: 'Run until stopped.',
+  input: z.object({}),
+  run: (_input, { signal }) => {
+    report('hanging');
+    return once(signal, 'abort');
+  },
+});
+
+/** With a provider's URL, there is also `remote`, which calls it through a real adapter. */
+export function benchLoops(providerUrl: string | undefined): Loop[] {
+  const loops = [defineLoop(readerOptions), wideReader, streamer];
+  if (!providerUrl) return loops;
+  const client = anthropic({ baseURL: providerUrl, apiKey: 'unused' });
+  return [...loops, defineLoop({ name: 'remote', model: MODEL, client, tools: [hang] })];
+}
