@@ -1,0 +1,76 @@
+import { spawn, type ChildProcess } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdirSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { fileURLToPath } from 'node:url';
+import { Client, Connection } from '@temporalio/client';
+import { SessionClient } from 'longloop';
+import { startDevServer } from '../../src/server/dev-server.js';
+
+const CLI = fileURLToPath(new URL('../../dist/src/cli/main.js', import.meta.url));
+const LOOP_FILE = fileURLToPath(new URL('../support.ts', import.meta.url));
+
+export interface WorkerProcess {
+  readonly pid: number;
+  /** Gives the signal that ended the process, or null if it ended in good order. */
+  readonly stop: (signal: NodeJS.Signals) => Promise<NodeJS.Signals | null>;
+}
+
+export interface Stage {
+  readonly sessions: SessionClient;
+  /** Runs `longloop worker examples/support.ts` with these variables, and waits until it is ready. */
+  readonly startWorker: (variables: Record<string, string>) => Promise<WorkerProcess>;
+  readonly refunds: () => { order: string; cents: number }[];
+}
+
+/** A Temporal server with its data in memory, and a temporary folder. However this process ends, they go with it. */
+export async function openStage(): Promise<Stage> {
+  const folder = mkdtempSync(join(tmpdir(), 'longloop-demo-'));
+  const ledger = join(folder, 'ledger.jsonl');
+  const workers: ChildProcess[] = [];
+  process.once('exit', () => {
+    for (const worker of workers) worker.kill('SIGKILL');
+    rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
+  });
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.once(signal, () => process.exit(130));
+  process.stdout.once('error', () => process.exit(1));
+
+  // The first worker leaves its workflow bundle here, for the others to start sooner.
+  mkdirSync(join(folder, '.longloop'));
+  const { address } = await startDevServer({ onProgress: console.error });
+  const client = new Client({ connection: await Connection.connect({ address }) });
+
+  async function startWorker(variables: Record<string, string>): Promise<WorkerProcess> {
+    // None of the user's own variables, so that no Temporal profile or API key comes into play.
+    const env = { TMPDIR: folder, SUPPORT_LEDGER: ledger, ...variables };
+    const args = [CLI, 'worker', LOOP_FILE, '--address', address];
+    const worker = spawn(process.execPath, args, { cwd: folder, env, stdio: ['ignore', 'ignore', 'pipe'] });
+    workers.push(worker);
+    const ended = once(worker, 'close');
+    await new Promise<void>((resolve, reject) => {
+      const log: string[] = [];
+      createInterface(worker.stderr).on('line', (line) => {
+        if (line.includes('"Worker ready"')) resolve();
+        log.push(line);
+      });
+      void ended.then(() => {
+        reject(new Error(`A worker did not start:\n${log.join('\n')}`));
+      });
+    });
+    const stop: WorkerProcess['stop'] = async (signal) => {
+      worker.kill(signal);
+      await ended;
+      return worker.signalCode;
+    };
+    return { pid: worker.pid ?? NaN, stop };
+  }
+
+  const refunds: Stage['refunds'] = () =>
+    readFileSync(ledger, { encoding: 'utf8', flag: 'a+' })
+      .split('\n')
+      .slice(0, -1)
+      .map((line) => JSON.parse(line) as { order: string; cents: number });
+  return { sessions: new SessionClient(client, { timeoutMs: 30_000 }), startWorker, refunds };
+}

@@ -1,0 +1,68 @@
+import type { Session } from '../client/session.js';
+import { LongloopError } from '../session/errors.js';
+import type { LoopFile } from './loop-file.js';
+import type { OperatorOptions, StartOptions } from './options.js';
+import { shellWord } from './safe-text.js';
+import type { Connected, Server } from './server.js';
+import { note } from './terminal.js';
+
+// Temporal's client, its worker and tsx each take a good part of a second to load, so each is imported when needed.
+
+/** Who must answer: the server alone, a worker of workflows, or a worker that has the session's loop. */
+export type Needs = 'server' | 'workflows' | 'loop';
+
+export interface Access extends Connected {
+  readonly server: Server;
+}
+
+export async function readLoopFile(file: string): Promise<LoopFile> {
+  const { loadLoopFile } = await import('./loop-file.js');
+  return loadLoopFile(file);
+}
+
+/**
+ * Connects an operator's command. Only on the embedded server does it bring a worker of workflows: a deployment's
+ * sessions must not be advanced by whatever release an operator has installed.
+ */
+export async function operate<T>(
+  options: OperatorOptions,
+  needs: Needs,
+  use: (access: Access) => Promise<T>,
+  loopFile?: LoopFile,
+): Promise<T> {
+  const { withClient, withServer } = await import('./server.js');
+  const dataConverter = (loopFile ?? (options.file ? await readLoopFile(options.file) : undefined))?.dataConverter;
+  return withServer(options, 'if-present', (server) =>
+    withClient(server, dataConverter, async (connected) => {
+      const work = (): Promise<T> => use({ ...connected, server });
+      if (!server.embedded || needs === 'server') return work();
+      if (needs === 'workflows') {
+        // A listing decodes memos, so a missing data converter shows here, before it can fail a workflow task.
+        await connected.sessions.list().next();
+        const { withReader } = await import('./workers.js');
+        return withReader(server, dataConverter, work);
+      }
+      if (await connected.hasWorker()) return work();
+      const wayOut = 'Start one in this folder, in another terminal: longloop dev <file>';
+      throw new LongloopError('no_worker', `This command needs a worker that has the loop, and none runs. ${wayOut}`);
+    }),
+  );
+}
+
+export function operateOn<T>(
+  id: string,
+  options: OperatorOptions & StartOptions,
+  needs: Needs,
+  use: (session: Session, access: Access) => Promise<T>,
+): Promise<T> {
+  const { loop, context, mode, runtime } = options;
+  return operate(options, needs, (access) =>
+    use(access.sessions.session(id, { loop, context, mode, runtime }), access),
+  );
+}
+
+/** For a command that has given a session work to do. */
+export async function noteIfNoWorker(session: Session, { server, hasWorker }: Access): Promise<void> {
+  if (!server.embedded || (await hasWorker())) return;
+  note(`No worker runs. To go on: longloop run <file> --session ${shellWord(session.id)}`);
+}

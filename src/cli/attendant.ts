@@ -1,0 +1,122 @@
+import type { Session } from '../client/session.js';
+import type { Pending } from '../session/entries.js';
+import { DriftError } from '../session/errors.js';
+import type { Status } from '../session/status.js';
+import { EXIT, type ExitCode } from './exit.js';
+import { isYes, Keyboard } from './keyboard.js';
+import { attributionOf, type OperatorOptions } from './options.js';
+import { isInteractive, note } from './terminal.js';
+import { driftLines, driftWayOut, pendingLines, requestLines } from './wording.js';
+
+export interface AttendantOptions extends OperatorOptions {
+  /** Accept a changed loop without asking. */
+  readonly adopt?: boolean;
+  /** The command's own worker offers the change, and ends with the command. */
+  readonly ownsWorker?: boolean;
+}
+
+/** Deals with what holds a session up: it asks the person at the terminal, or says what someone has to do. */
+export class Attendant {
+  readonly #session: Session;
+  readonly #options: AttendantOptions;
+  readonly #seen = new Set<string>();
+  #keyboard?: Keyboard;
+
+  constructor(session: Session, options: AttendantOptions) {
+    this.#session = session;
+    this.#options = options;
+  }
+
+  /** Opened at first use, so that a command that asks nothing can run in the background. */
+  get keyboard(): Keyboard {
+    return (this.#keyboard ??= new Keyboard());
+  }
+
+  close(): void {
+    this.#keyboard?.close();
+  }
+
+  /** Gives an exit code if the session cannot go on without someone else. */
+  async attend(status: Status, signal: AbortSignal): Promise<ExitCode | undefined> {
+    if (status.drift && !(await this.#unblock(signal))) return signal.aborted ? undefined : EXIT.blocked;
+    const { pending, length } = status.drift ? await this.#session.status() : status;
+    const asks = isInteractive() && !this.#options.json;
+    for (const request of pending.filter(({ id }) => !this.#seen.has(id))) {
+      if (signal.aborted) return undefined;
+      this.#seen.add(request.id);
+      if (asks && request.kind === 'approval') {
+        if (!(await this.#decide(request, length, signal))) return this.#leave(request);
+      } else {
+        this.#leave(request);
+      }
+    }
+    return pending.length > 0 && !asks ? EXIT.waiting : undefined;
+  }
+
+  #leave(request: Pending): ExitCode {
+    note(pendingLines(this.#session.id, request, this.#options).join('\n'));
+    return EXIT.waiting;
+  }
+
+  /** A status may tell of a worker that has since been rolled back, so the present one is asked first. */
+  async #unblock(signal: AbortSignal): Promise<boolean> {
+    const drift = await this.#session.resume(attributionOf()).then(
+      () => undefined,
+      (error: unknown) => {
+        if (error instanceof DriftError) return error;
+        throw error;
+      },
+    );
+    if (!drift) return true;
+    note(driftLines(drift).join('\n'), 'yellow');
+    const { fingerprint } = drift;
+    const { adopt, ownsWorker, json } = this.#options;
+    const mayAsk = ownsWorker && isInteractive() && !json;
+    if (fingerprint && (adopt || (mayAsk && isYes(await this.keyboard.ask('Adopt the change? [y/N] ', signal))))) {
+      await this.#session.adopt({ fingerprint, ...attributionOf() });
+      return true;
+    }
+    note(
+      ownsWorker && fingerprint
+        ? 'Your message is kept. To go on, undo the change or add --adopt, and run again without the message.'
+        : `Your message is kept. ${driftWayOut(this.#session.id, drift, this.#options)}`,
+    );
+    return false;
+  }
+
+  /** False if the input ended with the request still open. */
+  async #decide(request: Pending, from: number, signal: AbortSignal): Promise<boolean> {
+    if (!(await this.#isPending(request))) return true;
+    note(requestLines(request).join('\n'), 'yellow');
+    const moot = new AbortController();
+    const over = AbortSignal.any([signal, moot.signal]);
+    const withdraw = (): void => {
+      moot.abort();
+    };
+    // If the watch fails, so does the command's own, which reports it.
+    this.#untilDecided(request, from, over).then(withdraw, () => undefined);
+    try {
+      let answer: string | undefined = '';
+      while (answer !== undefined && !/^(y(es)?$|no?\b)/i.test(answer)) {
+        answer = await this.keyboard.ask('Approve? [y, n, or n and a reason] ', over);
+      }
+      if (answer === undefined) return over.aborted;
+      const reason = /^no?\b[\s,:]*(.+)/i.exec(answer)?.[1];
+      await this.#session.decide({ id: request.id, approved: isYes(answer), ...attributionOf({ reason }) });
+      return true;
+    } finally {
+      withdraw();
+    }
+  }
+
+  async #isPending({ id }: Pending): Promise<boolean> {
+    return (await this.#session.status()).pending.some((request) => request.id === id);
+  }
+
+  /** A request can expire, or be decided from elsewhere, while the question stands. */
+  async #untilDecided(request: Pending, from: number, signal: AbortSignal): Promise<void> {
+    for await (const event of this.#session.watch({ from, signal })) {
+      if (event.type === 'entry' && !(await this.#isPending(request))) return;
+    }
+  }
+}

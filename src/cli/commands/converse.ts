@@ -1,0 +1,174 @@
+import type { Command } from 'commander';
+import type { SessionClient } from '../../client/session-client.js';
+import type { Session } from '../../client/session.js';
+import type { Loop } from '../../definition/loop.js';
+import { DriftError, LongloopError } from '../../session/errors.js';
+import type { Status } from '../../session/status.js';
+import { readLoopFile } from '../access.js';
+import { Attendant } from '../attendant.js';
+import { followExchange, type Followed } from '../exchange.js';
+import { badInput, EXIT, explain, type ExitCode } from '../exit.js';
+import { readMessage } from '../input.js';
+import type { LoopFile } from '../loop-file.js';
+import { addCommand, attributionOf, jsonOption, startOptions } from '../options.js';
+import type { ServerOptions, StartOptions } from '../options.js';
+import { oneLine } from '../safe-text.js';
+import { stopSignal } from '../signals.js';
+import { isInteractive, note } from '../terminal.js';
+
+interface ConverseOptions extends ServerOptions, StartOptions {
+  readonly session?: string;
+  readonly adopt?: boolean;
+  readonly json?: boolean;
+}
+
+interface Dialogue {
+  readonly session: Session;
+  /** Of a session that was there before the command. */
+  readonly status?: Status;
+  readonly attendant: Attendant;
+  readonly stop: AbortSignal;
+  /** Sends the message, or takes up the latest one, and follows it. The first Ctrl-C meanwhile interrupts it. */
+  readonly exchange: (message?: string) => Promise<Followed>;
+}
+
+function chosenLoop({ build: { loops } }: LoopFile, name: string | undefined): Loop {
+  const loop = name === undefined ? loops[0] : loops.find((candidate) => candidate.name === name);
+  if (loop) return loop;
+  const names = loops.map((candidate) => `"${candidate.name}"`).join(', ');
+  throw new LongloopError('unknown_loop', `The file has no loop "${name ?? ''}". Its loops: ${names}.`);
+}
+
+async function openSession(
+  sessions: SessionClient,
+  loopFile: LoopFile,
+  { session: named, loop: asked, context, mode, runtime }: ConverseOptions,
+): Promise<Pick<Dialogue, 'session' | 'status'>> {
+  const chosen = chosenLoop(loopFile, asked).name;
+  const id = named ?? chosen;
+  const found = await sessions
+    .session(id)
+    .status()
+    .catch((error: unknown) => {
+      if (error instanceof LongloopError && error.code === 'not_found') return undefined;
+      throw error;
+    });
+  // A workflow that was refused at its start is closed and unpinned, and its id is free.
+  const status = found?.state === 'closed' && found.fingerprints.restore === '' ? undefined : found;
+  const own = loopFile.build.loops.find(({ name }) => name === status?.loop)?.name;
+  if (status && status.state !== 'closed' && named === undefined) {
+    note(`Continuing the session ${oneLine(id)}. To start afresh, add --session <new id>.`, 'dim');
+  }
+  return { session: sessions.session(id, { loop: asked ?? own ?? chosen, context, mode, runtime }), status };
+}
+
+/** Runs a worker for the file's loops in this process, for as long as `talk` takes. */
+async function converse(
+  file: string,
+  options: ConverseOptions,
+  talk: (dialogue: Dialogue) => Promise<ExitCode>,
+): Promise<ExitCode> {
+  const [{ withClient, withServer }, { withLoopWorker }] = await Promise.all([
+    import('../server.js'),
+    import('../workers.js'),
+  ]);
+  const loopFile = await readLoopFile(file);
+  chosenLoop(loopFile, options.loop);
+
+  const attend = async (sessions: SessionClient): Promise<ExitCode> => {
+    const { session, status } = await openSession(sessions, loopFile, options);
+    const converterFile = loopFile.dataConverter && file;
+    const attendant = new Attendant(session, { ...options, file: converterFile, ownsWorker: true });
+    let interruption: AbortController | undefined;
+    const stop = stopSignal(() => {
+      if (!interruption || interruption.signal.aborted) return false;
+      interruption.abort();
+      session.interrupt(attributionOf()).catch((error: unknown) => {
+        note(explain(error).message, 'red');
+      });
+      return true;
+    });
+    const exchange = async (message?: string): Promise<Followed> => {
+      const sent = message === undefined ? undefined : await session.send(message);
+      const { signal: interrupted } = (interruption = new AbortController());
+      const output = options.json ? 'json' : 'stream';
+      const followed = await followExchange({ session, attendant, output, signal: stop, interrupted }, sent?.id);
+      interruption = undefined;
+      return interrupted.aborted ? { ...followed, code: EXIT.interrupted } : followed;
+    };
+    try {
+      return await talk({ session, status, attendant, stop, exchange });
+    } finally {
+      attendant.close();
+    }
+  };
+  return withServer(options, 'always', (server) =>
+    withClient(server, loopFile.dataConverter, ({ sessions }) =>
+      withLoopWorker(server, loopFile, {}, () => attend(sessions)),
+    ),
+  );
+}
+
+async function run(file: string, given: string | undefined, options: ConverseOptions): Promise<ExitCode> {
+  const message = given === undefined ? undefined : await readMessage(given);
+  return converse(file, options, async ({ session, status, exchange }) => {
+    if (message === undefined) {
+      if (!status) throw badInput(`There is no session "${session.id}" to continue. Give a message to start it.`);
+      // This tries a failed exchange again. Drift is reported once the exchange meets it.
+      await session.resume(attributionOf()).catch((error: unknown) => {
+        if (!(error instanceof DriftError)) throw error;
+      });
+    }
+    return (await exchange(message)).code;
+  });
+}
+
+function chat(file: string, options: ConverseOptions): Promise<ExitCode> {
+  return converse(file, options, async ({ session, status, attendant: { keyboard }, stop, exchange }) => {
+    if (status?.state === 'closed') {
+      throw new LongloopError('session_closed', `The session "${session.id}" is closed. Fork it, or use another id.`);
+    }
+    if (isInteractive()) note(`Session ${oneLine(session.id)}. Ctrl-C interrupts a reply, and again exits.`, 'dim');
+    const isBusy = status !== undefined && (status.exchange !== undefined || status.queued > 0);
+    let last = isBusy ? await exchange() : undefined;
+    let failed = false;
+    while (!last || last.reply) {
+      failed ||= last?.code === EXIT.failed;
+      const line = await keyboard.line(stop);
+      if (line === undefined) {
+        if (isInteractive()) return EXIT.ok;
+        return stop.aborted ? EXIT.interrupted : failed ? EXIT.failed : EXIT.ok;
+      }
+      if (line.trim() !== '') last = await exchange(line);
+    }
+    return last.code;
+  });
+}
+
+function sessionOptions(command: Command): Command {
+  return command
+    .option('--session <id>', "the session to start or continue (default: the loop's name)")
+    .option('--adopt', 'accept a change of the loop since the session last ran');
+}
+
+export function addConverseCommands(program: Command): void {
+  addCommand(program, {
+    usage: 'run <file> [message]',
+    summary: 'Send one message, with a server and a worker of its own',
+    details:
+      'It prints the text as it arrives. Running it again continues the session; a new --session starts afresh. ' +
+      'The message "-" is read from stdin. With no message, it takes up the latest one where it stopped. ' +
+      "The default loop is the file's first.",
+    examples: ['run support.ts "Refund order 17" --session ticket-42'],
+    options: [sessionOptions, startOptions, jsonOption('the reply as JSON, and ask nothing')],
+    run,
+  });
+  addCommand(program, {
+    usage: 'chat <file>',
+    summary: 'Talk to a loop, with a server and a worker of its own',
+    details: 'Each line is a message. Ctrl-C interrupts a reply, and again exits. The same --session reattaches.',
+    examples: ['chat support.ts --session ticket-42'],
+    options: [sessionOptions, startOptions],
+    run: chat,
+  });
+}

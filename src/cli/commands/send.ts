@@ -1,0 +1,58 @@
+import { Option, type Command } from 'commander';
+import type { SendOptions } from '../../client/session.js';
+import { noteIfNoWorker, operateOn } from '../access.js';
+import { Attendant } from '../attendant.js';
+import { followExchange } from '../exchange.js';
+import { EXIT, type ExitCode } from '../exit.js';
+import { readMessage } from '../input.js';
+import { addCommand, fileOption, jsonOption, startOptions } from '../options.js';
+import type { OperatorOptions, StartOptions } from '../options.js';
+import { stopSignal } from '../signals.js';
+import { print, printJson } from '../terminal.js';
+
+interface Options extends OperatorOptions, StartOptions, Pick<SendOptions, 'id' | 'whenBusy'> {
+  readonly wait: boolean;
+}
+
+async function send(sessionId: string, given: string, options: Options): Promise<ExitCode> {
+  const message = await readMessage(given);
+  const needs = options.wait || options.loop !== undefined ? 'loop' : 'workflows';
+  return operateOn(sessionId, options, needs, async (session, access) => {
+    const { id } = await session.send(message, { id: options.id, whenBusy: options.whenBusy });
+    if (!options.wait) {
+      if (options.json) printJson({ id });
+      else print(id);
+      await noteIfNoWorker(session, access);
+      return EXIT.ok;
+    }
+    const attendant = new Attendant(session, options);
+    try {
+      const output = options.json ? 'json' : 'text';
+      return (await followExchange({ session, attendant, output, signal: stopSignal() }, id)).code;
+    } finally {
+      attendant.close();
+    }
+  });
+}
+
+export function addSendCommand(program: Command): void {
+  const whenBusy = new Option('--when-busy <policy>', 'if an exchange is running (default: queue)');
+  addCommand(program, {
+    usage: 'send <session> <message>',
+    summary: 'Send a message to a running worker, and print the reply',
+    details:
+      'With --loop it starts the session if need be. The message "-" is read from stdin. Ctrl-C ends only the waiting.',
+    examples: ['send ticket-42 "Refund order 17" --loop support --id m1'],
+    options: [
+      (command) =>
+        command
+          .option('--id <id>', 'the message id: sending it again never doubles the message')
+          .addOption(whenBusy.choices(['queue', 'steer', 'reject']))
+          .option('--no-wait', 'print the message id once it is stored, and end'),
+      startOptions,
+      jsonOption('the reply as JSON, and ask nothing'),
+      fileOption,
+    ],
+    run: send,
+  });
+}

@@ -1,0 +1,78 @@
+import type { Session } from '../client/session.js';
+import type { Reply } from '../session/entries.js';
+import { LongloopError } from '../session/errors.js';
+import type { LogEntry } from '../session/log-entry.js';
+import type { Attendant } from './attendant.js';
+import { EXIT, type ExitCode } from './exit.js';
+import { LiveView } from './live-view.js';
+import { lastEntry } from './log-search.js';
+import { note, outputClosed, print, printJson } from './terminal.js';
+import { endingText } from './wording.js';
+
+export interface Following {
+  readonly session: Session;
+  readonly attendant: Attendant;
+  /** What goes to stdout: the text as it arrives, the reply's text alone, or the reply as JSON. */
+  readonly output: 'stream' | 'text' | 'json';
+  /** Ends the following, not the exchange. */
+  readonly signal: AbortSignal;
+  /** Withdraws any question. */
+  readonly interrupted?: AbortSignal;
+}
+
+/** How the following ended. Without a reply, the exchange is still open. */
+export interface Followed {
+  readonly code: ExitCode;
+  readonly reply?: Reply;
+}
+
+/** After one of these, the session may need a person. */
+const HOLD_UPS: LogEntry['type'][] = ['approval_requested', 'held', 'blocked', 'delegate_report'];
+
+/** Follows the exchange of a message up to its reply. Without `id`, the latest one, from where it last began. */
+export async function followExchange(following: Following, id?: string): Promise<Followed> {
+  const { session, attendant, output, interrupted } = following;
+  const signal = AbortSignal.any([following.signal, outputClosed]);
+  const opening = await lastEntry(session, (entry) =>
+    entry.type === 'message' ? entry.id === (id ?? entry.id) : entry.type === 'resumed' && id === undefined,
+  );
+  if (!opening) throw new LongloopError('invalid_input', `The session "${session.id}" has no message yet. Give one.`);
+  const awaited = opening.type === 'message' ? opening.id : undefined;
+
+  const view = new LiveView(output === 'stream');
+  // The status is acted on only once the view has caught up with it, so that a question follows the call it is about.
+  let lookAt: number | undefined = opening.offset;
+  for await (const event of session.watch({ from: opening.offset, signal })) {
+    view.show(event);
+    if (event.type !== 'entry') continue;
+    const { entry } = event;
+    if (entry.type === 'reply' && (awaited === undefined || entry.ids.includes(awaited))) {
+      const { type, offset, time, ids, ...reply } = entry;
+      const whole = reply.truncated && awaited ? await session.reply(awaited) : { id: ids[0] ?? '', ...reply };
+      return report({ ...whole, id: awaited ?? whole.id }, output);
+    }
+    if (HOLD_UPS.includes(entry.type)) lookAt ??= entry.offset;
+    if (lookAt === undefined || entry.offset < lookAt) continue;
+
+    const status = await session.status();
+    lookAt = status.length - 1 > entry.offset ? status.length - 1 : undefined;
+    if (lookAt !== undefined) continue;
+    const code = await attendant.attend(status, AbortSignal.any([signal, ...(interrupted ? [interrupted] : [])]));
+    if (code === undefined) continue;
+    if (output === 'json')
+      printJson({ id: awaited, state: status.state, pending: status.pending, drift: status.drift });
+    return { code };
+  }
+  outputClosed.throwIfAborted();
+  view.endLine();
+  if (signal.aborted) return { code: EXIT.interrupted };
+  throw new LongloopError('session_closed', `The session "${session.id}" ended before it replied.`);
+}
+
+function report(reply: Reply, output: Following['output']): Followed {
+  if (output === 'json') printJson(reply);
+  if (output === 'text' && reply.text !== '') print(reply.text);
+  if (reply.outcome === 'answered') return { code: EXIT.ok, reply };
+  note(endingText(reply), reply.outcome === 'failed' ? 'red' : 'yellow');
+  return { code: EXIT.failed, reply };
+}

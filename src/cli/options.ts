@@ -1,0 +1,119 @@
+import { userInfo } from 'node:os';
+import { InvalidArgumentError, type Command } from 'commander';
+import { errorText } from '../messages/text.js';
+import type { Attribution } from '../session/entries.js';
+import type { RuntimeChoice } from '../session/pin.js';
+import { DEFAULT_TASK_QUEUE } from '../session/protocol.js';
+import type { ExitCode } from './exit.js';
+import { shellWord } from './safe-text.js';
+
+export interface ServerOptions {
+  readonly address?: string;
+  readonly namespace?: string;
+  readonly profile?: string;
+  readonly taskQueue: string;
+}
+
+export interface OperatorOptions extends ServerOptions {
+  readonly file?: string;
+  readonly json?: boolean;
+}
+
+export interface StartOptions {
+  readonly loop?: string;
+  readonly context?: unknown;
+  readonly mode?: string;
+  readonly runtime?: RuntimeChoice;
+}
+
+export interface CommandSpec<Arguments extends unknown[]> {
+  /** The name and the arguments, as in `show <session>`. */
+  readonly usage: string;
+  readonly summary: string;
+  readonly details?: string;
+  readonly examples: readonly string[];
+  /** Each adds some options. Those for the connection are added to every command. */
+  readonly options?: readonly ((command: Command) => Command)[];
+  /** Gets the arguments and then the options. */
+  readonly run: (...args: Arguments) => Promise<ExitCode>;
+}
+
+export function addCommand<Arguments extends unknown[]>(program: Command, spec: CommandSpec<Arguments>): void {
+  const { usage, summary, details, examples, options = [], run } = spec;
+  const command = program.command(usage).summary(summary);
+  command.description([`${summary}.`, details].join(' ').trim());
+  for (const add of options) add(command);
+  command
+    .optionsGroup('Connection:')
+    .option('--address <host:port>', 'the Temporal server (default: TEMPORAL_ADDRESS, or the profile)', nonEmpty)
+    .option('--namespace <name>', 'the namespace (default: TEMPORAL_NAMESPACE, or the profile)', nonEmpty)
+    .option('--profile <name>', "a profile of Temporal's configuration file", nonEmpty)
+    .option('--task-queue <name>', 'the task queue', nonEmpty, DEFAULT_TASK_QUEUE)
+    .addHelpText('after', ['\nExample:', ...examples.map((example) => `  longloop ${example}`)].join('\n'))
+    .action(async (...args: unknown[]) => {
+      process.exitCode = await run(...(args as Arguments));
+    });
+}
+
+/** An unset shell variable must not send a command to another server. */
+function nonEmpty(text: string): string {
+  if (text === '') throw new InvalidArgumentError('It is empty.');
+  return text;
+}
+
+export function json(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw new InvalidArgumentError(`It is not JSON: ${errorText(error)}`);
+  }
+}
+
+export function offset(text: string): number {
+  if (!/^\d{1,15}$/.test(text)) throw new InvalidArgumentError('Give a whole number, 0 or more.');
+  return Number(text);
+}
+
+export function fileOption(command: Command): Command {
+  return command.option('--file <loop file>', 'read and write data through the dataConverter that it exports');
+}
+
+export function jsonOption(what: string): (command: Command) => Command {
+  return (command) => command.option('--json', `print ${what}`);
+}
+
+export function startOptions(command: Command): Command {
+  return command
+    .option('--loop <name>', 'the loop of a new session')
+    .option('--context <json>', 'the context of a new session', json)
+    .option('--mode <name>', 'the mode of a new session')
+    .option('--runtime <json>', 'the runtime of a new session: {"profile", "alias", "effort"}', json);
+}
+
+export function attributionOptions(command: Command): Command {
+  return command
+    .option('--actor <name>', 'who does it, for the record (default: your user name)')
+    .option('--reason <text>', 'why, for the record');
+}
+
+export function attributionOf({ actor, reason }: Attribution = {}): Attribution {
+  return { actor: actor ?? userName(), reason };
+}
+
+/** A container may run under an id that has no name. */
+function userName(): string | undefined {
+  try {
+    return userInfo().username;
+  } catch {
+    return undefined;
+  }
+}
+
+/** A command line to paste, which reaches the same server as the running command. */
+export function commandLine(options: OperatorOptions, ...words: string[]): string {
+  const { address, namespace, profile, file } = options;
+  const taskQueue = options.taskQueue === DEFAULT_TASK_QUEUE ? undefined : options.taskQueue;
+  const flags = Object.entries({ address, namespace, profile, 'task-queue': taskQueue, file });
+  const given = flags.flatMap(([name, value]) => (value === undefined ? [] : [`--${name}`, value]));
+  return ['longloop', ...words, ...given].map(shellWord).join(' ');
+}

@@ -1,0 +1,99 @@
+import { Client, Connection } from '@temporalio/client';
+import type { DataConverter } from '@temporalio/common';
+import { loadClientConnectConfig } from '@temporalio/envconfig';
+import type { NativeConnectionOptions } from '@temporalio/worker';
+import { SessionClient } from '../client/session-client.js';
+import { errorText } from '../messages/text.js';
+import { hasEmbeddedServer, openEmbeddedServer, type EmbeddedServer } from '../server/embedded.js';
+import { LongloopError } from '../session/errors.js';
+import { badInput, explain } from './exit.js';
+import type { ServerOptions } from './options.js';
+import { note, withProgress } from './terminal.js';
+
+/** When the embedded server stands in for one that is not configured. Otherwise Temporal's default address does. */
+export type UseEmbedded = 'always' | 'if-present' | 'never';
+
+export interface Server {
+  readonly connection: NativeConnectionOptions & { readonly address: string };
+  readonly namespace: string;
+  readonly taskQueue: string;
+  readonly embedded?: EmbeddedServer;
+}
+
+const DEFAULT_ADDRESS = 'localhost:7233';
+const DEFAULT_NAMESPACE = 'default';
+const CONNECT_MS = 5_000;
+const ACTIVITY_TASKS = 2;
+
+function configuration({ profile }: ServerOptions): ReturnType<typeof loadClientConnectConfig> {
+  try {
+    return loadClientConnectConfig({ profile });
+  } catch (error) {
+    // After its first line, a TOML error quotes the file, which may hold a key.
+    throw badInput(`Cannot read the Temporal configuration: ${errorText(error).split('\n', 1).join('')}`);
+  }
+}
+
+/** Flags come first, then Temporal's variables, then its configuration file. */
+export async function withServer<T>(
+  options: ServerOptions,
+  useEmbedded: UseEmbedded,
+  use: (server: Server) => Promise<T>,
+): Promise<T> {
+  const { taskQueue } = options;
+  const configured = configuration(options);
+  const address = options.address ?? configured.connectionOptions.address;
+  const namespace = options.namespace ?? (configured.namespace || DEFAULT_NAMESPACE);
+  if (address || useEmbedded === 'never' || (useEmbedded === 'if-present' && !hasEmbeddedServer())) {
+    const connection = { ...configured.connectionOptions, address: address || DEFAULT_ADDRESS };
+    return use({ connection, namespace, taskQueue });
+  }
+
+  if (namespace !== DEFAULT_NAMESPACE) {
+    throw badInput(`The embedded server has no namespace "${namespace}". Name its server with --address.`);
+  }
+  const embedded = await withProgress('Starting the embedded server', () => openEmbeddedServer({ onProgress: note }));
+  try {
+    return await use({ connection: { address: embedded.address }, namespace, taskQueue, embedded });
+  } finally {
+    await embedded.release();
+  }
+}
+
+export function unreachable({ connection }: Server, cause: unknown): LongloopError {
+  return new LongloopError(
+    'no_server',
+    `Cannot connect to Temporal at ${connection.address} (${explain(cause).message}). ` +
+      'Check that it runs, and check --address, TEMPORAL_ADDRESS or the profile.',
+  );
+}
+
+export interface Connected {
+  readonly client: Client;
+  readonly sessions: SessionClient;
+  /** Whether a worker with loops has asked for work in the last few minutes. */
+  readonly hasWorker: () => Promise<boolean>;
+}
+
+export async function withClient<T>(
+  server: Server,
+  dataConverter: DataConverter | undefined,
+  use: (connected: Connected) => Promise<T>,
+): Promise<T> {
+  const { namespace, taskQueue } = server;
+  const connection = await withProgress('Connecting', () =>
+    Connection.connect({ ...server.connection, connectTimeout: CONNECT_MS }),
+  ).catch((error: unknown) => {
+    throw unreachable(server, error);
+  });
+  try {
+    const client = new Client({ connection, namespace, dataConverter });
+    const hasWorker = async (): Promise<boolean> => {
+      const request = { namespace, taskQueue: { name: taskQueue }, taskQueueType: ACTIVITY_TASKS };
+      return (await connection.workflowService.describeTaskQueue(request)).pollers.length > 0;
+    };
+    return await use({ client, sessions: new SessionClient(client, { taskQueue }), hasWorker });
+  } finally {
+    await connection.close();
+  }
+}

@@ -1,0 +1,137 @@
+import type { WatchEvent } from '../client/watch.js';
+import { abridge } from '../messages/text.js';
+import type { Message, ToolCall } from '../messages/values.js';
+import type { LogEntry } from '../session/log-entry.js';
+import { oneLine, plain, PlainStream, visible } from './safe-text.js';
+import { print, write } from './terminal.js';
+import { attributed, changeLines, endingText, messageText } from './wording.js';
+
+/** A labelled piece of a transcript. `event` is what the session did, as opposed to what was said. */
+export type Row = readonly [label: Message['role'] | 'call' | 'result' | 'event', text: string];
+
+export const DISCARDED = 'The text above was cut short, and is not part of the conversation.';
+
+const ABRIDGED_BYTES = 1_000;
+const INDENT = ' '.repeat(17);
+
+function callRows(calls: readonly ToolCall[]): Row[] {
+  return calls.map((call) => ['call', visible(`${call.name} ${call.arguments}`)]);
+}
+
+function eventText(entry: LogEntry): string | undefined {
+  switch (entry.type) {
+    case 'adopted':
+      return [attributed('A change was adopted', entry), ...changeLines(entry.changes)].join('\n');
+    case 'blocked':
+      return ['Blocked by a changed loop', ...changeLines(entry.drift.changes)].join('\n');
+    case 'unblocked':
+      return 'No longer blocked';
+    case 'mode':
+      return attributed(`Mode set to ${entry.mode ?? 'the base'}`, entry);
+    case 'approval_requested':
+      return `Approval asked for ${entry.tool}`;
+    case 'decision':
+      return attributed(entry.approved ? 'Approved' : 'Denied', entry);
+    case 'held':
+      return `The outcome of ${entry.tool} is unknown: ${entry.why}`;
+    case 'settled':
+      return attributed(entry.rerun ? 'Another run was asked for' : 'Settled', entry);
+    case 'delegated':
+      return `Delegated to the session ${entry.session}`;
+    case 'stopping':
+      return entry.outcome === 'interrupted' ? attributed('Interrupted', entry) : undefined;
+    case 'reply':
+      return entry.outcome === 'answered' ? undefined : endingText(entry);
+    case 'resumed':
+      return attributed('Resumed', entry);
+    case 'hidden':
+      return `Earlier content is hidden from the model: ${entry.reason}`;
+    case 'compaction':
+      return `The model now sees a summary of what came before entry ${entry.keepFrom}`;
+    case 'compaction_failed':
+      return `Compaction failed: ${entry.error.message}`;
+    case 'signal_refused':
+      return `A signal was refused: ${entry.error.message}`;
+    case 'forked':
+      return `Forked from ${oneLine(entry.from)}`;
+    case 'closing':
+      return attributed('Closed', entry);
+    default:
+      return undefined;
+  }
+}
+
+/** What a reader wants to know of an entry. Bookkeeping gives no row. */
+export function rowsOf(entry: LogEntry): Row[] {
+  if (entry.type === 'note') return [['system', entry.text]];
+  if (entry.type === 'result') {
+    const status = entry.status === 'ok' ? '' : ` (${entry.status.replace('_', ' ')})`;
+    const attached = entry.attachments ? `\n${messageText({ role: 'user', parts: entry.attachments })}` : '';
+    return [['result', `${oneLine(entry.tool)}${status}: ${messageText(entry.message)}${attached}`]];
+  }
+  if (entry.type === 'message' || entry.type === 'imported' || entry.type === 'turn') {
+    const message: Message = entry.type === 'turn' ? { role: 'assistant', turn: entry.turn } : entry.message;
+    const text = messageText(message);
+    const said: Row[] = text === '' ? [] : [[message.role === 'tool' ? 'result' : message.role, text]];
+    return [...said, ...callRows('turn' in message ? message.turn.calls : [])];
+  }
+  const text = eventText(entry);
+  return text === undefined ? [] : [['event', text]];
+}
+
+/** The text that a watcher is given of the turn in progress. */
+export function streamedText(event: WatchEvent): string {
+  if (event.type !== 'progress') return '';
+  return event.progress.type === 'text' || event.progress.type === 'refusal' ? event.progress.text : '';
+}
+
+/** Prints a log on stdout. Text is indented past the labels, so that none can pose as another row. */
+export class Transcript {
+  readonly #full: boolean;
+  #streaming?: PlainStream;
+
+  constructor({ full = false }: { full?: boolean }) {
+    this.#full = full;
+  }
+
+  entry(entry: LogEntry, rows = rowsOf(entry)): void {
+    this.endLine();
+    for (const [label, text] of rows) {
+      const isCut = !this.#full && (label === 'result' || label === 'call');
+      write(heading(label, entry.offset), 'dim');
+      print(
+        indented(plain(isCut ? abridge(text, ABRIDGED_BYTES) : text).trimEnd()),
+        label === 'user' ? 'bold' : undefined,
+      );
+    }
+  }
+
+  event(event: WatchEvent): void {
+    if (event.type === 'entry') {
+      const rows = rowsOf(event.entry).filter(([label]) => label !== 'assistant' || event.entry.type !== 'turn');
+      if (rows.length > 0 || event.entry.type === 'turn') this.entry(event.entry, rows);
+    } else if (event.type === 'reset') {
+      if (this.endLine()) print(heading('event') + DISCARDED, 'dim');
+    } else if (streamedText(event) !== '') {
+      if (!this.#streaming) write(heading('assistant'), 'dim');
+      this.#streaming ??= new PlainStream();
+      write(indented(this.#streaming.write(streamedText(event))));
+    }
+  }
+
+  /** Whether text was being streamed. */
+  endLine(): boolean {
+    const stream = this.#streaming;
+    this.#streaming = undefined;
+    if (stream) print(stream.end());
+    return stream !== undefined;
+  }
+}
+
+function heading(label: Row[0], offset?: number): string {
+  return `${String(offset ?? '').padStart(5)} ${label} `.padEnd(INDENT.length);
+}
+
+function indented(text: string): string {
+  return text.replaceAll('\n', `\n${INDENT}`);
+}

@@ -1,0 +1,85 @@
+import type { Message } from '../messages/values.js';
+import type { Attribution, Ending, Pending } from '../session/entries.js';
+import { changeText } from '../session/errors.js';
+import type { Change, Drift } from '../session/pin.js';
+import type { Status } from '../session/status.js';
+import { commandLine, type OperatorOptions } from './options.js';
+import { oneLine, visible } from './safe-text.js';
+
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+export function messageText(message: Message): string {
+  if ('turn' in message) return message.turn.text;
+  if ('text' in message) return message.text;
+  if ('content' in message) return message.content;
+  return message.parts
+    .map((part) => {
+      if (part.type === 'text') return part.text;
+      if (part.type === 'imageUrl') return `[image ${part.url}]`;
+      return `[${part.type === 'inlineFile' ? part.fileName : part.mimeType}]`;
+    })
+    .join('\n');
+}
+
+export function attributed(text: string, { actor, reason }: Attribution): string {
+  return oneLine(`${text}${actor ? ` by ${actor}` : ''}${reason ? `: ${reason}` : ''}`);
+}
+
+export function endingText({ outcome, limit, error }: Ending): string {
+  if (outcome === 'limit') return `The exchange reached its limit of ${limit ?? 'work'}.`;
+  if (outcome === 'failed') return `The exchange failed: ${error?.message ?? 'no reason was given'}`;
+  return outcome === 'refused' ? 'The model refused.' : `The exchange was ${outcome}.`;
+}
+
+export function changeLines(changes: readonly Change[]): string[] {
+  return changes.map((change) => `  ${visible(changeText(change))}`);
+}
+
+export function driftLines({ changes, delegate }: Drift): string[] {
+  const subject = delegate ? `The delegate ${oneLine(delegate)}` : 'The session';
+  return [`${subject} is blocked, because the worker's loop has changed:`, ...changeLines(changes)];
+}
+
+export function driftWayOut(session: string, { fingerprint }: Drift, options: OperatorOptions): string {
+  if (!fingerprint) return 'Run a worker that has the loop.';
+  return `Roll the worker back, or accept the change: ${commandLine(options, 'adopt', session, '--fingerprint', fingerprint)}`;
+}
+
+/** The arguments are whole and exact, since a person decides by them. */
+export function requestLines({ kind, tool, arguments: input, delegate, expiresAt }: Pending): string[] {
+  const call = `${visible(tool)}${delegate ? ` (called by the delegate ${visible(delegate)})` : ''}`;
+  const until = expiresAt === undefined ? '' : ` until ${new Date(expiresAt).toISOString()}`;
+  const state = kind === 'approval' ? `waits for approval${until}` : 'may or may not have had its effect';
+  return [`${call} ${state}:`, `  ${visible(input)}`];
+}
+
+export function pendingLines(session: string, request: Pending, options: OperatorOptions): string[] {
+  const command = (name: string, ...flags: string[]): string =>
+    commandLine(options, name, session, request.id, ...flags);
+  const ways =
+    request.kind === 'approval'
+      ? [`To approve: ${command('approve')}`, `To deny:    ${command('deny')}`]
+      : [
+          `To give its result: ${command('settle', '--result', '<text>')}`,
+          `To run it again:    ${command('settle', '--rerun')}`,
+        ];
+  return [...requestLines(request), ...ways];
+}
+
+export function statusLines(session: string, status: Status, options: OperatorOptions): string[] {
+  const { state, loop, mode, model, usage, queued, drift, pending } = status;
+  const facts = [
+    `loop ${loop}`,
+    mode && `mode ${mode}`,
+    model && `model ${model.provider}/${model.name}`,
+    counted(usage.totalTokens, 'token'),
+    queued > 0 && `${counted(queued, 'message')} queued`,
+  ];
+  return [
+    oneLine(`${session} is ${state} (${facts.filter(Boolean).join(', ')})`),
+    ...(drift ? [...driftLines(drift), driftWayOut(session, drift, options)] : []),
+    ...pending.flatMap((request) => pendingLines(session, request, options)),
+  ];
+}

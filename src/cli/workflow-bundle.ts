@@ -1,0 +1,55 @@
+import { createHash } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
+import type { DataConverter } from '@temporalio/common';
+import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
+
+const require = createRequire(import.meta.url);
+const workflowsPath = require.resolve('longloop/workflows');
+
+const CACHE = '.longloop';
+const PREFIX = 'workflows-';
+/** All of our code that the sandbox may import, from the folder of the workflows. */
+const OWN_CODE = ['.', '../src/session', '../src/messages'];
+/** A bundle works only with exactly the SDK that made it. */
+const PACKAGES = ['longloop', '@temporalio/worker', '@temporalio/workflow', 'zod'];
+
+async function cacheKey(): Promise<string> {
+  const files = PACKAGES.map((name) => require.resolve(`${name}/package.json`));
+  for (const folder of OWN_CODE.map((part) => join(dirname(workflowsPath), part))) {
+    const names = (await readdir(folder, { recursive: true })).filter((name) => name.endsWith('.js'));
+    files.push(...names.sort().map((name) => join(folder, name)));
+  }
+  const hash = createHash('sha256');
+  for (const content of await Promise.all(files.map((file) => readFile(file)))) hash.update(content);
+  return hash.digest('hex').slice(0, 32);
+}
+
+/** The file appears by a rename, so that no other command reads half of it. */
+async function save(name: string, code: string): Promise<void> {
+  const stale = (await readdir(CACHE)).filter((other) => other.startsWith(PREFIX) && other !== name);
+  await Promise.all(stale.map((other) => rm(join(CACHE, other), { force: true })));
+  const draft = join(CACHE, `${name}.${process.pid}`);
+  await writeFile(draft, code);
+  await rename(draft, join(CACHE, name));
+}
+
+/** Bundling takes seconds, so the bundle is kept where a `.longloop` folder exists, unless it holds the user's code. */
+export async function workflowBundle({ payloadConverterPath, failureConverterPath }: DataConverter = {}): Promise<{
+  code: string;
+}> {
+  const logger = new DefaultLogger('ERROR');
+  const bundle = (): Promise<{ code: string }> =>
+    bundleWorkflowCode({ workflowsPath, payloadConverterPath, failureConverterPath, logger });
+  if (payloadConverterPath || failureConverterPath || !existsSync(CACHE)) return bundle();
+
+  const name = `${PREFIX}${await cacheKey()}.js`;
+  const saved = await readFile(join(CACHE, name), 'utf8').catch(() => undefined);
+  if (saved) return { code: saved };
+  const { code } = await bundle();
+  // A folder that cannot be written to costs only time.
+  await save(name, code).catch(() => undefined);
+  return { code };
+}
