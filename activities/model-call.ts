@@ -155,5 +155,5 @@ export class ModelCall {
 
 function isFinal(error: unknown): boolean {
   if (error instanceof InferenceError) return error.kind !== 'retryable';
-  return error instanceof LongloopError && error.code !== 'tools_unavailable';
+  return error instanceof LongloopError && ['too_large', 'log_lost', 'invalid_input'].includes(error.code);
 }

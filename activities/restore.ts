@@ -75,7 +75,8 @@ export interface ProbeInput extends Guard {
 export async function probe(host: Host, input: ProbeInput): Promise<ProbeOutcome> {
   let offer: Offer | undefined;
   try {
-    offer = await offerFor(host, input);
+    // A worker that retains the pinned loop may have the wanted one as well.
+    offer = await offerFor(host, { ...input, fingerprint: input.wanted ?? input.fingerprint });
   } catch (error) {
     if (error instanceof LongloopError) return { kind: 'failed', error: failureOf(error, 'internal') };
     throw error;

@@ -107,7 +107,8 @@ function textBody(call: ToolCall, content: string): ResultBody {
 
 function resultBody(call: ToolCall, value: unknown): ResultBody {
   if (typeof value === 'string') return textBody(call, value);
-  if (!isToolContent(value)) return textBody(call, (JSON.stringify(value) as string | undefined) ?? 'Done.');
+  if (['undefined', 'function', 'symbol'].includes(typeof value)) return textBody(call, 'Done.');
+  if (!isToolContent(value)) return textBody(call, JSON.stringify(value));
   const text = value.parts.flatMap((part) => (part.type === 'text' ? [part.text] : [])).join('\n');
   const attachments = value.parts.filter(({ type }) => type !== 'text').map(partToJson);
   return { ...textBody(call, text), ...(attachments.length > 0 && { attachments }) };
@@ -127,7 +128,7 @@ async function storeResult(host: Host, input: CallInput, call: ToolCall, value: 
   try {
     return { kind: 'result', status: 'ok', body: await ownLog(host, input.nonce).segments.store(body, 'The result') };
   } catch (error) {
-    if (error instanceof LongloopError) return unkept(error);
+    if (error instanceof LongloopError && error.code === 'too_large') return unkept(error);
     throw error;
   }
 }

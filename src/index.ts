@@ -20,7 +20,7 @@ export type {
 
 export { defineLoop, type Loop } from './definition/loop.js';
 export type { BoundLoop } from './definition/bound-loop.js';
-export { defineTool, UnknownOutcomeError, type Tool } from './definition/tool.js';
+export { defineTool, UnknownOutcomeError, type Binding, type Tool, type ToolRunOptions } from './definition/tool.js';
 export { defineToolFactory, type ToolFactory } from './definition/tool-factory.js';
 export { toolContent } from './definition/tool-content.js';
 export { defineRuntimeCatalog, type RuntimeCatalog } from './definition/runtime-catalog.js';

@@ -16,7 +16,7 @@ import { DriftError, LongloopError, parseInput, type ErrorCode } from '../src/se
 import { afterReport } from '../src/session/outcomes.js';
 import * as protocol from '../src/session/protocol.js';
 import { delegations, receiptOf } from '../src/session/state.js';
-import { driftOf, recentReply, statusOf } from '../src/session/status.js';
+import { driftOf, recentReply, replyDueAt, statusOf } from '../src/session/status.js';
 import { forward } from './delegates.js';
 import { asFailure } from './failures.js';
 import { adopt, GUARD_TRIES, probe } from './guard.js';
@@ -243,6 +243,7 @@ function setQueries(run: Run): void {
       reply: recentReply(state, id),
       offset: receipt?.[2],
       drift: run.doubtsDrift || state.exchange?.ending ? undefined : driftOf(state),
+      dueAt: replyDueAt(state, id),
       asOf: { runId, event: historyLength },
     };
   };

@@ -11,9 +11,10 @@ import { asFailure } from './failures.js';
 export async function loopSegment(input: SegmentOwner): Promise<void> {
   const owner = parseOwner(input);
   const isGone = (): Promise<boolean> => activity('isOwnerGone', owner, retries(3)).catch(() => false);
-  for (let sightings = 0; ; await sleep(owner.checkMs)) {
+  for (let sightings = 0; ;) {
     sightings = (await isGone()) ? sightings + 1 : 0;
     if (sightings === 2) return;
+    await sleep(owner.checkMs);
   }
 }
 

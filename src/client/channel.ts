@@ -1,7 +1,7 @@
+import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
   ApplicationFailure,
-  isGrpcServiceError,
   QueryNotRegisteredError,
   WorkflowExecutionAlreadyStartedError,
   WorkflowFailedError,
@@ -28,6 +28,7 @@ import {
 import { DEFAULT_HOUSEKEEPING } from '../session/settings.js';
 import type { LogSource } from '../store/log-reader.js';
 import { Segments } from '../store/segments.js';
+import { askServer, isUnanswered, noServer } from '../store/server-calls.js';
 
 export interface Endpoint {
   readonly client: Client;
@@ -41,36 +42,11 @@ export interface CallOptions {
   readonly timeoutMs?: number;
 }
 
-const GRPC = { cancelled: 1, deadlineExceeded: 4, resourceExhausted: 8, failedPrecondition: 9, unavailable: 14 };
 const RETRY_MS = 200;
+const BUSY_ROUNDS = 6;
 const DESCRIBE_MS = 3_000;
 /** A worker killed in the middle of a workflow task holds the session up for this long. */
 const WORKFLOW_TASK_TIMEOUT = '8 seconds';
-
-function grpcCode(error: unknown): number | undefined {
-  if (isGrpcServiceError(error)) return error.code;
-  const cause = (error as Error | undefined)?.cause;
-  return cause === undefined ? undefined : grpcCode(cause);
-}
-
-export function isUnanswered(error: unknown): boolean {
-  return Object.values(GRPC).includes(grpcCode(error) ?? -1);
-}
-
-function noServer(cause: unknown): LongloopError {
-  return new LongloopError('no_server', 'The Temporal server does not answer. Check its address, and that it runs.', {
-    cause,
-  });
-}
-
-/** Calls the server alone: no worker is involved, so silence can mean only one thing. */
-export async function askServer<T>({ client, timeoutMs }: Endpoint, call: () => Promise<T>): Promise<T> {
-  try {
-    return await client.withDeadline(Date.now() + timeoutMs, call);
-  } catch (error) {
-    throw isUnanswered(error) ? noServer(error) : error;
-  }
-}
 
 function fromFailure({ type, message, details }: ApplicationFailure): LongloopError {
   return type === 'drift' ? new DriftError(details?.[0] as Drift) : new LongloopError(type as ErrorCode, message);
@@ -91,11 +67,15 @@ export class Channel {
   }
 
   query<T>(name: string, input?: unknown, options?: CallOptions): Promise<T> {
-    return this.#request(() => this.#handle.query<T, unknown[]>(name, input), options);
+    return this.#request(
+      () => this.#handle.query<T, unknown[]>(name, ...(input === undefined ? [] : [input])),
+      options,
+    );
   }
 
   update<T>(name: UpdateName, input: unknown, options?: CallOptions): Promise<T> {
-    return this.#request(() => this.#handle.executeUpdate<T, [unknown]>(name, { args: [input] }), options);
+    const updateId = randomUUID();
+    return this.#request(() => this.#handle.executeUpdate<T, [unknown]>(name, { args: [input], updateId }), options);
   }
 
   /** Sends the update, and starts the session first if it does not exist. */
@@ -197,25 +177,47 @@ export class Channel {
     }
   }
 
-  async #request<T>(
-    call: () => Promise<T>,
-    { signal, timeoutMs = this.endpoint.timeoutMs }: CallOptions = {},
-  ): Promise<T> {
-    const { client } = this.endpoint;
-    const deadline = Date.now() + timeoutMs;
+  /**
+   * The server holds one query at a time for a session that is at work, and the SDK backs off from the refusals
+   * unseen. So silence means that there is no worker only if the session has not moved meanwhile.
+   */
+  async #request<T>(call: () => Promise<T>, options: CallOptions = {}): Promise<T> {
+    const { signal, timeoutMs = this.endpoint.timeoutMs } = options;
+    const position = (): Promise<string> =>
+      this.#describeSoon().then((found) => `${found?.runId ?? ''}/${found?.historyLength ?? 0}`);
+    for (let round = 1; ; round += 1) {
+      let before: Promise<string | undefined> | undefined;
+      const timer = setTimeout(() => (before = position().catch(() => undefined)), timeoutMs / 4);
+      try {
+        return await this.#until(Date.now() + timeoutMs, call, signal);
+      } catch (error) {
+        signal?.throwIfAborted();
+        const earlier = isUnanswered(error) ? await before : undefined;
+        if (earlier === undefined || earlier === (await position())) throw await this.#explain(error);
+        if (round === BUSY_ROUNDS) throw new LongloopError('busy', 'The session is too busy to answer. Try again.');
+      } finally {
+        clearTimeout(timer);
+      }
+    }
+  }
+
+  async #until<T>(deadline: number, call: () => Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+    const { client, timeoutMs } = this.endpoint;
+    // A query that went to a worker just before it died is never answered, so a long wait is several requests.
+    const bounded = (): Promise<T> => client.withDeadline(Math.min(deadline, Date.now() + timeoutMs), call);
     for (;;) {
       signal?.throwIfAborted();
       try {
-        // A query that went to a worker just before it died is never answered, so a long wait is several requests.
-        const bounded = (): Promise<T> =>
-          client.withDeadline(Math.min(deadline, Date.now() + this.endpoint.timeoutMs), call);
         return await (signal ? client.withAbortSignal(signal, bounded) : bounded());
       } catch (error) {
-        signal?.throwIfAborted();
-        if (!isUnanswered(error) || Date.now() + RETRY_MS >= deadline) throw await this.#explain(error);
+        if (!isUnanswered(error) || Date.now() + RETRY_MS >= deadline) throw error;
       }
       await sleep(RETRY_MS);
     }
+  }
+
+  #describeSoon(): Promise<WorkflowExecutionDescription | undefined> {
+    return new Channel({ ...this.endpoint, timeoutMs: DESCRIBE_MS }, this.id).describe();
   }
 
   async #explain(error: unknown): Promise<unknown> {
@@ -225,7 +227,7 @@ export class Channel {
 
     const isGone = error instanceof WorkflowNotFoundError || error instanceof WorkflowExecutionAlreadyStartedError;
     if (!endedFirst && !isGone && !isUnanswered(error) && !(error instanceof QueryNotRegisteredError)) return error;
-    const found = await new Channel({ ...this.endpoint, timeoutMs: DESCRIBE_MS }, this.id).describe();
+    const found = await this.#describeSoon();
     if (found && found.type !== SESSION_WORKFLOW) {
       return new LongloopError('session_mismatch', `The id "${this.id}" belongs to a workflow that is not a session.`);
     }

@@ -1,20 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isGrpcServiceError, type WorkflowExecutionInfo } from '@temporalio/client';
+import type { WorkflowExecutionInfo } from '@temporalio/client';
 import pMap from 'p-map';
 import { LongloopError } from '../session/errors.js';
 import { SESSION_WORKFLOW } from '../session/protocol.js';
 import { ownedIdPrefix } from '../session/state.js';
-import { askServer, Channel, type Endpoint } from './channel.js';
-import { literal, memoIn, workflows } from './listing.js';
+import { askServer, isNotFound } from '../store/server-calls.js';
+import { Channel, type Endpoint } from './channel.js';
+import { memoIn, workflows, type Search } from './listing.js';
 
 type RunId = Pick<WorkflowExecutionInfo, 'workflowId' | 'runId'>;
 
-const NOT_FOUND = 5;
 const LOOK_MS = 100;
 
-async function all(endpoint: Endpoint, query: string): Promise<WorkflowExecutionInfo[]> {
+async function all(endpoint: Endpoint, search: Search): Promise<WorkflowExecutionInfo[]> {
   const found: WorkflowExecutionInfo[] = [];
-  for await (const workflow of workflows(endpoint, query)) found.push(workflow);
+  for await (const workflow of workflows(endpoint, search)) found.push(workflow);
   return found;
 }
 
@@ -32,7 +32,7 @@ async function remove(endpoint: Endpoint, runs: readonly RunId[]): Promise<void>
         workflowExecution: { workflowId, runId },
       }),
     ).catch((error: unknown) => {
-      if (!isGrpcServiceError(error) || Number(error.code) !== NOT_FOUND) throw error;
+      if (!isNotFound(error)) throw error;
     });
   await pMap(runs, removeOne, { concurrency: 8 });
 }
@@ -57,25 +57,25 @@ export async function deleteSession(channel: Channel): Promise<boolean> {
 
   // Listings lag. Once one shows that the session has ended, it should also show what the session wrote before.
   const last = (await channel.describe()) ?? current;
-  const runsQuery = `WorkflowId = ${literal(id)} AND WorkflowType = ${literal(SESSION_WORKFLOW)}`;
+  const runs: Search = { query: `WorkflowType = '${SESSION_WORKFLOW}'`, workflowId: id };
   const isLast = ({ runId }: WorkflowExecutionInfo): boolean => runId === last.runId;
-  await until(endpoint, async () => (await all(endpoint, runsQuery)).some((run) => isLast(run) && run.closeTime));
-  const earlier = (await all(endpoint, runsQuery)).filter((run) => !isLast(run));
+  await until(endpoint, async () => (await all(endpoint, runs)).some((run) => isLast(run) && run.closeTime));
+  const earlier = (await all(endpoint, runs)).filter((run) => !isLast(run));
 
   const nonces = [...new Set([last, ...earlier].flatMap((run) => memoIn(run)?.nonce ?? []))];
-  const owned = (kind: 'segment' | 'delegate'): string[] =>
-    nonces.map((nonce) => `WorkflowId STARTS_WITH ${literal(ownedIdPrefix(kind, nonce))}`);
-  for (const query of owned('delegate')) {
-    const delegates = new Set((await all(endpoint, query)).map(({ workflowId }) => workflowId));
+  const owned = (kind: 'segment' | 'delegate'): Search[] =>
+    nonces.map((nonce) => ({ query: `WorkflowId STARTS_WITH '${ownedIdPrefix(kind, nonce)}'` }));
+  for (const search of owned('delegate')) {
+    const delegates = new Set((await all(endpoint, search)).map(({ workflowId }) => workflowId));
     await pMap(delegates, (delegate) => deleteSession(new Channel(endpoint, delegate)), { concurrency: 4 });
   }
-  for (const query of owned('segment')) await remove(endpoint, await all(endpoint, query));
+  for (const search of owned('segment')) await remove(endpoint, await all(endpoint, search));
   await remove(endpoint, earlier);
   await remove(endpoint, [last]);
 
   // The server deletes in the background.
   await until(endpoint, async () => {
-    const left = await Promise.all([runsQuery, ...owned('segment')].map((query) => all(endpoint, query)));
+    const left = await Promise.all([runs, ...owned('segment')].map((search) => all(endpoint, search)));
     return left.flat().length === 0 && !(await channel.describe());
   });
   return true;

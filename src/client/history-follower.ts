@@ -1,8 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isGrpcServiceError } from '@temporalio/client';
-import { isUnanswered, type Channel } from './channel.js';
+import type { WorkflowHandle } from '@temporalio/client';
+import { MEMO_KEY, memoValue, type Memo } from '../session/status.js';
+import { decodePayload } from '../store/payloads.js';
+import { isNotFound, isUnanswered } from '../store/server-calls.js';
+import type { Channel } from './channel.js';
 
-const NOT_FOUND = 5;
+type HistoryEvent = NonNullable<Awaited<ReturnType<WorkflowHandle['fetchHistory']>>['events']>[number];
+
 /** The server ends an idle long poll well before this. */
 const LONG_POLL_MS = 70_000;
 const LONGEST_PAUSE_MS = 250;
@@ -28,21 +32,42 @@ export class HistoryFollower {
     return this.#ended && this.#runId === runId;
   }
 
-  /** Returns at an event after `since`, at the end of the run, or after a long silence. */
-  async wait(since: { runId: string; event: number }, kind: 'any' | 'memo'): Promise<void> {
-    if (since.runId !== this.#runId) [this.#runId, this.#token, this.#ended] = [since.runId, undefined, false];
+  /**
+   * Returns at the first event after `since`, or with `matters`, at the first memo that does. It follows rollovers,
+   * and also returns at the end of the session and after a long silence.
+   */
+  async wait(since: { runId: string; event: number }, matters?: (memo: Memo) => boolean): Promise<void> {
+    if (since.runId !== this.#runId) this.#follow(since.runId);
     const began = Date.now();
     while (!this.#ended) {
       const events = await this.#poll();
-      const news = events.filter(({ eventId }) => Number(eventId) > since.event);
-      const changedMemo = news.some((event) => event.workflowPropertiesModifiedEventAttributes);
-      if (events.length === 0 || changedMemo || (kind === 'any' && news.length > 0)) return;
-      // A long exchange is followed in ever larger batches, at a cost of a fiftieth of the wait.
-      if (news.length > 0) await sleep(Math.min(LONGEST_PAUSE_MS, (Date.now() - began) / 50));
+      const news = events.filter(({ eventId }) => this.#runId !== since.runId || Number(eventId) > since.event);
+      if (events.length === 0) return;
+      if (news.length === 0) continue;
+      if (!matters || (await this.#memosIn(news)).some(matters)) return;
+
+      const nextRun = events.at(-1)?.workflowExecutionContinuedAsNewEventAttributes?.newExecutionRunId;
+      if (nextRun) this.#follow(nextRun);
+      // A long exchange is followed in ever larger batches, at a cost of at most a fiftieth of the wait.
+      await sleep(Math.min(LONGEST_PAUSE_MS, (Date.now() - began) / 50));
     }
   }
 
-  async #poll(): Promise<{ eventId?: unknown; workflowPropertiesModifiedEventAttributes?: unknown }[]> {
+  #follow(runId: string): void {
+    [this.#runId, this.#token, this.#ended] = [runId, undefined, false];
+  }
+
+  async #memosIn(events: readonly HistoryEvent[]): Promise<Memo[]> {
+    const { id: workflowId, endpoint } = this.#channel;
+    const context = { type: 'workflow' as const, namespace: endpoint.client.options.namespace, workflowId };
+    const payloads = events.flatMap(
+      (event) => event.workflowPropertiesModifiedEventAttributes?.upsertedMemo?.fields?.[MEMO_KEY] ?? [],
+    );
+    const values = await Promise.all(payloads.map((payload) => decodePayload(endpoint.client, payload, context)));
+    return values.map((value) => memoValue.parse(value));
+  }
+
+  async #poll(): Promise<HistoryEvent[]> {
     const { id, endpoint } = this.#channel;
     const { client } = endpoint;
     const signal = this.#signal;
@@ -62,9 +87,8 @@ export class HistoryFollower {
       return history?.events ?? [];
     } catch (error) {
       signal?.throwIfAborted();
-      if (!isGrpcServiceError(error)) throw error;
       // The caller's next request finds out whether the session or the server is gone for good.
-      if (Number(error.code) === NOT_FOUND) this.#ended = true;
+      if (isNotFound(error)) this.#ended = true;
       else if (!isUnanswered(error)) throw error;
       await sleep(LONGEST_PAUSE_MS);
       return [];

@@ -1,7 +1,8 @@
 import type { WorkflowExecutionInfo } from '@temporalio/client';
 import { SESSION_WORKFLOW } from '../session/protocol.js';
 import { MEMO_KEY, memoValue, type Memo, type Status } from '../session/status.js';
-import { askServer, type Endpoint } from './channel.js';
+import { askServer } from '../store/server-calls.js';
+import type { Endpoint } from './channel.js';
 
 export interface SessionSummary {
   readonly id: string;
@@ -21,18 +22,27 @@ export interface ListOptions {
   readonly state?: Status['state'] | 'open';
 }
 
-/** A string literal of a visibility query. */
-export function literal(text: string): string {
-  return `'${text.replace(/['\\]/g, '\\$&')}'`;
+/** `query` must hold no text from outside. Such text goes in the other fields. */
+export interface Search {
+  readonly query: string;
+  readonly workflowId?: string;
+  readonly taskQueue?: string;
+}
+
+/** The server's parser mangles quotes and backslashes however they are escaped, so those values are matched here alone. */
+function narrowing(attribute: string, value: string | undefined): string {
+  return value === undefined || /['"\\]/.test(value) ? '' : ` AND ${attribute} = '${value}'`;
 }
 
 /** Like the SDK's own listing, with a deadline on each page. */
-export async function* workflows(endpoint: Endpoint, query: string): AsyncGenerator<WorkflowExecutionInfo> {
+export async function* workflows(endpoint: Endpoint, search: Search): AsyncGenerator<WorkflowExecutionInfo> {
+  const query = search.query + narrowing('WorkflowId', search.workflowId) + narrowing('TaskQueue', search.taskQueue);
   const found = endpoint.client.workflow.list({ query })[Symbol.asyncIterator]();
   for (;;) {
     const next = await askServer(endpoint, () => found.next());
     if (next.done) return;
-    yield next.value;
+    const { workflowId = next.value.workflowId, taskQueue = next.value.taskQueue } = search;
+    if (next.value.workflowId === workflowId && next.value.taskQueue === taskQueue) yield next.value;
   }
 }
 
@@ -42,14 +52,14 @@ export function memoIn({ memo }: Pick<WorkflowExecutionInfo, 'memo'>): Memo | un
 
 /** The server filters by type, task queue and execution status, and the memo says the rest. Open sessions come first. */
 export async function* memos(endpoint: Endpoint, { loop, state }: ListOptions): AsyncGenerator<Memo & { id: string }> {
-  const ours = `WorkflowType = ${literal(SESSION_WORKFLOW)} AND TaskQueue = ${literal(endpoint.taskQueue)}`;
   const statuses = ["ExecutionStatus = 'Running'"];
   if (state === undefined || state === 'closed') {
     statuses.push("ExecutionStatus != 'Running' AND ExecutionStatus != 'ContinuedAsNew'");
   }
   const seen = new Set<string>();
   for (const status of statuses) {
-    for await (const workflow of workflows(endpoint, `${ours} AND ${status}`)) {
+    const query = `WorkflowType = '${SESSION_WORKFLOW}' AND ${status}`;
+    for await (const workflow of workflows(endpoint, { query, taskQueue: endpoint.taskQueue })) {
       const memo = memoIn(workflow);
       const isOpen = workflow.status.name === 'RUNNING';
       if (!memo || seen.has(workflow.workflowId) || (!isOpen && memo.fingerprint === '')) continue;

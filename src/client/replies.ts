@@ -32,7 +32,7 @@ export async function awaitReply(
   const history = new HistoryFollower(channel, signal);
   for (let timeoutMs = channel.endpoint.timeoutMs; ; timeoutMs = channel.endpoint.timeoutMs * PATIENCE) {
     const options = { signal, timeoutMs };
-    const { known, reply, offset, drift, asOf } = await channel.query<Located>(INTERNAL.locate, { id }, options);
+    const { known, reply, offset, drift, dueAt, asOf } = await channel.query<Located>(INTERNAL.locate, { id }, options);
     if (!known) {
       throw new LongloopError('not_found', `The session has no message "${id}" among its last ${REMEMBERED_MESSAGES}.`);
     }
@@ -41,7 +41,7 @@ export async function awaitReply(
       return wholeReply(channel, reply ?? (await loggedReply(channel, id, offset, options)), options);
     if (history.hasEnded(asOf.runId)) throw channel.closedError();
     if (drift) throw new DriftError(drift);
-    await history.wait(asOf, 'memo');
+    await history.wait(asOf, ({ state, replies }) => state === 'blocked' || replies >= dueAt);
   }
 }
 

@@ -104,7 +104,7 @@ export async function* watch(
 
     const call = raw.pendingActivities?.find(({ activityType }) => activityType?.name === 'infer');
     if (!call) {
-      await history.wait({ runId, event: historyLength }, 'any');
+      await history.wait({ runId, event: historyLength });
       continue;
     }
     const heartbeat = await heartbeatOf(channel, call);

@@ -1,6 +1,7 @@
 import type { ToolDescription } from '../messages/inference.js';
 import { LongloopError } from '../session/errors.js';
 import type { Change, Pin } from '../session/pin.js';
+import type { NamedToolSettings } from '../session/settings.js';
 import { bindLoop, type BoundLoop, type Situated } from './bound-loop.js';
 import { parseContext } from './context.js';
 import { entriesOf, nameConflicts } from './definition.js';
@@ -13,7 +14,7 @@ import { pinOf, sizeProblems } from './manifest.js';
 import { effectiveMode, unknownMode, type EffectiveMode } from './mode.js';
 import type { DescribedSchema } from './schema.js';
 import { toolsOf } from './tool-entry.js';
-import { toolSettings, type Binding, type ToolSettings } from './tool.js';
+import { toolSettings, type Binding } from './tool.js';
 
 export interface ResolvedMode extends Omit<EffectiveMode, 'entries'> {
   /** Sorted by name, found tools and delegates among them. */
@@ -31,7 +32,7 @@ export interface Offer {
   /** Null names the base. Runs no factory. Throws `invalid_input` for a mode that the loop lacks. */
   resolve(mode: string | null): ResolvedMode;
   /** For the tools of every mode, but not for delegates. */
-  readonly toolSettings: readonly ToolSettings[];
+  readonly toolSettings: readonly NamedToolSettings[];
   readonly compaction: Compaction;
   readonly output?: DescribedSchema;
   readonly delegates: readonly Loop[];

@@ -2,6 +2,7 @@ import type { Duration } from '@temporalio/common';
 import { z } from 'zod';
 import type { ToolDescription } from '../messages/inference.js';
 import { issuesText } from '../messages/text.js';
+import { DEFAULT_TOOL_SETTINGS, type NamedToolSettings } from '../session/settings.js';
 import { attemptCount, callback, durationMs, parseDefinition, prose, titled, toolName } from './fields.js';
 import { hasKind, KIND, type Marked } from './mark.js';
 import { objectSchema, type DescribedSchema } from './schema.js';
@@ -83,23 +84,6 @@ export interface Tool<Context = unknown> extends Marked<'tool'>, NeedsContext<Co
   readonly runnable: RunnableTool;
 }
 
-export interface ToolSettings {
-  readonly name: string;
-  readonly attempts: number;
-  readonly timeoutMs: number;
-  readonly heartbeatTimeoutMs: number;
-  readonly approvalTimeoutMs?: number;
-  /** An unknown outcome waits for an operator. */
-  readonly hold: boolean;
-}
-
-export const DEFAULT_TOOL_SETTINGS: Omit<ToolSettings, 'name'> = Object.freeze({
-  attempts: 1,
-  timeoutMs: 600_000,
-  heartbeatTimeoutMs: 5_000,
-  hold: false,
-});
-
 const IDEMPOTENT_ATTEMPTS = 5;
 
 /** Thrown by a tool that cannot tell whether its effect happened. */
@@ -160,7 +144,7 @@ export function declareTool(
   return Object.freeze({ name, description, inputSchema: input.jsonSchema, handling: Object.freeze(handling), parse });
 }
 
-export function toolSettings({ name, handling }: DeclaredTool, fallback: OnUnknownOutcome): ToolSettings {
+export function toolSettings({ name, handling }: DeclaredTool, fallback: OnUnknownOutcome): NamedToolSettings {
   return Object.freeze({
     name,
     attempts: handling.idempotent ? (handling.attempts ?? IDEMPOTENT_ATTEMPTS) : 1,

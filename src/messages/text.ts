@@ -68,7 +68,7 @@ export function redact(text: string, secrets: readonly string[] = []): string {
 export function errorText(error: unknown): string {
   const hasMessage = typeof error === 'object' && error !== null && 'message' in error;
   const message = hasMessage ? error.message : error;
-  const text = typeof message === 'object' ? 'An error with no message' : String(message as string);
+  const text = ['string', 'number'].includes(typeof message) ? String(message) : 'An error with no message';
   return safeText(redact(text.slice(0, 16_000)), 8_000);
 }
 

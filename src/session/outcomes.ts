@@ -77,7 +77,7 @@ export interface AttemptFailure {
 
 export const NOTHING_TO_COMPACT = 'nothing_to_compact';
 
-export function spentEntries({ spent }: { readonly kind: string; readonly spent?: Usage }): Entry[] {
+export function spentEntries({ spent }: { readonly spent?: Usage }): Entry[] {
   return spent && spent.totalTokens > 0 ? [{ type: 'spent', usage: spent }] : [];
 }
 

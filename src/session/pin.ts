@@ -8,11 +8,11 @@ export interface ModelPolicy extends ModelKey {
   readonly options: string | null;
 }
 
-/** The base of a loop, or one of its modes, fully resolved. */
+/** The base of a loop, or one of its modes. */
 export interface ModePolicy {
   /** Null under a harness-managed runtime. */
   readonly model: ModelPolicy | null;
-  /** A digest. */
+  /** A digest of the base's system text, or of a mode's own instructions, so that one edit is one change. */
   readonly system: string;
   /** Sorted names. */
   readonly tools: readonly string[];

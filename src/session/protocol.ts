@@ -202,6 +202,8 @@ export interface Located {
   /** The offset of a reply that is no longer among the recent ones. */
   readonly offset?: number;
   readonly drift?: Drift;
+  /** See `replyDueAt`. */
+  readonly dueAt: number;
   /** The answer holds for this run's history up to this event. */
   readonly asOf: { readonly runId: string; readonly event: number };
 }

@@ -6,6 +6,8 @@ export interface ToolSettings {
   readonly hold: boolean;
 }
 
+export type NamedToolSettings = ToolSettings & { readonly name: string };
+
 export const DEFAULT_TOOL_SETTINGS: ToolSettings = {
   attempts: 1,
   timeoutMs: 600_000,
@@ -50,7 +52,7 @@ export interface Settings {
   /** Reported tokens at which to compact. Absent when compaction is off. */
   readonly compactAt?: number;
   /** Only the tools that differ from the defaults, since settings are written to history. */
-  readonly tools: readonly (ToolSettings & { readonly name: string })[];
+  readonly tools: readonly NamedToolSettings[];
   readonly housekeeping?: Partial<Housekeeping>;
 }
 

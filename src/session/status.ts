@@ -78,6 +78,14 @@ export function recentReply(state: SessionState, id: string): Reply<Json> | unde
   return recent && { id, ...recent.reply };
 }
 
+/** The session's count of replies at which this message may have its own, at the earliest. */
+export function replyDueAt({ replies, queue, exchange }: SessionState, id: string): number {
+  const index = queue.findIndex((queued) => queued.id === id && !queued.steer && id !== exchange?.id);
+  if (index < 0) return replies + 1;
+  const ahead = queue.slice(0, index).filter((queued) => !queued.steer && queued.id !== exchange?.id);
+  return replies + (exchange ? 1 : 0) + ahead.length + 1;
+}
+
 const REPORTED_PENDING = 16;
 const REPORTED_ARGUMENT_BYTES = 16 * 1024;
 
@@ -110,8 +118,9 @@ export const memoValue = z.object({
   /** The tools of the session's own approval requests. */
   approvals: z.array(z.string()),
   parent: z.string().optional(),
-  /** Changes whenever a caller that waits for a reply should look again. */
-  news: z.number(),
+  /** Counts, which tell a caller that waits for a reply when to look again. */
+  replies: z.number(),
+  probes: z.number(),
 });
 export type Memo = z.infer<typeof memoValue>;
 
@@ -128,7 +137,8 @@ export function memoOf(state: SessionState, probes: number): Memo {
     pending: tools(pendingOf(state)),
     approvals: tools(ownPending(state).filter(({ kind }) => kind === 'approval')),
     parent: state.origin.parent?.session,
-    news: state.replies + probes,
+    replies: state.replies,
+    probes,
   };
 }
 

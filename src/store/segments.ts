@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { promisify } from 'node:util';
 import { gunzip, gzip } from 'node:zlib';
-import { WorkflowNotFoundError, type Client } from '@temporalio/client';
+import type { Client } from '@temporalio/client';
 import pMap from 'p-map';
 import { byteLength } from '../messages/text.js';
 import type { Stored } from '../session/entries.js';
@@ -10,7 +10,9 @@ import { SEGMENT_WORKFLOW, type SegmentOwner } from '../session/protocol.js';
 import { INLINE_BYTES, MESSAGE_BYTES, refuseOver, SEGMENT_BYTES } from '../session/sizes.js';
 import { ownedIdPrefix, shortDigest } from '../session/state.js';
 import { decodePayload } from './payloads.js';
+import { askServer, isNotFound } from './server-calls.js';
 
+const REQUEST_MS = 60_000;
 const AT_ONCE = { concurrency: 4 };
 /** Room for the message format around a value that is itself at the limit. */
 const ENVELOPE_BYTES = 4_096;
@@ -39,13 +41,16 @@ export class Segments {
   /** Safe to repeat. The start delay keeps the bytes out of every worker until the segment first checks its owner. */
   async write(bytes: Uint8Array): Promise<string> {
     const hash = contentHash(bytes);
-    await this.#client.workflow.start(SEGMENT_WORKFLOW, {
-      workflowId: this.#workflowId(hash),
-      workflowIdConflictPolicy: 'USE_EXISTING',
-      taskQueue: this.#taskQueue,
-      startDelay: this.#owner.checkMs,
-      args: [this.#owner, new Uint8Array(await promisify(gzip)(bytes))],
-    });
+    const args = [this.#owner, new Uint8Array(await promisify(gzip)(bytes))];
+    await this.#ask(() =>
+      this.#client.workflow.start(SEGMENT_WORKFLOW, {
+        workflowId: this.#workflowId(hash),
+        workflowIdConflictPolicy: 'USE_EXISTING',
+        taskQueue: this.#taskQueue,
+        startDelay: this.#owner.checkMs,
+        args,
+      }),
+    );
     return hash;
   }
 
@@ -54,12 +59,10 @@ export class Segments {
     const workflowId = this.#workflowId(hash);
     const lost = (what: string): LongloopError =>
       new LongloopError('log_lost', `Part of the session's log is ${what}: the workflow ${workflowId} held it.`);
-    const history = await this.#client.workflow
-      .getHandle(workflowId)
-      .fetchHistory()
-      .catch((error: unknown) => {
-        throw error instanceof WorkflowNotFoundError ? lost('gone') : error;
-      });
+    const handle = this.#client.workflow.getHandle(workflowId);
+    const history = await this.#ask(() => handle.fetchHistory()).catch((error: unknown) => {
+      throw isNotFound(error) ? lost('gone') : error;
+    });
     const payload = history.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads?.[1];
     if (!payload) throw lost('damaged');
     const { namespace } = this.#client.options;
@@ -87,6 +90,10 @@ export class Segments {
 
   async copyTo(target: Segments, hashes: readonly string[]): Promise<void> {
     await pMap(hashes, async (hash) => target.write(await this.read(hash)), AT_ONCE);
+  }
+
+  #ask<T>(call: () => Promise<T>): Promise<T> {
+    return askServer({ client: this.#client, timeoutMs: REQUEST_MS }, call);
   }
 
   #workflowId(hash: string): string {

@@ -10,7 +10,8 @@ export default async function setUp() {
   const directory = await mkdtemp(join(tmpdir(), 'longloop-test-'));
   const workflowsPath = fileURLToPath(new URL('../../dist/workflows/index.js', import.meta.url));
   const [server, { code }] = await Promise.all([
-    startDevServer(),
+    // By default a run that rolls over within a second of its start waits out that second.
+    startDevServer({ dynamicConfig: { 'history.workflowIdReuseMinimalInterval': '0s' } }),
     bundleWorkflowCode({ workflowsPath, logger: new DefaultLogger('ERROR') }),
   ]);
   process.env.TEST_TEMPORAL_ADDRESS = server.address;

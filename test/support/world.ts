@@ -98,9 +98,11 @@ export function useWorld({ dataConverter }: { dataConverter?: DataConverter } = 
 
     /** Starts a worker in this process, beside any others. */
     async addWorker(loops: Loop<any, any> | Loop<any, any>[], options: Partial<LoopWorkerOptions> = {}) {
+      // One connection takes only one worker for a task queue.
+      const own = await NativeConnection.connect({ address: ADDRESS });
       const worker = await createLoopWorker({
         loops: [loops].flat(),
-        connection: native,
+        connection: own,
         taskQueue: world.taskQueue,
         workflowBundle: WORKFLOW_BUNDLE,
         dataConverter,
@@ -108,7 +110,7 @@ export function useWorld({ dataConverter }: { dataConverter?: DataConverter } = 
         progressPaceMs: 50,
         ...options,
       });
-      const running = worker.run();
+      const running = worker.run().finally(() => own.close());
       const stop = () => {
         if (worker.getState() === 'RUNNING') worker.shutdown();
         return running;

@@ -1,0 +1,238 @@
+import { describe, expect, test } from '@jest/globals';
+import { DriftError } from '../../src/index.js';
+import { PROTOCOLS } from '../support/provider.js';
+import {
+  callsThenEchoes,
+  collect,
+  entriesOf,
+  eventually,
+  loopOf,
+  pendingOf,
+  toolOf,
+  useWorld,
+} from '../support/world.js';
+
+const world = useWorld();
+const MODEL_B = { provider: 'test', name: 'model-b' };
+const saysSystem = ({ system }: any) => system;
+const driftOf = (work: Promise<unknown>): Promise<DriftError> =>
+  work.then(
+    () => Promise.reject(new Error('There was no drift')),
+    (error) => (error instanceof DriftError ? error : Promise.reject(error)),
+  );
+
+test.each(PROTOCOLS)(
+  '%s: another model is refused before any request, and once adopted gets no replay data',
+  async (protocol) => {
+    const provider = await world.provider(({ index, model }) =>
+      index === 0 ? { calls: [{ name: 'look' }], signed: true } : { text: model, signed: true },
+    );
+    const options = { client: provider.client(protocol), tools: [toolOf('look', () => 'seen')] };
+    await world.deploy(loopOf(options));
+    const session = world.session();
+    await session.ask('One');
+    const signatures = provider.requests[1]!.messages.flatMap((message) => message.signatures);
+    expect(signatures).not.toEqual([]);
+
+    await world.deploy(loopOf({ ...options, model: MODEL_B }));
+    const drift = await driftOf(session.ask('Two', { id: 'two' }));
+    const changes = [{ field: 'model.name', was: 'model-a', now: 'model-b' }];
+    expect(drift).toMatchObject({ code: 'drift', changes, messageId: 'two', stored: true });
+    expect(await session.status()).toMatchObject({
+      state: 'blocked',
+      drift: { fingerprint: drift.fingerprint, changes },
+    });
+    await driftOf(session.resume());
+    await expect(session.adopt({ fingerprint: '0'.repeat(64) })).rejects.toMatchObject({ code: 'conflict' });
+    expect(provider.requests).toHaveLength(2);
+
+    await session.adopt({ fingerprint: drift.fingerprint, actor: 'ops', reason: 'A is retired' });
+    await session.adopt({ fingerprint: drift.fingerprint });
+    expect((await session.reply('two')).text).toBe('model-b');
+    expect(provider.requests.map(({ rejected }) => rejected)).toEqual([undefined, undefined, undefined]);
+    for (const signature of signatures) expect(JSON.stringify(provider.requests[2]!.body)).not.toContain(signature);
+    expect(await entriesOf(session, 'adopted')).toMatchObject([{ actor: 'ops', reason: 'A is retired', changes }]);
+  },
+);
+
+test('a removed tool or loop blocks, messages still queue, and a rollback lets the session go on unaided', async () => {
+  const original = loopOf({ tools: [toolOf('refund', () => 'refunded')], script: callsThenEchoes({ name: 'refund' }) });
+  const housekeeping = { maxProbeMs: 200 };
+  await world.deploy(original, { housekeeping });
+  const session = world.session();
+  await session.ask('One');
+
+  await world.deploy(loopOf(), { housekeeping });
+  expect((await driftOf(session.ask('Two'))).changes).toContainEqual(
+    expect.objectContaining({ field: 'tools.refund', now: null }),
+  );
+  await world.deploy(loopOf({ name: 'other' }), { housekeeping });
+  const missing = await driftOf(session.ask('Three', { id: 'three' }));
+  expect(missing).toMatchObject({ fingerprint: '', changes: [{ field: 'loop', was: 'agent', now: null }] });
+
+  await world.deploy(original, { housekeeping });
+  await eventually(async () => (await session.status()).state === 'idle');
+  expect((await session.reply('three')).text).toBe('refunded');
+  expect(await entriesOf(session, 'result')).toHaveLength(3);
+});
+
+test('after a rollback, a new message is not refused on the strength of an old probe', async () => {
+  await world.deploy(loopOf({ system: 'A', script: saysSystem }));
+  const session = world.session();
+  await session.ask('One');
+  await world.deploy(loopOf({ system: 'B' }));
+  await driftOf(session.ask('Two'));
+  await world.deploy(loopOf({ system: 'A', script: saysSystem }));
+  expect((await session.ask('Three')).text).toBe('A');
+});
+
+test('a once session that stays blocked fails', async () => {
+  const housekeeping = { onceBlockedMs: 500 };
+  const script = callsThenEchoes({ name: 'pay' });
+  const tools = [toolOf('pay', () => 'paid', { approval: true })];
+  await world.deploy(loopOf({ script, tools }), { housekeeping });
+  const session = world.session();
+  const args = [{ loop: 'agent', message: 'Pay', once: true }];
+  const handle = await world.client.workflow.start('loopSession', {
+    workflowId: session.id,
+    taskQueue: world.taskQueue,
+    args,
+  });
+  const [pending] = await pendingOf(session);
+
+  await world.deploy(loopOf({ script, tools, model: MODEL_B }), { housekeeping });
+  await session.decide({ id: pending!.id, approved: true });
+  await expect(handle.result()).rejects.toMatchObject({ cause: { type: 'drift' } });
+  expect(await entriesOf(session, 'result')).toMatchObject([{ status: 'not_run' }]);
+});
+
+describe.each([
+  ['without onDrift', undefined],
+  ['with onDrift', { allow: ['system'] }],
+])('two builds on one queue, %s', (_name, onDrift) => {
+  test('send no request under a manifest that the session is not pinned to, and never flip it', async () => {
+    const ranUnder: string[] = [];
+    const build = (system: string) =>
+      loopOf({
+        system,
+        onDrift,
+        tools: [toolOf('where', () => (ranUnder.push(system), system))],
+        script: ({ messages }: any) => (messages.length < 20 ? { text: system, calls: [{ name: 'where' }] } : system),
+      });
+    const a = await world.deploy(build('A'));
+    const session = world.session();
+    await session.start();
+    const pinnedToA = (await session.status()).fingerprints.restore;
+    await world.addWorker(build('B'));
+    // A's replacement leaves the session's workflow tasks, and so its eager activities, with B.
+    await a.stop();
+    await session.setMode(null);
+    await world.addWorker(build('A'));
+    const { id } = await session.send('Go');
+    await eventually(async () => (await session.status()).state === 'idle');
+    expect((await session.reply(id)).outcome).toBe('answered');
+
+    let pinned = 'A';
+    for (const entry of await entriesOf(session)) {
+      if (entry.type === 'adopted') pinned = entry.pin.fingerprints.restore === pinnedToA ? 'A' : 'B';
+      if (entry.type === 'turn') expect(entry.turn.text).toBe(pinned);
+      if (entry.type === 'result') expect(entry.message.content).toBe(pinned);
+    }
+    expect(ranUnder).toHaveLength(10);
+    expect((await entriesOf(session, 'adopted')).length).toBeLessThanOrEqual(onDrift ? 1 : 0);
+  });
+});
+
+test('onDrift adopts the named fields on the record, but not a model, and never goes back', async () => {
+  const build = (system: string, more = {}) =>
+    loopOf({ system, script: saysSystem, onDrift: { allow: ['system'] }, ...more });
+  await world.deploy(build('A'));
+  const session = world.session();
+  await session.ask('One');
+  await world.deploy(build('B'));
+  expect((await session.ask('Two')).text).toBe('B');
+  expect(await entriesOf(session, 'adopted')).toMatchObject([{ actor: 'longloop', changes: [{ field: 'system' }] }]);
+
+  await world.deploy(build('C', { model: MODEL_B }));
+  expect((await driftOf(session.ask('Three', { id: 'three' }))).changes).toHaveLength(2);
+  await world.deploy(build('A'));
+  await session.adopt({ fingerprint: (await driftOf(session.resume())).fingerprint });
+  expect((await session.reply('three')).text).toBe('A');
+});
+
+test('retained keeps old sessions on the old definition while new ones take the new', async () => {
+  const [old, next] = ['old', 'new'].map((system) => loopOf({ system, script: saysSystem }));
+  await world.deploy(old!);
+  const session = world.session();
+  await session.ask('One');
+  await world.deploy(next!, { retained: [old!] });
+  expect([(await session.ask('Two')).text, (await world.session().ask('One')).text]).toEqual(['old', 'new']);
+
+  const [group] = (await world.sessions.plan({ loops: [next!] })).groups.filter(({ action }) => action === 'block');
+  await session.adopt({ fingerprint: group!.fingerprint });
+  expect((await session.ask('Three')).text).toBe('new');
+});
+
+test('list and plan read the memo, plan changes nothing, and adoptAll carries it out', async () => {
+  const pay = (description: string) => toolOf('pay', () => 'paid', { approval: true, description });
+  const paying = (description: string) =>
+    loopOf({ name: 'pays', tools: [pay(description)], script: callsThenEchoes({ name: 'pay' }) });
+  const same = loopOf({ name: 'same' });
+  await world.deploy([same, loopOf({ name: 'edited' }), loopOf({ name: 'gone' }), paying('Pays.')]);
+  const start = async (loop: string) => {
+    const session = world.session({ loop });
+    await session.start();
+    return session;
+  };
+  const [kept, edited, gone, idle, waiting, closed] = await Promise.all(
+    ['same', 'edited', 'gone', 'pays', 'pays', 'pays'].map(start),
+  );
+  await waiting!.send('Pay');
+  await closed!.close();
+  const listed = async (options: any) => (await collect(world.sessions.list(options))).map(({ id }) => id).sort();
+  await eventually(
+    async () => (await listed({ state: 'waiting' })).length === 1 && (await listed({ state: 'closed' })).length === 1,
+  );
+  await eventually(
+    async () => (await collect(world.sessions.list())).filter(({ fingerprint }) => fingerprint).length === 6,
+  );
+
+  await world.stopWorkers();
+  expect(await listed({ loop: 'pays', state: 'open' })).toEqual([idle!.id, waiting!.id].sort());
+  expect(await collect(world.sessions.list({ state: 'waiting' }))).toMatchObject([
+    { id: waiting!.id, pending: ['pay'] },
+  ]);
+  expect(await listed({ loop: "pays' OR '1'='1" })).toEqual([]);
+
+  const loops = [
+    same,
+    loopOf({ name: 'edited', system: 'New.', onDrift: { allow: ['system'] } }),
+    paying('Pays twice.'),
+  ];
+  await world.deploy(loops);
+  const lengths = () =>
+    Promise.all([kept, edited, idle, waiting].map(async (s) => (await world.handle(s!).describe()).historyLength));
+  const before = await lengths();
+  const { groups, totals } = await world.sessions.plan({ loops });
+  const byLoop = Object.fromEntries(groups.map((group) => [group.loop, group]));
+  expect(totals).toEqual({ keep: 1, adopt: 1, block: 3 });
+  expect(byLoop).toMatchObject({
+    same: { action: 'keep', sessions: [kept!.id], changes: [] },
+    edited: { action: 'adopt', changes: [{ field: 'system' }] },
+    gone: { action: 'block', sessions: [gone!.id], fingerprint: '' },
+    pays: {
+      action: 'block',
+      changes: [{ field: 'tools.pay.description' }],
+      askedAgain: [{ session: waiting!.id, tool: 'pay' }],
+    },
+  });
+  expect(await lengths()).toEqual(before);
+
+  const { fingerprint } = byLoop.pays!;
+  expect(await world.sessions.adoptAll({ loop: 'pays', fingerprint, actor: 'ops' })).toEqual({
+    adopted: byLoop.pays!.sessions,
+    failed: [],
+  });
+  expect((await idle!.status()).fingerprints.restore).toBe(fingerprint);
+  expect(await world.sessions.adoptAll({ loop: 'same', fingerprint })).toMatchObject({ failed: [{ id: kept!.id }] });
+});

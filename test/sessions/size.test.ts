@@ -1,0 +1,218 @@
+import { describe, expect, test } from '@jest/globals';
+import type { Message } from '../../src/index.js';
+import { variedText } from '../support/history.js';
+import {
+  callsThenEchoes,
+  collect,
+  entriesOf,
+  eventually,
+  loopOf,
+  pendingOf,
+  toolOf,
+  useWorld,
+} from '../support/world.js';
+
+const world = useWorld();
+const MB = 2 ** 20;
+const contents = (messages: Message[]) =>
+  messages.flatMap((message) => (message.role === 'tool' ? [message.content] : []));
+/** Keeps megabytes out of a failure's message. */
+const same = (a: unknown, b: unknown) => JSON.stringify(a) === JSON.stringify(b);
+
+async function storedBytes(): Promise<number> {
+  const all = [...(await world.workflows('loopSession')), ...(await world.workflows('loopSegment'))];
+  const sizes = all.map(
+    async ({ workflowId, runId }) => (await world.client.workflow.getHandle(workflowId, runId).describe()).historySize!,
+  );
+  return (await Promise.all(sizes)).reduce((sum, size) => sum + size, 0);
+}
+
+/** A loop that reads until it has as many results as the last user message says. */
+function reader(bytes: number) {
+  const script = ({ messages }: any) => {
+    const wanted = Number(messages.findLast(({ message }: any) => message.role === 'user').message.text);
+    const page = messages.filter(({ message }: any) => message.role === 'tool').length;
+    return page < wanted ? { calls: [{ name: 'read', arguments: { page } }] } : `${page} pages`;
+  };
+  return loopOf({
+    script,
+    tools: [toolOf('read', ({ page }) => variedText(bytes, page))],
+    limits: { steps: 600, calls: 600 },
+  });
+}
+
+test('100 steps with 4 KB results leave at most 0.8 MB of history', async () => {
+  await world.deploy(reader(4_096));
+  const session = world.session();
+  expect((await session.ask('100')).text).toBe('100 pages');
+  expect(await world.runsOf(session)).toHaveLength(1);
+  expect((await world.handle(session).describe()).historySize).toBeLessThanOrEqual(800_000);
+});
+
+test('after an 800 KB conversation, an exchange of 500 steps finishes, and stored bytes grow linearly', async () => {
+  await world.deploy(reader(5_000));
+  const session = world.session();
+  const past = Array.from({ length: 200 }, (_, n): Message => {
+    const text = variedText(4_000, n);
+    return n % 2 === 0 ? { role: 'user', text } : { role: 'assistant', turn: { text, calls: [] } };
+  });
+  await session.start({ messages: past });
+  expect((await session.ask('500')).text).toBe('500 pages');
+
+  const transcript = await session.transcript();
+  expect(same(transcript.slice(0, 200), past)).toBe(true);
+  expect(
+    same(
+      contents(transcript),
+      Array.from({ length: 500 }, (_, page) => variedText(5_000, page)),
+    ),
+  ).toBe(true);
+  expect((await world.runsOf(session)).length).toBeGreaterThan(2);
+  expect(await storedBytes()).toBeLessThan(800_000 + 2.2 * 500 * 5_000);
+  expect((await collect(session.log({ from: 700, to: 703 }))).map(({ offset }) => offset)).toEqual([700, 701, 702]);
+}, 240_000);
+
+test('large results, arguments, messages and answers are kept whole, and the model sees a bounded part', async () => {
+  const text = variedText(MB);
+  const sizes: number[] = [];
+  const tools = [
+    toolOf('dump', ({ mb }) => (sizes.push(mb), variedText(mb * MB, mb))),
+    toolOf('flood', () => 'x'.repeat(33 * MB)),
+    toolOf('write', (input) => `same: ${input.text === text}`, { approval: true }),
+  ];
+  const calls = [...[4, 1, 1, 1, 1, 1].map((mb) => ({ name: 'dump', arguments: { mb } })), { name: 'flood' }];
+  const requests: any[] = [];
+  const script = (request: any) =>
+    requests.push(request) === 1 ? { calls: [...calls, { name: 'write', arguments: { text } }] } : text;
+  await world.deploy(loopOf({ tools, script }));
+  const session = world.session();
+  const parts = [{ type: 'inlineFile', mimeType: 'text/plain', fileName: 'a.txt', data: btoa(text) }] as const;
+  await session.send(parts, { id: 'big' });
+  await session.send(parts, { id: 'big' });
+
+  const [pending] = await pendingOf(session);
+  expect(pending!.arguments === JSON.stringify({ text })).toBe(true);
+  await session.decide({ id: pending!.id, approved: true });
+  expect((await session.reply('big')).text === text).toBe(true);
+  expect(await world.handle(session).query('reply', { id: 'big' })).toMatchObject({
+    truncated: { turn: expect.any(Number) },
+  });
+
+  const transcript = await session.transcript();
+  const whole = contents(transcript);
+  expect(sizes.sort()).toEqual([1, 1, 1, 1, 1, 4]);
+  expect(same(transcript[0], { role: 'user', parts }) && same(requests[0].messages[0].message, transcript[0])).toBe(
+    true,
+  );
+  expect(
+    same(
+      whole.slice(0, 6),
+      [4, 1, 1, 1, 1, 1].map((mb) => variedText(mb * MB, mb)),
+    ),
+  ).toBe(true);
+  expect(whole.slice(6)).toEqual([expect.stringMatching(/could not be kept.*32 MB/), 'same: true']);
+  const [seen] = contents(requests[1].messages.map(({ message }: any) => message));
+  expect(Buffer.byteLength(seen!)).toBeLessThanOrEqual(65_536);
+  expect(seen!.startsWith(whole[0]!.slice(0, 30_000)) && seen!.endsWith(whole[0]!.slice(-30_000))).toBe(true);
+});
+
+test('a 30 MB session needs none of its closed runs, nor the worker that wrote it', async () => {
+  const pageBytes = (page: number) => (page % 4 === 0 ? 2.9 * MB : 100_000);
+  const script = ({ messages }: any) => {
+    const page = messages.filter(({ message }: any) => message.role === 'tool').length;
+    return page < 40 ? { calls: [{ name: 'read', arguments: { page } }] } : `${messages.length} messages`;
+  };
+  const loop = loopOf({ script, tools: [toolOf('read', ({ page }) => variedText(pageBytes(page), page))] });
+  await world.deploy(loop, { housekeeping: { idleRolloverMs: 100 } });
+  const session = world.session();
+  await session.ask('Read');
+  await eventually(async () => (await world.handle(session).describe()).historySize! < 100_000);
+
+  const closed = (await world.runsOf(session)).slice(0, -1);
+  expect(closed.length).toBeGreaterThan(1);
+  for (const { runId } of closed) {
+    const workflowExecution = { workflowId: session.id, runId };
+    await world.client.workflowService.deleteWorkflowExecution({ namespace: 'default', workflowExecution });
+    await eventually(() =>
+      world.client.workflow
+        .getHandle(session.id, runId)
+        .describe()
+        .then(
+          () => false,
+          () => true,
+        ),
+    );
+  }
+  // A cache smaller than the context must do as well.
+  await world.deploy(loop, { logCacheBytes: 500_000 });
+
+  expect((await session.ask('Again')).text).toBe('83 messages');
+  const expected = Array.from({ length: 40 }, (_, page) => variedText(pageBytes(page), page));
+  expect(same(contents(await session.transcript()), expected)).toBe(true);
+}, 240_000);
+
+describe('with a rollover at every step', () => {
+  const housekeeping = { rolloverEvents: 1 };
+
+  test("200 messages from five clients and an approval each land once, in their sender's order", async () => {
+    let payments = 0;
+    const pay = callsThenEchoes({ name: 'pay' });
+    const script = (request: any) => {
+      const { text } = request.messages.findLast(({ message }: any) => message.role === 'user').message;
+      return text === '2:20' ? pay(request) : text;
+    };
+    await world.deploy(loopOf({ script, tools: [toolOf('pay', () => ++payments, { approval: true })] }), {
+      housekeeping,
+    });
+    const session = world.session();
+    const numbered = (sender: number) => Array.from({ length: 40 }, (_, n) => `${sender}:${n}`);
+    const sendAll = async (sender: number) => {
+      for (const [n, id] of numbered(sender).entries()) {
+        await session.send(id, { id });
+        if (id === '2:20') await session.decide({ id: (await pendingOf(session))[0]!.id, approved: true });
+        if (n % 10 === 9) expect((await session.reply(id)).text).toBe(id);
+      }
+    };
+    await Promise.all([0, 1, 2, 3, 4].map(sendAll));
+
+    const said = (await session.transcript()).flatMap((message) => ('text' in message ? [message.text] : []));
+    for (const sender of [0, 1, 2, 3, 4])
+      expect(said.filter((text) => text.startsWith(`${sender}:`))).toEqual(numbered(sender));
+    expect(payments).toBe(1);
+    expect((await world.workflows('loopSession')).length).toBeGreaterThan(200);
+  }, 300_000);
+
+  test('a repeated id is one message with the same reply, however old', async () => {
+    await world.deploy(loopOf({ script: ({ messages }: any) => variedText(40_000, messages.length) }), {
+      housekeeping,
+    });
+    const session = world.session();
+    const first = await session.ask('Hi', { id: 'x' });
+    for (const text of ['Two', 'Three']) await session.ask(text);
+
+    expect(await session.ask('Hi', { id: 'x' })).toEqual(first);
+    expect(await entriesOf(session, 'message')).toHaveLength(3);
+    await expect(world.handle(session).query('reply', { id: 'x' })).rejects.toThrow(/in the log at offset/);
+  });
+});
+
+test('a reset session continues from the right messages, not from a stale cache', async () => {
+  const script = ({ messages }: any) => messages.flatMap(({ message }: any) => message.text ?? []).join(', ');
+  await world.deploy(loopOf({ script }));
+  const session = world.session();
+  await session.ask('one');
+  await session.setMode(null);
+  const { events } = await world.handle(session).fetchHistory();
+  await session.ask('two');
+
+  await world.client.workflowService.resetWorkflowExecution({
+    namespace: 'default',
+    workflowExecution: { workflowId: session.id },
+    workflowTaskFinishEventId: events!.findLast((event) => event.workflowTaskCompletedEventAttributes)!.eventId,
+    requestId: session.id,
+    reason: 'test',
+    resetReapplyExcludeTypes: [1, 2],
+  });
+  expect((await session.ask('other')).text).toBe('one, other');
+  expect(await session.transcript()).toHaveLength(4);
+});
