@@ -9,7 +9,7 @@ import type { WorkerSettings } from '../harness/serve.js';
 import { WorkerProcess } from '../harness/worker-process.js';
 
 const WORKER = new URL('worker.js', import.meta.url);
-const PAUSE_MS = { least: 1_000, most: 5_000 };
+const PAUSE_MS = { least: 500, most: 3_500 };
 const OUTAGE_MS = { least: 500, most: 4_000 };
 
 function between({ least, most }: typeof PAUSE_MS, key: string): number {

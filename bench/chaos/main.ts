@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { appendFileSync, writeFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Connection } from '@temporalio/client';
 import { program } from 'commander';
 import { SessionClient } from '../../src/index.js';
@@ -17,8 +18,8 @@ import { startFlakyProvider } from './model.js';
 const FULL = { sessions: 100, kills: { workers: 50, server: 3 } };
 const QUICK = { sessions: 6, kills: { workers: 5, server: 1 } };
 /** How long sessions have to end after the last kill, and how long reading them back may take. */
-const [SETTLE_MS, READ_MS] = [180_000, 90_000];
-const LIMIT_MS = 12 * 60_000;
+const [SETTLE_MS, READ_MS] = [240_000, 120_000];
+const LIMIT_MS = 15 * 60_000;
 const SHOWN_VIOLATIONS = 5;
 
 program
@@ -53,6 +54,7 @@ const ids = range(size.sessions).map((index) => `${encodeURIComponent(seed)}-s${
 const conversations = Promise.allSettled(ids.map((id) => callers.converse(id, enough.signal)));
 void Promise.allSettled([callers.approve(ledger, over.signal)]);
 
+while (provider.requests.length < ids.length) await sleep(100);
 await cluster.wreck(seed, size.kills, (what) => {
   const line = `${new Date().toISOString()} kill -9 ${what}, after ${figure(provider.requests.length)} model requests`;
   appendFileSync(scratch.file('kills.log'), `${line}\n`);

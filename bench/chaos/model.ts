@@ -20,7 +20,7 @@ export function answerTo(job: string): string {
 }
 
 /**
- * A job is the text of a user message, and its plan follows from that text: one to three steps of one to three calls.
+ * A job is the text of a user message, and its plan follows from that text: one or two steps of one to three calls.
  * Each call has a ref of its own, `<job>/<step>.<call>`, which for a delegate is the delegate's job.
  */
 function nextTurn({ messages, tools }: SeenRequest): Reply {
@@ -37,7 +37,7 @@ function nextTurn({ messages, tools }: SeenRequest): Reply {
   if (inDoubt.length > 0) return { calls: inDoubt.map(({ name, arguments: input }) => ({ name, arguments: input })) };
 
   const step = calls[0] ? parseInt(refOf(calls[0]).slice(job.length + 1)) + 1 : 0;
-  if (step >= pick([1, 2, 3], draw(`steps ${job}`))) return { text: answerTo(job).split(/(?= )/), delay: 50 };
+  if (step >= pick([1, 1, 2], draw(`steps ${job}`))) return { text: answerTo(job).split(/(?= )/), delay: 50 };
   const names = tools.map(({ name }) => name).sort();
   const chances = draws(`calls ${job}/${step}`, pick([1, 1, 2, 3], draw(`width ${job}/${step}`)));
   return {

@@ -3,7 +3,7 @@ import type { Sample } from './stored.js';
 import { figure, MB, megabytes } from './table.js';
 
 const [WIDTH, HEIGHT] = [760, 380];
-const PLOT = { left: 60, right: 570, top: 50, bottom: 330 };
+const PLOT = { left: 60, right: 570, top: 70, bottom: 330 };
 /** Mid-tones, each with a contrast of about 4 to 1 on white and on near-black. */
 const COLOURS = { ink: '#757e88', peer: '#d9532c', all: '#2f7de1', run: '#1f9150' };
 
@@ -32,7 +32,7 @@ export function historyChart(ours: readonly Sample[], peer: readonly Sample[], t
     text(left + 12, top, name, `fill="${colour}" font-weight="bold"`) + text(left + 12, top + 17, detail);
 
   const largestRun = Math.max(...ours.map(({ run }) => run));
-  const runLabelTop = y(ourEnd.run) - 4;
+  const runLabelTop = y(ourEnd.run) - 12;
   const fate = `${terminated ? 'terminated by the server after' : 'at'} step ${peerEnd.steps}`;
   const title = 'History size against steps, with 4 KB tool results';
   return [
@@ -49,7 +49,7 @@ export function historyChart(ours: readonly Sample[], peer: readonly Sample[], t
     line(ours, 'all', COLOURS.all),
     line(ours, 'run', COLOURS.run),
     `<circle cx="${x(peerEnd.steps)}" cy="${y(peerEnd.all)}" r="4.5" fill="${COLOURS.peer}"/>`,
-    label(x(peerEnd.steps), y(peerEnd.all) + 4, COLOURS.peer, '@temporalio/ai-sdk', fate),
+    label(x(peerEnd.steps), y(peerEnd.all) - 14, COLOURS.peer, '@temporalio/ai-sdk', fate),
     label(
       PLOT.right,
       Math.min(y(ourEnd.all) - 4, runLabelTop - 38),

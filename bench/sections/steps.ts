@@ -16,7 +16,7 @@ export async function steps(lab: Lab): Promise<Table> {
     const typical = (kind: WorkerKind): number => median(all(kind));
     const met = typical('longloop') <= 1.15 * typical('floor') && typical('longloop') < typical('peer');
     return KINDS.map((kind) => [
-      `${server}, ${rounds} rounds of ${steps} steps`,
+      `${server}, ${rounds} × ${steps} steps`,
       NAMES[kind],
       milliseconds(typical(kind), 1),
       `${figure(Math.min(...all(kind)), 1)} to ${figure(Math.max(...all(kind)), 1)}`,
