@@ -1,0 +1,83 @@
+import type { Info } from '@temporalio/activity';
+import type { Activities } from '../../activities/index.js';
+import type { CallInput } from '../../activities/tools.js';
+import type { InferOutcome } from '../session/outcomes.js';
+import { callKey, ownedIdPrefix, present } from '../session/state.js';
+
+interface Seen {
+  readonly name: string;
+  readonly isDelegate: boolean;
+  turns: number;
+  /** The tools that the latest turn calls. */
+  tools: readonly string[];
+}
+
+/**
+ * Names the activities of one run so that another run of the scenario gives the same names, in whatever order parallel
+ * calls and delegates come. Offsets, keys and delegates' ids all differ between runs, so a name holds none of them.
+ */
+export class ActivityNames {
+  readonly #sessions = new Map<string, Seen>();
+  readonly #counts = new Map<string, number>();
+
+  /** The sessions that have had a named activity. */
+  get sessions(): { readonly id: string; readonly isDelegate: boolean }[] {
+    return Array.from(this.#sessions, ([id, { isDelegate }]) => ({ id, isDelegate }));
+  }
+
+  /** Undefined for a retry, and for housekeeping, which runs by the clock and calls no model or tool. */
+  started(info: Info, input: unknown): string | undefined {
+    const name = this.#describe(info, input);
+    if (name === undefined || info.attempt > 1) return undefined;
+    const count = (this.#counts.get(name) ?? 0) + 1;
+    this.#counts.set(name, count);
+    return count === 1 ? name : `${name} #${count}`;
+  }
+
+  /** Takes note of a result that goes to the server. */
+  finished(info: Info, output: unknown): void {
+    const outcome = output as InferOutcome;
+    if (info.activityType !== 'infer' || outcome.kind !== 'turn') return;
+    const session = this.#session(info);
+    session.turns += 1;
+    session.tools = outcome.turn.calls.map(({ name }) => name);
+  }
+
+  #describe(info: Info, input: unknown): string | undefined {
+    const type = info.activityType as keyof Activities;
+    switch (type) {
+      case 'restore':
+      case 'compact':
+        return `${this.#session(info).name}: ${type}`;
+      case 'infer': {
+        const { name, turns } = this.#session(info);
+        return `${name}: model turn ${turns + 1}`;
+      }
+      case 'screenCall':
+      case 'runTool':
+      case 'readTask':
+        return this.#describeCall(type, this.#session(info), input as CallInput);
+      case 'probe':
+      case 'seal':
+      case 'checkDelegate':
+      case 'isOwnerGone':
+        return undefined;
+    }
+  }
+
+  #describeCall(type: keyof Activities, session: Seen, { nonce, turn, call }: CallInput): string {
+    const subject = `${session.tools[call] ?? 'a tool'} (turn ${session.turns}, call ${call + 1})`;
+    if (type === 'runTool') return `${session.name}: ${subject}`;
+    if (type === 'screenCall') return `${session.name}: approval check of ${subject}`;
+    const delegate = ownedIdPrefix('delegate', nonce) + callKey(turn, call);
+    this.#sessions.set(delegate, { name: `${session.name} > ${subject}`, isDelegate: true, turns: 0, tools: [] });
+    return `${session.name}: handing over to ${subject}`;
+  }
+
+  #session(info: Info): Seen {
+    const id = present(info.workflowExecution, 'workflow').workflowId;
+    const session = this.#sessions.get(id) ?? { name: id, isDelegate: false, turns: 0, tools: [] };
+    this.#sessions.set(id, session);
+    return session;
+  }
+}

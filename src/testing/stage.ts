@@ -1,0 +1,167 @@
+import { createRequire } from 'node:module';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Client, Connection, defaultGrpcRetryOptions, makeGrpcRetryInterceptor } from '@temporalio/client';
+import {
+  bundleWorkflowCode,
+  DefaultLogger,
+  NativeConnection,
+  Runtime,
+  type ActivityInterceptorsFactory,
+  type WorkflowBundleOption,
+} from '@temporalio/worker';
+import { z } from 'zod';
+import { SessionClient } from '../client/session-client.js';
+import type { BuildOptions } from '../definition/build.js';
+import { startDevServer, type DevServer, type DevServerOptions } from '../server/dev-server.js';
+import { createLoopWorker, type LoopWorkerOptions } from '../worker/create-worker.js';
+
+/** The options of `createLoopWorker`, but for those that the test kit sets. */
+export type TestWorkerOptions = Omit<LoopWorkerOptions, keyof BuildOptions | 'connection' | 'namespace'>;
+
+const taken = z.never('is set by the test kit').optional();
+export const testWorkerOptions = z
+  .looseObject({ loops: taken, retained: taken, runtimes: taken, connection: taken, namespace: taken })
+  .optional();
+
+export interface RunningWorker {
+  /** Aborts the worker's tools and waits for it to end. Rejects if the worker failed. */
+  stop(): Promise<void>;
+}
+
+/** Longer than the default, since tests often share a busy machine. */
+const CLIENT_TIMEOUT_MS = 30_000;
+const RETRY_MS = 100;
+
+const require = createRequire(import.meta.url);
+
+/** An in-memory dev server, connections to it, and a workflow bundle that all of its workers share. */
+export class Stage {
+  readonly #server: DevServer;
+  readonly #link: Link;
+  readonly #native: NativeConnection;
+  readonly #options: TestWorkerOptions;
+
+  private constructor(server: DevServer, link: Link, native: NativeConnection, options: TestWorkerOptions) {
+    this.#server = server;
+    this.#link = link;
+    this.#native = native;
+    this.#options = options;
+  }
+
+  static async open(options: TestWorkerOptions, serverOptions?: DevServerOptions): Promise<Stage> {
+    quietenTemporal();
+    const bundled = await withBundle(options);
+    const server = await startDevServer(serverOptions);
+    try {
+      const { address } = server;
+      return new Stage(server, await connect(address), await NativeConnection.connect({ address }), bundled);
+    } catch (error) {
+      await server.stop();
+      throw error;
+    }
+  }
+
+  get address(): string {
+    return this.#server.address;
+  }
+
+  clients(namespace: string): { client: Client; sessions: SessionClient } {
+    const { dataConverter, taskQueue } = this.#options;
+    const client = new Client({ connection: this.#link.connection, namespace, dataConverter });
+    return { client, sessions: new SessionClient(client, { taskQueue, timeoutMs: CLIENT_TIMEOUT_MS }) };
+  }
+
+  /** `outermost` wraps the user's own activity interceptors. */
+  async startWorker(
+    namespace: string,
+    build: BuildOptions,
+    outermost: readonly ActivityInterceptorsFactory[] = [],
+  ): Promise<RunningWorker> {
+    const { interceptors } = this.#options;
+    const worker = await createLoopWorker({
+      progressPaceMs: 50,
+      shutdownGraceTime: 0,
+      ...this.#options,
+      ...build,
+      interceptors: { ...interceptors, activity: [...outermost, ...(interceptors?.activity ?? [])] },
+      connection: this.#native,
+      namespace,
+    });
+    const running = worker.run();
+    // `stop` reports the failure.
+    running.catch(() => undefined);
+    return {
+      stop() {
+        if (worker.getState() === 'RUNNING') worker.shutdown();
+        return running;
+      },
+    };
+  }
+
+  /** Its workers must have stopped. */
+  async close(): Promise<void> {
+    try {
+      await Promise.all([this.#link.close(), this.#native.close()]);
+    } finally {
+      await this.#server.stop();
+    }
+  }
+}
+
+interface Link {
+  readonly connection: Connection;
+  close(): Promise<void>;
+}
+
+/**
+ * A test may end with a request in flight. The SDK would retry it on the closed channel, which throws where nothing can
+ * catch it, so retries stop one pause before the channel closes.
+ */
+async function connect(address: string): Promise<Link> {
+  let isOpen = true;
+  const { retryableDecider } = defaultGrpcRetryOptions();
+  const retry = makeGrpcRetryInterceptor({
+    delayFunction: () => RETRY_MS,
+    retryableDecider: (attempt, status) => isOpen && retryableDecider(attempt, status),
+  });
+  const connection = await Connection.connect({ address, interceptors: [retry] });
+  return {
+    connection,
+    async close() {
+      isOpen = false;
+      await sleep(RETRY_MS);
+      await connection.close();
+    },
+  };
+}
+
+/** By default Temporal logs five times for each worker. A runtime that the user has set up is left as it is. */
+function quietenTemporal(): void {
+  if (Runtime._instance || Object.keys(Runtime.defaultOptions).length > 0) return;
+  const telemetryOptions = { logging: { filter: { core: 'ERROR', other: 'ERROR' } } } as const;
+  Runtime.install({ logger: new DefaultLogger('ERROR'), telemetryOptions });
+}
+
+let plainBundle: Promise<WorkflowBundleOption> | undefined;
+
+/** Moves into a bundle what Temporal would otherwise bundle again for each worker. */
+async function withBundle(options: TestWorkerOptions): Promise<TestWorkerOptions> {
+  if (options.workflowBundle) return options;
+  const { bundlerOptions, interceptors: { workflowModules, ...interceptors } = {}, ...others } = options;
+  const { payloadConverterPath, failureConverterPath } = options.dataConverter ?? {};
+  const custom = {
+    ...bundlerOptions,
+    workflowInterceptorModules: workflowModules,
+    payloadConverterPath,
+    failureConverterPath,
+    plugins: options.plugins,
+  };
+  const bundle = (): Promise<WorkflowBundleOption> =>
+    bundleWorkflowCode({
+      ...custom,
+      workflowsPath: require.resolve('longloop/workflows'),
+      logger: new DefaultLogger('ERROR'),
+    });
+  const isPlain = Object.values(custom).every((value) => value === undefined);
+  return { ...others, interceptors, workflowBundle: await (isPlain ? (plainBundle ??= bundle()) : bundle()) };
+}

@@ -1,0 +1,142 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { msToTs } from '@temporalio/common';
+import pMap from 'p-map';
+import { z } from 'zod';
+import type { SessionClient } from '../client/session-client.js';
+import type { Session } from '../client/session.js';
+import type { BuildOptions } from '../definition/build.js';
+import { callback } from '../definition/fields.js';
+import type { Pending } from '../session/entries.js';
+import { LongloopError, parseInput } from '../session/errors.js';
+import { ActivityNames } from './activity-names.js';
+import type { Observed } from './report.js';
+import type { Stage } from './stage.js';
+import { expire, WorkerWatch, type Loss } from './worker-loss.js';
+
+/** The loops of one run, and what is done with them. */
+export interface CrashCase extends BuildOptions {
+  /** Each run has a namespace of its own, and must use the same session ids as the others. */
+  readonly scenario: (sessions: SessionClient) => Promise<unknown>;
+  /** Plays the person: called once for each approval request and each held call, delegates' too. */
+  readonly onPending?: (request: Pending, session: Session) => unknown;
+}
+
+/** Call `effect` wherever something happens that must not happen twice, with a name that is the same in every run. */
+export type SetUp = (run: { readonly effect: (name: string) => void }) => CrashCase | Promise<CrashCase>;
+
+export interface Trial {
+  readonly observed: Observed;
+  /** Those that the first worker was given. */
+  readonly activities: readonly string[];
+  readonly wasLost: boolean;
+  readonly failure?: { readonly error: unknown };
+}
+
+const LOOK_MS = 100;
+
+const crashCase = z.strictObject({
+  loops: z.unknown(),
+  retained: z.unknown().optional(),
+  runtimes: z.unknown().optional(),
+  scenario: callback(),
+  onPending: callback().optional(),
+});
+
+/** Runs the scenario once, in a new namespace. At `loss`, its worker is replaced by a new one. */
+export async function runTrial(stage: Stage, setUp: SetUp, timeoutMs: number, loss?: Loss): Promise<Trial> {
+  const effects = new Map<string, number>();
+  const made = await setUp({ effect: (name) => void effects.set(name, (effects.get(name) ?? 0) + 1) });
+  parseInput('crash test case', crashCase, made);
+  const { scenario, onPending, ...build } = made;
+
+  const namespace = `run-${randomUUID()}`;
+  const { client, sessions } = stage.clients(namespace);
+  // eslint-disable-next-line @typescript-eslint/no-deprecated -- the SDK exports no other maker of a Duration
+  await client.workflowService.registerNamespace({ namespace, workflowExecutionRetentionPeriod: msToTs('1 day') });
+
+  const names = new ActivityNames();
+  const ending = new AbortController();
+  let wasLost = false;
+  const watch = new WorkerWatch(names, loss, () => {
+    wasLost = true;
+    if (ending.signal.aborted) return;
+    worker = worker.then(async (lost) => {
+      await lost.stop();
+      await pMap(watch.abandoned, (info) => expire(client, info));
+      return stage.startWorker(namespace, build, [new WorkerWatch(names).interceptor]);
+    });
+    // Awaited below. Until then, the scenario waits in vain.
+    worker.catch(() => undefined);
+  });
+  let worker = stage.startWorker(namespace, build, [watch.interceptor]);
+  await worker;
+
+  let failure: Trial['failure'];
+  let logged: Omit<Observed, 'effects'>;
+  try {
+    await Promise.race([
+      Promise.resolve(sessions).then(scenario),
+      ...(onPending ? [attend(sessions, names, onPending, ending.signal)] : []),
+      timeLimit(timeoutMs, ending.signal),
+    ]).catch((error: unknown) => (failure = { error }));
+    ending.abort();
+    await worker;
+    logged = await readLogs(sessions, names);
+  } finally {
+    await (await worker).stop();
+  }
+  const observed = { effects: Object.fromEntries(effects), ...logged };
+  return { observed, activities: watch.activities, wasLost, failure };
+}
+
+async function timeLimit(ms: number, signal: AbortSignal): Promise<never> {
+  await sleep(ms, undefined, { signal });
+  const wayOut = 'If a call waits for a person, answer it in onPending; otherwise raise timeoutMs.';
+  throw new Error(`It did not end within ${ms} ms. ${wayOut}`);
+}
+
+/** Rejects when `onPending` does, or at the signal. */
+async function attend(
+  sessions: SessionClient,
+  names: ActivityNames,
+  onPending: NonNullable<CrashCase['onPending']>,
+  signal: AbortSignal,
+): Promise<never> {
+  const attended = new Set<string>();
+  for (;;) {
+    await sleep(LOOK_MS, undefined, { signal });
+    for (const { id } of names.sessions.filter(({ isDelegate }) => !isDelegate)) {
+      const session = sessions.session(id);
+      const status = await session.status().catch(ignoreMissing);
+      for (const request of status?.pending.filter((pending) => !attended.has(pending.id)) ?? []) {
+        attended.add(request.id);
+        await onPending(request, session);
+      }
+    }
+  }
+}
+
+async function readLogs(sessions: SessionClient, names: ActivityNames): Promise<Omit<Observed, 'effects'>> {
+  const replies = new Map<string, Observed['replies'][string]>();
+  const unknownOutcomes: string[] = [];
+  const read = async (id: string, isDelegate: boolean): Promise<void> => {
+    for await (const entry of sessions.session(id).log()) {
+      if (entry.type === 'held' || (entry.type === 'result' && entry.status === 'unknown')) {
+        unknownOutcomes.push(entry.tool);
+      }
+      if (entry.type !== 'reply' || isDelegate) continue;
+      const { outcome, text, output } = entry;
+      replies.set(id, [...(replies.get(id) ?? []), { outcome, text, ...(output !== undefined && { output }) }]);
+    }
+  };
+  for (const { id, isDelegate } of names.sessions) await read(id, isDelegate).catch(ignoreMissing);
+  return { replies: Object.fromEntries(replies), unknownOutcomes };
+}
+
+/** A scenario may delete a session or have one refused, and a delegate may never start. */
+function ignoreMissing(error: unknown): undefined {
+  const missing = ['not_found', 'unknown_loop', 'invalid_input', 'invalid_runtime'];
+  if (error instanceof LongloopError && missing.includes(error.code)) return undefined;
+  throw error;
+}

@@ -1,0 +1,86 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { CompleteAsyncError, type Info } from '@temporalio/activity';
+import { isGrpcServiceError, type Client } from '@temporalio/client';
+import type { ActivityInterceptorsFactory } from '@temporalio/worker';
+import type { ActivityNames } from './activity-names.js';
+
+/** A moment at which to lose the worker. `after` is when the activity's code has ended and its result is not yet sent. */
+export interface Loss {
+  readonly when: 'before' | 'after';
+  readonly activity: string;
+}
+
+const NOT_FOUND = 5;
+const LOOK_MS = 20;
+const INSTANT = { nanos: 1_000_000 };
+
+/** Watches one worker's activities. From the moment of its loss on, it lets none of them start, finish or fail. */
+export class WorkerWatch {
+  /** The named activities that the worker was given, in order. */
+  readonly activities: string[] = [];
+  /** The attempts that the server still takes to be running. */
+  readonly abandoned: Info[] = [];
+  #isLost = false;
+  readonly #names: ActivityNames;
+  readonly #loss?: Loss;
+  readonly #onLost?: () => void;
+
+  constructor(names: ActivityNames, loss?: Loss, onLost?: () => void) {
+    this.#names = names;
+    this.#loss = loss;
+    this.#onLost = onLost;
+  }
+
+  readonly interceptor: ActivityInterceptorsFactory = ({ info }) => ({
+    inbound: {
+      execute: async (input, next) => {
+        const activity = this.#names.started(info, input.args[0]);
+        if (activity !== undefined) this.activities.push(activity);
+        this.#pass('before', activity, info);
+        const output = await next(input).finally(() => {
+          this.#pass('after', activity, info);
+        });
+        this.#names.finished(info, output);
+        return output;
+      },
+    },
+  });
+
+  #pass(when: Loss['when'], activity: string | undefined, info: Info): void {
+    if (!this.#isLost && when === this.#loss?.when && activity === this.#loss.activity) {
+      this.#isLost = true;
+      this.#onLost?.();
+    }
+    if (!this.#isLost) return;
+    this.abandoned.push(info);
+    // The one way for an attempt to end with nothing said to the server.
+    throw new CompleteAsyncError();
+  }
+}
+
+/**
+ * Has the server time an abandoned attempt out now, by the same heartbeat timeout that finds a dead worker. That timeout
+ * and the pause before a retry are cut short for this attempt alone, so no worker may be polling meanwhile.
+ */
+export async function expire({ workflowService, options }: Client, info: Info): Promise<void> {
+  const workflow = { namespace: options.namespace, execution: info.workflowExecution };
+  const isRunning = async (): Promise<boolean> => {
+    const { pendingActivities } = await workflowService.describeWorkflowExecution(workflow);
+    return pendingActivities.some(
+      ({ activityId, attempt }) => activityId === info.activityId && attempt === info.attempt,
+    );
+  };
+  try {
+    await workflowService.updateActivityOptions({
+      ...workflow,
+      id: info.activityId,
+      activityOptions: { heartbeatTimeout: INSTANT, retryPolicy: { initialInterval: INSTANT } },
+      updateMask: { paths: ['heartbeat_timeout', 'retry_policy.initial_interval'] },
+    });
+    while (await isRunning()) await sleep(LOOK_MS);
+    await workflowService.updateActivityOptions({ ...workflow, id: info.activityId, restoreOriginal: true });
+  } catch (error) {
+    // An activity with no attempt left is no longer pending.
+    if (!isGrpcServiceError(error) || Number(error.code) !== NOT_FOUND) throw error;
+  }
+}
