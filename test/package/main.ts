@@ -1,0 +1,155 @@
+/**
+ * Installs the package outside the checkout, as a user would, and tries it there on the Node that runs this file.
+ *
+ *   npm run test:package            from `npm pack`
+ *   npm run test:package -- --git   from the checkout's last commit, by a git URL
+ */
+import assert from 'node:assert/strict';
+import { execFile } from 'node:child_process';
+import { copyFile, mkdir, mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import { parseArgs } from 'node:util';
+import { findTemporalCli } from '../../src/server/find-cli.js';
+import { examplesOf } from '../docs/pages.js';
+import { API_KEY, startProvider } from '../support/provider.js';
+
+const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+const ANSWER = 'An answer from the loopback provider.';
+
+const manifest = JSON.parse(await readFile(join(ROOT, 'package.json'), 'utf8'));
+const ENTRY_POINTS = Object.keys(manifest.exports)
+  .filter((path) => !path.endsWith('.json'))
+  .map((path) => `longloop${path.slice(1)}`);
+
+/** Without the user's own server and provider, and without what `npm run` says about this checkout. */
+const CLEAN_ENV = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !/^(TEMPORAL_|ANTHROPIC_|npm_config_local_prefix$)/.test(name)),
+);
+
+function attempt(cwd: string, [file, ...args]: string[], env = {}): Promise<{ ok: boolean; out: string; err: string }> {
+  return new Promise((resolve) => {
+    const options = { cwd, env: { ...CLEAN_ENV, ...env }, timeout: 900_000, maxBuffer: Infinity };
+    const child = execFile(file!, args, options, (error, out, err) =>
+      resolve({ ok: !error, out, err: error ? error.message : err }),
+    );
+    child.stdin!.end();
+  });
+}
+
+async function run(cwd: string, command: string[], env = {}): Promise<string> {
+  const { ok, out, err } = await attempt(cwd, command, env);
+  assert.ok(ok, `${err}\n${out}`);
+  return out;
+}
+
+async function pack(destination: string): Promise<string> {
+  await run(ROOT, ['npm', 'pack', '--pack-destination', destination]);
+  const [tarball] = await readdir(destination);
+  return join(destination, tarball!);
+}
+
+async function install(project: string, type: string, source: string): Promise<void> {
+  await mkdir(project);
+  await writeFile(join(project, 'package.json'), JSON.stringify({ private: true, type }));
+  const tools = ['typescript', '@types/node'].map((name) => `${name}@${manifest.devDependencies[name]}`);
+  await run(project, ['npm', 'install', '--engine-strict', '--no-audit', '--no-fund', source, ...tools]);
+  await writeFile(join(project, 'loop.ts'), example!);
+}
+
+/** Our declarations are checked too, since `stripInternal` can leave one that names what is gone. */
+async function typeChecks(project: string): Promise<void> {
+  const imports = ENTRY_POINTS.map((name, index) => `export * as entry${index} from '${name}';\n`);
+  await writeFile(join(project, 'entry-points.ts'), imports.join(''));
+  const compilerOptions = { module: 'nodenext', strict: true, types: ['node'], noEmit: true };
+  await writeFile(join(project, 'tsconfig.json'), JSON.stringify({ compilerOptions }));
+
+  const tsc = [process.execPath, 'node_modules/typescript/bin/tsc'];
+  await run(project, [...tsc, '--skipLibCheck']);
+  const { out } = await attempt(project, tsc);
+  assert.deepEqual(out.match(/^node_modules\/longloop\/dist\/.*/gm), null);
+}
+
+async function entryPointsLoad(project: string): Promise<void> {
+  for (const name of ENTRY_POINTS) {
+    const names = (load: string) =>
+      run(project, [process.execPath, '--eval', `${load}.then((all) => console.log(Object.keys(all).join()))`]);
+    const imported = await names(`import('${name}')`);
+    assert.notEqual(imported.trim(), '', `${name} exports nothing`);
+    assert.equal(await names(`Promise.resolve(require('${name}'))`), imported);
+  }
+}
+
+async function probe(project: string, file: string, ...args: string[]): Promise<string> {
+  await copyFile(new URL(file, import.meta.url), join(project, file));
+  return run(project, [process.execPath, file, ...args]);
+}
+
+async function rootIsLight(project: string): Promise<void> {
+  const heavy = async (name: string) => {
+    const files = await probe(project, 'loaded-files.mjs', name);
+    return [...new Set(files.match(/\.node$|(?<=node_modules\/)(openai|@anthropic-ai|@google|@modelcontext)/gm))];
+  };
+  assert.deepEqual(await heavy('longloop'), []);
+  assert.deepEqual(await heavy('longloop/providers'), []);
+  // The probe does see both kinds.
+  assert.deepEqual(await heavy('longloop/worker'), ['.node']);
+  assert.deepEqual(await heavy('openai'), ['openai']);
+}
+
+async function envconfigLoads(project: string): Promise<void> {
+  assert.equal(await probe(project, 'envconfig.mjs'), '127.0.0.1:1 tickets\n');
+}
+
+async function exampleRuns(project: string): Promise<void> {
+  const provider = await startProvider(() => ({ text: ANSWER }));
+  try {
+    const out = await run(project, [join(project, 'node_modules/.bin/longloop'), 'run', 'loop.ts', 'Hello there'], {
+      ANTHROPIC_BASE_URL: provider.url,
+      ANTHROPIC_API_KEY: API_KEY,
+      TEMPORAL_CLI_PATH: await findTemporalCli({ onProgress: console.log }),
+      TEMPORAL_CONFIG_FILE: join(project, 'absent.toml'),
+    });
+    assert.ok(out.includes(ANSWER), out);
+    assert.deepEqual(
+      provider.requests.map(({ protocol, body }) => [protocol, JSON.stringify(body).includes('Hello there')]),
+      [['anthropic', true]],
+    );
+  } finally {
+    await provider.close();
+  }
+}
+
+const CHECKS = {
+  "the README's example and the declarations type-check": typeChecks,
+  'every entry point loads by import and by require': entryPointsLoad,
+  "'longloop' loads no native module and no provider SDK": rootIsLight,
+  'envconfig loads beside the SDK': envconfigLoads,
+  "the README's example runs through `longloop run`": exampleRuns,
+};
+
+const { git } = parseArgs({ options: { git: { type: 'boolean' } } }).values;
+const [example] = examplesOf(await readFile(join(ROOT, 'README.md'), 'utf8'));
+assert.ok(example, 'README.md has no TypeScript block');
+
+const scratch = await mkdtemp(join(tmpdir(), 'longloop-package-'));
+try {
+  const source = git ? `git+${pathToFileURL(ROOT).href}` : await pack(scratch);
+  for (const type of ['module', 'commonjs']) {
+    console.log(`Node ${process.version}, "type": "${type}", from ${git ? 'a git URL' : 'the tarball'}`);
+    const project = join(scratch, type);
+    await install(project, type, source);
+    for (const [claim, check] of Object.entries(CHECKS)) {
+      await check(project).then(
+        () => console.log(`  ok      ${claim}`),
+        (error) => {
+          console.log(`  FAILED  ${claim}\n${error.message}`);
+          process.exitCode = 1;
+        },
+      );
+    }
+  }
+} finally {
+  await rm(scratch, { recursive: true });
+}
