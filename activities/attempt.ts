@@ -16,7 +16,9 @@ export function failureOf(error: unknown, fallbackCode: string): Failure {
 /** Asks Temporal for another attempt. A failure's message bypasses payload codecs, so the text goes in its details. */
 export function retryableFailure(details: AttemptFailure, nextRetryDelay?: number): ApplicationFailure {
   const type = details.error.code;
-  return ApplicationFailure.create({ message: FIXED_MESSAGE, type, details: [details], nextRetryDelay });
+  const failure = ApplicationFailure.create({ message: FIXED_MESSAGE, type, details: [details], nextRetryDelay });
+  // Temporal's worker logs the failure, and a JSON logger would print the details with it.
+  return Object.defineProperty(failure, 'details', { enumerable: false });
 }
 
 /** Wraps an activity so that what it throws keeps its text out of the failure's message. */

@@ -7,7 +7,7 @@ import {
   type InferenceResult,
 } from '../src/messages/inference.js';
 import { addUsage, NO_USAGE, type Progress, type Usage } from '../src/messages/values.js';
-import { issuesText } from '../src/messages/text.js';
+import { errorText, issuesText } from '../src/messages/text.js';
 import { LongloopError } from '../src/session/errors.js';
 import type { Aborted, Drifted, Failed } from '../src/session/outcomes.js';
 import { ProgressWindow, type Heartbeat } from '../src/session/progress.js';
@@ -89,7 +89,8 @@ export class ModelCall {
       const asked = error instanceof InferenceError ? error.retryAfterMs : undefined;
       const delay =
         asked !== undefined && asked > 0 ? Math.min(Math.ceil(asked), LONGEST_PROVIDER_DELAY_MS) : undefined;
-      throw retryableFailure({ error: failureOf(error, 'provider_unavailable'), spent: call.spent }, delay);
+      const code = error instanceof InferenceError ? 'provider_unavailable' : 'internal';
+      throw retryableFailure({ error: failureOf(error, code), spent: call.spent }, delay);
     } finally {
       clearInterval(timer);
     }
@@ -124,7 +125,7 @@ export class ModelCall {
       return { ...parsed.data, usage: parsed.data.usage ?? this.#reported };
     } catch (error) {
       this.spend(this.#reported);
-      throw error;
+      throw error instanceof InferenceError ? error : new InferenceError('retryable', errorText(error));
     } finally {
       this.#reported = undefined;
     }

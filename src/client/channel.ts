@@ -28,7 +28,7 @@ import {
 import { DEFAULT_HOUSEKEEPING } from '../session/settings.js';
 import type { LogSource } from '../store/log-reader.js';
 import { Segments } from '../store/segments.js';
-import { askServer, isUnanswered, noServer } from '../store/server-calls.js';
+import { abortable, askServer, isUnanswered, noServer } from '../store/server-calls.js';
 
 export interface Endpoint {
   readonly client: Client;
@@ -48,6 +48,13 @@ const DESCRIBE_MS = 3_000;
 /** A worker killed in the middle of a workflow task holds the session up for this long. */
 const WORKFLOW_TASK_TIMEOUT = '8 seconds';
 
+/**
+ * The server holds one query at a time for a session that is in a workflow task, and the SDK answers its refusal of a
+ * second by sleeping for over a second, unseen. So the queries of this process to one session take turns.
+ */
+const latestQueries = new Map<string, Promise<unknown>>();
+const QUERY_TURN_MS = 500;
+
 function fromFailure({ type, message, details }: ApplicationFailure): LongloopError {
   return type === 'drift' ? new DriftError(details?.[0] as Drift) : new LongloopError(type as ErrorCode, message);
 }
@@ -66,11 +73,16 @@ export class Channel {
     return this.endpoint.client.workflow.getHandle(this.id);
   }
 
-  query<T>(name: string, input?: unknown, options?: CallOptions): Promise<T> {
-    return this.#request(
-      () => this.#handle.query<T, unknown[]>(name, ...(input === undefined ? [] : [input])),
-      options,
-    );
+  async query<T>(name: string, input?: unknown, options?: CallOptions): Promise<T> {
+    const args = input === undefined ? [] : [input];
+    const query = (): Promise<T> => this.#request(() => this.#handle.query<T, unknown[]>(name, ...args), options);
+    const earlier = latestQueries.get(this.id);
+    const answer = earlier ? Promise.race([earlier, sleep(QUERY_TURN_MS)]).then(query) : query();
+    const settled = answer.catch(() => undefined);
+    latestQueries.set(this.id, settled);
+    await settled;
+    if (latestQueries.get(this.id) === settled) latestQueries.delete(this.id);
+    return answer;
   }
 
   update<T>(name: UpdateName, input: unknown, options?: CallOptions): Promise<T> {
@@ -177,10 +189,7 @@ export class Channel {
     }
   }
 
-  /**
-   * The server holds one query at a time for a session that is at work, and the SDK backs off from the refusals
-   * unseen. So silence means that there is no worker only if the session has not moved meanwhile.
-   */
+  /** A busy session can keep a query waiting, so silence means that there is no worker only if it has not moved. */
   async #request<T>(call: () => Promise<T>, options: CallOptions = {}): Promise<T> {
     const { signal, timeoutMs = this.endpoint.timeoutMs } = options;
     const position = (): Promise<string> =>
@@ -206,9 +215,8 @@ export class Channel {
     // A query that went to a worker just before it died is never answered, so a long wait is several requests.
     const bounded = (): Promise<T> => client.withDeadline(Math.min(deadline, Date.now() + timeoutMs), call);
     for (;;) {
-      signal?.throwIfAborted();
       try {
-        return await (signal ? client.withAbortSignal(signal, bounded) : bounded());
+        return await abortable(client, signal, bounded);
       } catch (error) {
         if (!isUnanswered(error) || Date.now() + RETRY_MS >= deadline) throw error;
       }

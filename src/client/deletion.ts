@@ -57,7 +57,7 @@ export async function deleteSession(channel: Channel): Promise<boolean> {
 
   // Listings lag. Once one shows that the session has ended, it should also show what the session wrote before.
   const last = (await channel.describe()) ?? current;
-  const runs: Search = { query: `WorkflowType = '${SESSION_WORKFLOW}'`, workflowId: id };
+  const runs: Search = { query: `WorkflowType = '${SESSION_WORKFLOW}'`, workflowId: id, taskQueue: last.taskQueue };
   const isLast = ({ runId }: WorkflowExecutionInfo): boolean => runId === last.runId;
   await until(endpoint, async () => (await all(endpoint, runs)).some((run) => isLast(run) && run.closeTime));
   const earlier = (await all(endpoint, runs)).filter((run) => !isLast(run));

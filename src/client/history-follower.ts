@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { WorkflowHandle } from '@temporalio/client';
 import { MEMO_KEY, memoValue, type Memo } from '../session/status.js';
 import { decodePayload } from '../store/payloads.js';
-import { isNotFound, isUnanswered } from '../store/server-calls.js';
+import { abortable, isNotFound, isUnanswered } from '../store/server-calls.js';
 import type { Channel } from './channel.js';
 
 type HistoryEvent = NonNullable<Awaited<ReturnType<WorkflowHandle['fetchHistory']>>['events']>[number];
@@ -80,8 +80,7 @@ export class HistoryFollower {
     const poll = (): ReturnType<typeof client.workflowService.getWorkflowExecutionHistory> =>
       client.withDeadline(Date.now() + LONG_POLL_MS, () => client.workflowService.getWorkflowExecutionHistory(request));
     try {
-      signal?.throwIfAborted();
-      const { history, nextPageToken } = await (signal ? client.withAbortSignal(signal, poll) : poll());
+      const { history, nextPageToken } = await abortable(client, signal, poll);
       this.#token = nextPageToken;
       this.#ended = nextPageToken.length === 0;
       return history?.events ?? [];

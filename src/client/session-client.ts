@@ -7,7 +7,7 @@ import type { Attribution, Failure } from '../session/entries.js';
 import { LongloopError, parseInput } from '../session/errors.js';
 import { adoptInput, DEFAULT_TASK_QUEUE, identifier } from '../session/protocol.js';
 import { SESSION_STATES } from '../session/status.js';
-import { refuseExternalStorage } from '../store/payloads.js';
+import { refuseUnfitConverter } from '../store/payloads.js';
 import type { Endpoint } from './channel.js';
 import { memos, type ListOptions, type SessionSummary } from './listing.js';
 import { plan, type Plan } from './plan.js';
@@ -50,7 +50,7 @@ export class SessionClient {
   readonly #endpoint: Endpoint;
 
   constructor(client: Client, options: SessionClientOptions = {}) {
-    refuseExternalStorage(client.options.dataConverter);
+    refuseUnfitConverter(client.options.dataConverter);
     this.#endpoint = { client, ...parseInput('client options', clientOptions, options) };
   }
 

@@ -23,6 +23,7 @@ type PendingActivity = NonNullable<WorkflowExecutionDescription['raw']['pendingA
 /** How often to look until the first heartbeat tells the worker's pace, and while an attempt waits to be retried. */
 const FIRST_LOOK_MS = 25;
 const RETRY_LOOK_MS = 250;
+const MOST_DEFERRALS = 10;
 
 /** What a watcher has been shown of the model call in progress. */
 class Shown {
@@ -81,6 +82,7 @@ export async function* watch(
   const shown = new Shown();
   let next = from;
   let read = '';
+  let deferred = 0;
   if (from > 0) yield { type: 'reset' };
 
   for (;;) {
@@ -88,6 +90,13 @@ export async function* watch(
     const described = await channel.describe();
     if (!described) throw channel.notFoundError();
     const { runId, historyLength, status, raw } = described;
+
+    // Between workflow tasks any number of watchers can query at once. During one, all but the first are refused.
+    if (raw.pendingWorkflowTask && ++deferred <= MOST_DEFERRALS) {
+      await sleep(FIRST_LOOK_MS);
+      continue;
+    }
+    deferred = 0;
 
     // Progress is shown only while the history stands where it stood before the log was read, so it is never early.
     if (read !== `${runId}/${historyLength}`) {

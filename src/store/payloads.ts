@@ -1,5 +1,12 @@
+import { createRequire } from 'node:module';
 import type { Client } from '@temporalio/client';
-import type { DataConverter, Payload, SerializationContext } from '@temporalio/common';
+import {
+  defaultPayloadConverter,
+  type DataConverter,
+  type Payload,
+  type PayloadConverter,
+  type SerializationContext,
+} from '@temporalio/common';
 import { LongloopError } from '../session/errors.js';
 
 /** Decodes a payload that the SDK hands over raw, through the client's data converter. */
@@ -10,9 +17,19 @@ export async function decodePayload(client: Client, payload: Payload, context: S
   return payloadConverter.fromPayload(payloads[0] ?? payload, context);
 }
 
-/** Segments are read raw from history, where the SDK offers no public way to follow a reference to another store. */
-export function refuseExternalStorage({ externalStorage }: Pick<DataConverter, 'externalStorage'> = {}): void {
-  if (!externalStorage) return;
-  const wayOut = 'Leave it out for longloop, which keeps large values in segments.';
-  throw new LongloopError('invalid_input', `dataConverter.externalStorage is not supported. ${wayOut}`);
+/**
+ * Refuses a data converter under which segments could be written and not read back. They are bytes, and they are read
+ * raw from history, where the SDK offers no public way to follow a reference to another store.
+ */
+export function refuseUnfitConverter({ externalStorage, payloadConverterPath }: DataConverter = {}): void {
+  const unfit = (problem: string): LongloopError => new LongloopError('invalid_input', `dataConverter.${problem}`);
+  if (externalStorage) throw unfit('externalStorage is not supported. Leave it out: large values go to segments.');
+  if (!payloadConverterPath) return;
+  const loaded = createRequire(import.meta.url)(payloadConverterPath) as { payloadConverter?: PayloadConverter };
+  const { payloadConverter: converter = defaultPayloadConverter } = loaded;
+  if (!ArrayBuffer.isView(converter.fromPayload(converter.toPayload(new Uint8Array(1))))) {
+    throw unfit(
+      "payloadConverterPath: the converter must keep a Uint8Array. Put Temporal's BinaryPayloadConverter in it.",
+    );
+  }
 }

@@ -35,3 +35,23 @@ export async function askServer<T>(
     throw isUnanswered(error) ? noServer(error) : error;
   }
 }
+
+/** The SDK never removes the listener that it adds for each request, so it gets a signal that lives for this call alone. */
+export async function abortable<T>(
+  client: Client,
+  signal: AbortSignal | undefined,
+  call: () => Promise<T>,
+): Promise<T> {
+  if (!signal) return call();
+  signal.throwIfAborted();
+  const own = new AbortController();
+  const abort = (): void => {
+    own.abort();
+  };
+  signal.addEventListener('abort', abort);
+  try {
+    return await client.withAbortSignal(own.signal, call);
+  } finally {
+    signal.removeEventListener('abort', abort);
+  }
+}

@@ -10,7 +10,7 @@ import { errorText } from '../messages/text.js';
 import { parseInput } from '../session/errors.js';
 import { DEFAULT_TASK_QUEUE, type LogSink } from '../session/protocol.js';
 import type { Housekeeping } from '../session/settings.js';
-import { refuseExternalStorage } from '../store/payloads.js';
+import { refuseUnfitConverter } from '../store/payloads.js';
 
 /** The heartbeat throttle is worker-wide and carries live progress, so the application's code needs its own worker. */
 type Reserved = 'activities' | 'workflowsPath' | 'maxHeartbeatThrottleInterval' | 'defaultHeartbeatThrottleInterval';
@@ -57,7 +57,7 @@ const require = createRequire(import.meta.url);
 export async function createLoopWorker(options: LoopWorkerOptions): Promise<Worker> {
   const { progressPaceMs, logCacheBytes, housekeeping } = parseInput('worker options', ownOptions, options);
   const { loops, retained, runtimes, progressPaceMs: _, logCacheBytes: __, housekeeping: ___, ...temporal } = options;
-  refuseExternalStorage(temporal.dataConverter);
+  refuseUnfitConverter(temporal.dataConverter);
   const build = new Build({ loops, retained, runtimes });
   const cache = new LogCache(logCacheBytes);
   const bindings = new Bindings(BOUND_SESSIONS, (error) => {
