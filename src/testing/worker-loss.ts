@@ -81,6 +81,6 @@ export async function expire({ workflowService, options }: Client, info: Info): 
     await workflowService.updateActivityOptions({ ...workflow, id: info.activityId, restoreOriginal: true });
   } catch (error) {
     // An activity with no attempt left is no longer pending.
-    if (!isGrpcServiceError(error) || Number(error.code) !== NOT_FOUND) throw error;
+    if (!isGrpcServiceError(error) || error.code.valueOf() !== NOT_FOUND) throw error;
   }
 }
