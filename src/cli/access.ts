@@ -30,23 +30,22 @@ export async function operate<T>(
   use: (access: Access) => Promise<T>,
   loopFile?: LoopFile,
 ): Promise<T> {
-  const { withClient, withServer } = await import('./server.js');
+  const { connect, withServer } = await import('./server.js');
   const dataConverter = (loopFile ?? (options.file ? await readLoopFile(options.file) : undefined))?.dataConverter;
-  return withServer(options, 'if-present', (server) =>
-    withClient(server, dataConverter, async (connected) => {
-      const work = (): Promise<T> => use({ ...connected, server });
-      if (!server.embedded || needs === 'server') return work();
-      if (needs === 'workflows') {
-        // A listing decodes memos, so a missing data converter shows here, before it can fail a workflow task.
-        await connected.sessions.list().next();
-        const { withReader } = await import('./workers.js');
-        return withReader(server, dataConverter, work);
-      }
-      if (await connected.hasWorker()) return work();
-      const wayOut = 'Start one in this folder, in another terminal: longloop dev <file>';
-      throw new LongloopError('no_worker', `This command needs a worker that has the loop, and none runs. ${wayOut}`);
-    }),
-  );
+  return withServer(options, 'if-present', async (server) => {
+    const connected = await connect(server, dataConverter);
+    const work = (): Promise<T> => use({ ...connected, server });
+    if (!server.embedded || needs === 'server') return work();
+    if (needs === 'workflows') {
+      // A listing decodes memos, so a missing data converter shows here, before it can fail a workflow task.
+      await connected.sessions.list().next();
+      const { withReader } = await import('./workers.js');
+      return withReader(server, dataConverter, work);
+    }
+    if (await connected.hasWorker()) return work();
+    const wayOut = 'Start one in this folder, in another terminal: longloop dev <file>';
+    throw new LongloopError('no_worker', `This command needs a worker that has the loop, and none runs. ${wayOut}`);
+  });
 }
 
 export function operateOn<T>(

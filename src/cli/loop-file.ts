@@ -1,4 +1,5 @@
 import { stat } from 'node:fs/promises';
+import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { DataConverter } from '@temporalio/common';
@@ -43,7 +44,13 @@ export async function loadLoopFile(file: string): Promise<LoopFile> {
 }
 
 async function importFile(path: string): Promise<Exports> {
+  // tsx would recompile each required ES module as CommonJS, which fails on an import-only package. Node can require it.
+  /* eslint-disable @typescript-eslint/no-deprecated -- this is the hook that tsx replaces */
+  const { extensions } = createRequire(import.meta.url);
+  const loadJavaScript = extensions['.js'];
   registerRequire();
+  extensions['.js'] = loadJavaScript;
+  /* eslint-enable @typescript-eslint/no-deprecated */
   registerImport();
   const namespace = (await import(pathToFileURL(path).href)) as Exports;
   // In a project without "type": "module" the file is CommonJS, and its exports are the namespace's default.

@@ -1,4 +1,4 @@
-import { Client, Connection } from '@temporalio/client';
+import { Client, Connection, isGrpcServiceError } from '@temporalio/client';
 import type { DataConverter } from '@temporalio/common';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
 import type { NativeConnectionOptions } from '@temporalio/worker';
@@ -24,6 +24,7 @@ const DEFAULT_ADDRESS = 'localhost:7233';
 const DEFAULT_NAMESPACE = 'default';
 const CONNECT_MS = 5_000;
 const ACTIVITY_TASKS = 2;
+const GRPC_NOT_FOUND = 5;
 
 function configuration({ profile }: ServerOptions): ReturnType<typeof loadClientConnectConfig> {
   try {
@@ -68,32 +69,37 @@ export function unreachable({ connection }: Server, cause: unknown): LongloopErr
   );
 }
 
+/** Other requests would report an unknown namespace as an unknown session. Other failures are left to them. */
+async function refuseUnknownNamespace(connection: Connection, namespace: string): Promise<void> {
+  try {
+    await connection.withDeadline(Date.now() + CONNECT_MS, () =>
+      connection.workflowService.describeNamespace({ namespace }),
+    );
+  } catch (error) {
+    if (!isGrpcServiceError(error) || Number(error.code) !== GRPC_NOT_FOUND) return;
+    throw badInput(`The server has no namespace "${namespace}". Check --namespace, TEMPORAL_NAMESPACE or the profile.`);
+  }
+}
+
 export interface Connected {
-  readonly client: Client;
   readonly sessions: SessionClient;
   /** Whether a worker with loops has asked for work in the last few minutes. */
   readonly hasWorker: () => Promise<boolean>;
 }
 
-export async function withClient<T>(
-  server: Server,
-  dataConverter: DataConverter | undefined,
-  use: (connected: Connected) => Promise<T>,
-): Promise<T> {
+/** The connection lasts as long as the process: closing it under an abandoned call makes the SDK throw from a timer. */
+export async function connect(server: Server, dataConverter: DataConverter | undefined): Promise<Connected> {
   const { namespace, taskQueue } = server;
   const connection = await withProgress('Connecting', () =>
     Connection.connect({ ...server.connection, connectTimeout: CONNECT_MS }),
   ).catch((error: unknown) => {
     throw unreachable(server, error);
   });
-  try {
-    const client = new Client({ connection, namespace, dataConverter });
-    const hasWorker = async (): Promise<boolean> => {
-      const request = { namespace, taskQueue: { name: taskQueue }, taskQueueType: ACTIVITY_TASKS };
-      return (await connection.workflowService.describeTaskQueue(request)).pollers.length > 0;
-    };
-    return await use({ client, sessions: new SessionClient(client, { taskQueue }), hasWorker });
-  } finally {
-    await connection.close();
-  }
+  await refuseUnknownNamespace(connection, namespace);
+  const client = new Client({ connection, namespace, dataConverter });
+  const hasWorker = async (): Promise<boolean> => {
+    const request = { namespace, taskQueue: { name: taskQueue }, taskQueueType: ACTIVITY_TASKS };
+    return (await connection.workflowService.describeTaskQueue(request)).pollers.length > 0;
+  };
+  return { sessions: new SessionClient(client, { taskQueue }), hasWorker };
 }

@@ -68,7 +68,7 @@ async function converse(
   options: ConverseOptions,
   talk: (dialogue: Dialogue) => Promise<ExitCode>,
 ): Promise<ExitCode> {
-  const [{ withClient, withServer }, { withLoopWorker }] = await Promise.all([
+  const [{ connect, withServer }, { withLoopWorker }] = await Promise.all([
     import('../server.js'),
     import('../workers.js'),
   ]);
@@ -102,11 +102,10 @@ async function converse(
       attendant.close();
     }
   };
-  return withServer(options, 'always', (server) =>
-    withClient(server, loopFile.dataConverter, ({ sessions }) =>
-      withLoopWorker(server, loopFile, {}, () => attend(sessions)),
-    ),
-  );
+  return withServer(options, 'always', async (server) => {
+    const { sessions } = await connect(server, loopFile.dataConverter);
+    return withLoopWorker(server, loopFile, {}, () => attend(sessions));
+  });
 }
 
 async function run(file: string, given: string | undefined, options: ConverseOptions): Promise<ExitCode> {

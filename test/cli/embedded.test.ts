@@ -1,0 +1,99 @@
+import { readdirSync } from 'node:fs';
+import { userInfo } from 'node:os';
+import { expect, test } from '@jest/globals';
+import { jsonLines, useProject } from './project.js';
+
+// These tests are one story, told in order, in a project without "type": "module".
+const project = useProject({ type: 'none', embedded: true });
+const { run, json, start } = project;
+
+test('run prints clean text as it arrives, and nothing of the SDK', async () => {
+  const running = start(['run', 'agent.ts', 'stream go']);
+  await running.sees('First ');
+  project.write('go');
+  const { code, stdout, stderr } = await running.ended;
+  expect({ code, stdout }).toEqual({ code: 0, stdout: 'First then last.\n' });
+  expect(stderr.split('\n').filter((line) => !/^$|…$/.test(line))).toEqual([]);
+  expect(readdirSync(project.path('.longloop')).filter((name) => name.startsWith('workflows-'))).toHaveLength(1);
+});
+
+test('running it again continues the session, and says what is pending', async () => {
+  const { code, stderr } = await run(['run', 'agent.ts', 'call pay {"to":"Ann"}']);
+  expect(code).toBe(3);
+  expect(stderr).toContain('Continuing the session agent. To start afresh, add --session <new id>.');
+  expect(stderr).toMatch(/To approve: longloop approve agent \w+\n/);
+});
+
+test('with no worker and no loop file, sessions can be read and decided', async () => {
+  const [listed, shown, exported, resumed] = await Promise.all([
+    json(['ls']),
+    run(['show', 'agent']),
+    run(['export', 'agent']),
+    run(['resume', 'agent']),
+  ]);
+  expect(listed).toMatchObject([{ id: 'agent', state: 'waiting', pending: ['pay'] }]);
+  expect(shown.stdout).toMatch(/assistant +First then last\.\n[^]*agent is waiting/);
+  expect(jsonLines(exported.stdout)).toHaveLength(4);
+  expect(resumed).toMatchObject({ code: 5, stderr: expect.stringContaining('longloop dev <file>') });
+  expect(await run(['approve', 'agent'])).toMatchObject({ code: 0, stderr: expect.stringContaining('No worker runs') });
+});
+
+test('run with no message takes the exchange up again, and --adopt accepts a changed loop', async () => {
+  const { code, stdout, stderr } = await run(['run', 'agent.ts', '--adopt', '--json'], { env: { MODEL: 'model-b' } });
+  expect(stderr).toContain('model.name: "model-a" → "model-b"');
+  expect(JSON.parse(stdout)).toMatchObject({ outcome: 'answered', text: 'Result: paid' });
+  expect(code).toBe(0);
+});
+
+test('chat on a terminal asks about drift and approvals, and Ctrl-C interrupts and then exits', async () => {
+  const chat = start(['chat', 'agent.ts', '--session', 'agent'], { terminal: true, env: { NO_COLOR: '1' } });
+  await chat.sees('> ');
+  chat.type('Hello\r');
+  await chat.sees('Adopt the change? [y/N] ');
+  chat.type('y\r');
+  await chat.sees('model-a heard 3: Hello');
+
+  await chat.sees('> ');
+  chat.type('call pay {"to":"Bo\u200b"}\ry');
+  await chat.sees('waits for approval:\r\n  {"to":"Bo\\u200b"}');
+  await chat.sees('Approve? ');
+  chat.type('\r');
+  await chat.sees('\n');
+  await chat.sees('Approve? ');
+  chat.type('n, wrong person\r');
+  await chat.sees(`Denied by ${userInfo().username}: wrong person`);
+
+  await chat.sees('Result: ');
+  await chat.sees('> ');
+  chat.type('stream never\r');
+  await chat.sees('First ');
+  chat.type('\x03');
+  await chat.sees('The exchange was interrupted.');
+  await chat.sees('> ');
+  chat.type('\x03');
+  expect((await chat.ended).code).toBe(0);
+});
+
+test('dev serves the web UI and a worker, with the data converter of its file', async () => {
+  project.write(
+    'secret.ts',
+    `export { default } from './agent';
+    const encode = (payload: any) => ({
+      metadata: { encoding: Buffer.from('binary/reversed'), inner: payload.metadata.encoding },
+      data: Buffer.from(payload.data ?? []).reverse(),
+    });
+    const decode = (payload: any) =>
+      payload.metadata.inner ? { metadata: { encoding: payload.metadata.inner }, data: Buffer.from(payload.data).reverse() } : payload;
+    export const dataConverter = {
+      payloadCodecs: [{ encode: async (all: any[]) => all.map(encode), decode: async (all: any[]) => all.map(decode) }],
+    };`,
+  );
+  const dev = start(['dev', 'secret.ts']);
+  await dev.sees('Ctrl-C stops it.');
+  expect((await fetch(/Web UI +(\S+)/.exec(dev.output.stdout)![1]!)).status).toBe(200);
+
+  const sent = await run(['send', 'secret', 'Psst', '--loop', 'agent', '--file', 'secret.ts']);
+  expect(sent).toMatchObject({ code: 0, stdout: 'model-a heard 1: Psst\n' });
+  expect(await run(['show', 'secret'])).toMatchObject({ code: 2, stderr: expect.stringContaining('--file') });
+  expect((await dev.kill('SIGINT')).code).toBe(0);
+});

@@ -1,0 +1,69 @@
+import { expect, test } from '@jest/globals';
+import getPort from 'get-port';
+import { useProject } from './project.js';
+
+const project = useProject();
+
+project.write(
+  'bad.ts',
+  `import { defineLoop } from 'longloop';
+export default defineLoop({ name: 'bad', model: { provider: 'test' }, colour: 'red' } as any);`,
+);
+project.write('broken.ts', 'export default {{');
+project.write('empty.ts', 'export const loop = 1;');
+project.write('twice.ts', "import loops from './agent.js'; export default [...loops, ...loops];");
+project.write('utf16.jsonl', Buffer.from('\ufeff{}', 'utf16le'));
+
+test('help lists every command, and gives an example and the exit codes', async () => {
+  const [all, one] = await Promise.all([project.run(['--help']), project.run(['adopt', '--help'])]);
+  expect(all.code).toBe(0);
+  expect([...all.stdout.matchAll(/^ {2}([a-z]+) \[options\]/gm)].map(([, name]) => name).sort()).toEqual(
+    'adopt approve chat close delete deny dev export fork import interrupt ls plan resume run send settle show status worker'.split(
+      ' ',
+    ),
+  );
+  expect(one.stdout).toMatch(/Example:\n {2}longloop adopt [^]*Exit codes:/);
+});
+
+test.concurrent.each([
+  [['run', 'missing.ts', 'Hi'], /no loop file at missing\.ts/],
+  [['plan', 'bad.ts'], /Cannot load bad\.ts \(line 2\): .*model\.name.*colour/],
+  [['plan', 'broken.ts'], /Cannot load broken\.ts[^]*broken\.ts:1:\d+/],
+  [['plan', 'empty.ts'], /default export must be a loop/],
+  [['plan', 'twice.ts'], /"agent" is repeated/],
+  [['run', 'agent.ts', 'Hi', '--loop', 'nope'], /no loop "nope"\. Its loops: "agent", "other"/],
+  [['send', 's', 'Hi', '--context', '{oops'], /--context.*not JSON/],
+  [['send', 's', ' '], /message is empty/],
+  [['import', 's', 'utf16.jsonl', '--loop', 'agent'], /not UTF-8/],
+  [['settle', 's'], /--result.*--rerun/],
+  [['adopt', '--all'], /--loop and --fingerprint/],
+  [['ls', '--profile', 'nope'], /Profile 'nope' not found/],
+  [['ls', '--\x1b[31mcolour'], /unknown option '--colour'/],
+])('%j gets one message', async (args, message) => {
+  const { code, stdout, stderr } = await project.run(args);
+  expect({ code, stdout }).toEqual({ code: 2, stdout: '' });
+  expect(stderr).toMatch(message);
+  expect(stderr).toMatch(/^longloop: /);
+  expect(stderr).not.toMatch(/^\s+at /m);
+});
+
+test.concurrent.each([[['ls']], [['worker', 'agent.ts']]])('%j names the server that it cannot reach', async (args) => {
+  const address = `127.0.0.1:${await getPort({ host: '127.0.0.1' })}`;
+  const { code, stderr } = await project.run([...args, '--address', address]);
+  expect(code).toBe(5);
+  expect(stderr.replace('Connecting…\n', '')).toMatch(
+    new RegExp(`^longloop: Cannot connect to Temporal at ${address} .*\n$`),
+  );
+});
+
+test('a profile gives the namespace, and a flag overrides it', async () => {
+  const address = process.env.TEST_TEMPORAL_ADDRESS;
+  project.write('temporal.toml', `[profile.staging]\naddress = "${address}"\nnamespace = "staging"\n`);
+  const env = { TEMPORAL_CONFIG_FILE: project.path('temporal.toml') };
+  const [unknown, listed] = await Promise.all([
+    project.run(['show', 's', '--profile', 'staging'], { env }),
+    project.json(['ls', '--profile', 'staging', '--namespace', 'default'], { env }),
+  ]);
+  expect(unknown).toMatchObject({ code: 2, stderr: expect.stringContaining('no namespace "staging"') });
+  expect(listed).toEqual([]);
+});
