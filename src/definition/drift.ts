@@ -1,4 +1,4 @@
-import canonicalize from 'canonicalize';
+import { canonicalJson } from '../messages/digest.js';
 import type { Json } from '../messages/values.js';
 import {
   modePolicy,
@@ -25,7 +25,7 @@ export const RUNTIME_FIELDS = [
 ] as const;
 
 function same(a: unknown, b: unknown): boolean {
-  return canonicalize(a) === canonicalize(b);
+  return canonicalJson(a) === canonicalJson(b);
 }
 
 function change(field: string, was: Json | undefined = null, now: Json | undefined = null): Change[] {

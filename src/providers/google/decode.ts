@@ -1,4 +1,4 @@
-import canonicalize from 'canonicalize';
+import { canonicalJson } from '../../messages/digest.js';
 import { z } from 'zod';
 import { InferenceError } from '../../messages/inference.js';
 import { wellFormedJson } from '../../messages/text.js';
@@ -92,7 +92,7 @@ function addPart(parts: Part[], part: Part, draft: TurnDraft): void {
   if (part.functionCall) {
     const call = draft.openCall(part.functionCall.id, part.functionCall.name);
     if (part.thoughtSignature) call.providerState = part.thoughtSignature;
-    draft.writeArguments(call, canonicalize(wellFormedJson(part.functionCall.args ?? {})));
+    draft.writeArguments(call, canonicalJson(wellFormedJson(part.functionCall.args ?? {})));
   } else if (part.text != null) {
     const type = part.thought ? 'reasoning' : 'text';
     draft.write(type, type, part.text);
