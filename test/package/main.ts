@@ -54,21 +54,23 @@ async function install(project: string, type: string, source: string): Promise<v
   await mkdir(project);
   await writeFile(join(project, 'package.json'), JSON.stringify({ private: true, type }));
   const tools = ['typescript', '@types/node'].map((name) => `${name}@${manifest.devDependencies[name]}`);
-  await run(project, ['npm', 'install', '--engine-strict', '--no-audit', '--no-fund', source, ...tools]);
+  const flags = ['--engine-strict', '--prefer-offline', '--no-audit', '--no-fund'];
+  await run(project, ['npm', 'install', ...flags, source, ...tools]);
   await writeFile(join(project, 'loop.ts'), example!);
+  const imports = ENTRY_POINTS.map((name, index) => `export * as entry${index} from '${name}';\n`);
+  await writeFile(join(project, 'entry-points.ts'), imports.join(''));
 }
 
 /** Our declarations are checked too, since `stripInternal` can leave one that names what is gone. */
 async function typeChecks(project: string): Promise<void> {
-  const imports = ENTRY_POINTS.map((name, index) => `export * as entry${index} from '${name}';\n`);
-  await writeFile(join(project, 'entry-points.ts'), imports.join(''));
   const compilerOptions = { module: 'nodenext', strict: true, types: ['node'], noEmit: true };
   await writeFile(join(project, 'tsconfig.json'), JSON.stringify({ compilerOptions }));
 
-  const tsc = [process.execPath, 'node_modules/typescript/bin/tsc'];
-  await run(project, [...tsc, '--skipLibCheck']);
-  const { out } = await attempt(project, tsc);
-  assert.deepEqual(out.match(/^node_modules\/longloop\/dist\/.*/gm), null);
+  const { ok, out, err } = await attempt(project, [process.execPath, 'node_modules/typescript/bin/tsc']);
+  const errors = out.match(/^.*error TS.*/gm) ?? [];
+  assert.ok(ok || errors.length > 0, err);
+  const isOurs = (line: string) => !line.startsWith('node_modules/') || line.startsWith('node_modules/longloop/dist/');
+  assert.deepEqual(errors.filter(isOurs), []);
 }
 
 async function entryPointsLoad(project: string): Promise<void> {
@@ -79,6 +81,8 @@ async function entryPointsLoad(project: string): Promise<void> {
     assert.notEqual(imported.trim(), '', `${name} exports nothing`);
     assert.equal(await names(`Promise.resolve(require('${name}'))`), imported);
   }
+  // In a CommonJS project tsx compiles our modules to CommonJS too, which fails on a dependency that only `import` finds.
+  await run(project, [join(project, 'node_modules/.bin/tsx'), 'entry-points.ts']);
 }
 
 async function probe(project: string, file: string, ...args: string[]): Promise<string> {
@@ -123,7 +127,7 @@ async function exampleRuns(project: string): Promise<void> {
 
 const CHECKS = {
   "the README's example and the declarations type-check": typeChecks,
-  'every entry point loads by import and by require': entryPointsLoad,
+  'every entry point loads by import, by require and under tsx': entryPointsLoad,
   "'longloop' loads no native module and no provider SDK": rootIsLight,
   'envconfig loads beside the SDK': envconfigLoads,
   "the README's example runs through `longloop run`": exampleRuns,
