@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CompleteAsyncError, type Info } from '@temporalio/activity';
-import { isGrpcServiceError, type Client } from '@temporalio/client';
+import type { Client } from '@temporalio/client';
 import type { ActivityInterceptorsFactory } from '@temporalio/worker';
+import { isNotFound } from '../store/server-calls.js';
 import type { ActivityNames } from './activity-names.js';
 
 /** A moment at which to lose the worker. `after` is when the activity's code has ended and its result is not yet sent. */
@@ -10,7 +11,6 @@ export interface Loss {
   readonly activity: string;
 }
 
-const NOT_FOUND = 5;
 const LOOK_MS = 20;
 const INSTANT = { nanos: 1_000_000 };
 
@@ -81,6 +81,6 @@ export async function expire({ workflowService, options }: Client, info: Info): 
     await workflowService.updateActivityOptions({ ...workflow, id: info.activityId, restoreOriginal: true });
   } catch (error) {
     // An activity with no attempt left is no longer pending.
-    if (!isGrpcServiceError(error) || error.code.valueOf() !== NOT_FOUND) throw error;
+    if (!isNotFound(error)) throw error;
   }
 }
