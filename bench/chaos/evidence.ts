@@ -1,8 +1,10 @@
 import { inspect } from 'node:util';
 import type { Client } from '@temporalio/client';
 import pMap from 'p-map';
-import type { LogEntry, Message, SessionClient } from '../../src/index.js';
+import { LongloopError, type LogEntry, type Message, type SessionClient } from '../../src/index.js';
 import { collect } from '../harness/lists.js';
+
+const READ_ATTEMPTS = 3;
 
 /** What a session or a delegate has left behind. */
 export interface Trace {
@@ -32,7 +34,7 @@ export async function readTraces(
   roots: readonly string[],
   deadline: AbortSignal,
 ): Promise<Trace[]> {
-  const read = async (id: string): Promise<Trace> => {
+  const read = async (id: string, attempt = 1): Promise<Trace> => {
     const known = { id, isDelegate: !roots.includes(id) };
     try {
       deadline.throwIfAborted();
@@ -45,11 +47,13 @@ export async function readTraces(
         transcript: await session.transcript(),
       };
     } catch (error) {
+      const unanswered = error instanceof LongloopError && error.code === 'no_worker';
+      if (unanswered && attempt < READ_ATTEMPTS) return read(id, attempt + 1);
       return { ...known, status: 'UNKNOWN', log: [], transcript: [], error: inspect(error) };
     }
   };
-  const parents = await pMap(roots, read, { concurrency: 8 });
+  const parents = await pMap(roots, (id) => read(id), { concurrency: 8 });
   const listed = (await collect(sessions.list())).map(({ id }) => id).filter((id) => !roots.includes(id));
   const others = new Set([...entries(parents, 'delegated').map(({ session }) => session), ...listed]);
-  return [...parents, ...(await pMap(others, read, { concurrency: 8 }))];
+  return [...parents, ...(await pMap(others, (id) => read(id), { concurrency: 8 }))];
 }

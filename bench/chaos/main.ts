@@ -89,7 +89,10 @@ if (broken.length > 0) {
   scratch.keep = true;
   writeFileSync(scratch.file('violations.json'), JSON.stringify(Object.fromEntries(broken), null, 2));
   writeFileSync(scratch.file('sessions.jsonl'), traces.map((trace) => `${JSON.stringify(trace)}\n`).join(''));
-  for (const [promise, list] of broken) console.error([promise, ...list.slice(0, SHOWN_VIOLATIONS)].join('\n- '));
+  for (const [promise, list] of broken) {
+    const firstLines = list.slice(0, SHOWN_VIOLATIONS).map((text) => text.split('\n')[0]);
+    console.error([promise, ...firstLines].join('\n- '));
+  }
   console.error(`${where}\nTo browse it: temporal server start-dev --db-filename ${scratch.file('temporal.db')}`);
 }
 // Callers of a session that never ended are still waiting.
