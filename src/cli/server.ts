@@ -1,4 +1,4 @@
-import { Client, Connection, isGrpcServiceError } from '@temporalio/client';
+import { Client, Connection } from '@temporalio/client';
 import type { DataConverter } from '@temporalio/common';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
 import type { NativeConnectionOptions } from '@temporalio/worker';
@@ -76,7 +76,7 @@ async function refuseUnknownNamespace(connection: Connection, namespace: string)
       connection.workflowService.describeNamespace({ namespace }),
     );
   } catch (error) {
-    if (!isGrpcServiceError(error) || Number(error.code) !== GRPC_NOT_FOUND) return;
+    if ((error as { code?: unknown }).code !== GRPC_NOT_FOUND) return;
     throw badInput(`The server has no namespace "${namespace}". Check --namespace, TEMPORAL_NAMESPACE or the profile.`);
   }
 }
@@ -99,6 +99,7 @@ export async function connect(server: Server, dataConverter: DataConverter | und
   const client = new Client({ connection, namespace, dataConverter });
   const hasWorker = async (): Promise<boolean> => {
     const request = { namespace, taskQueue: { name: taskQueue }, taskQueueType: ACTIVITY_TASKS };
+    // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- the client does not export this enum
     return (await connection.workflowService.describeTaskQueue(request)).pollers.length > 0;
   };
   return { sessions: new SessionClient(client, { taskQueue }), hasWorker };

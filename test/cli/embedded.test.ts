@@ -65,6 +65,12 @@ test('chat on a terminal asks about drift and approvals, and Ctrl-C interrupts a
 
   await chat.sees('Result: ');
   await chat.sees('> ');
+  chat.type('call pay {}\r');
+  await chat.sees('Approve? ');
+  expect((await run(['approve', 'agent'])).code).toBe(0);
+  await chat.sees('Result: paid');
+
+  await chat.sees('> ');
   chat.type('stream never\r');
   await chat.sees('First ');
   chat.type('\x03');
