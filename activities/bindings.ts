@@ -1,5 +1,8 @@
 import { LRUCache } from 'lru-cache';
+import pTimeout from 'p-timeout';
 import type { BoundLoop } from '../src/definition/bound-loop.js';
+
+const BIND_TIMEOUT = { milliseconds: 60_000, message: 'a tool factory did not finish within a minute.' };
 
 interface Held {
   readonly bound: Promise<BoundLoop>;
@@ -30,7 +33,7 @@ export class Bindings {
     held.users += 1;
     this.#held.set(key, held);
     try {
-      const bound = await held.bound.catch((error: unknown) => {
+      const bound = await pTimeout(held.bound, BIND_TIMEOUT).catch((error: unknown) => {
         if (this.#held.peek(key) === held) this.#held.delete(key);
         throw error;
       });
@@ -43,7 +46,7 @@ export class Bindings {
 
   async close(): Promise<void> {
     this.#held.clear();
-    await Promise.all(this.#disposing);
+    await pTimeout(Promise.all(this.#disposing), { ...BIND_TIMEOUT, message: false });
   }
 
   #disposeIfUnused(held: Held): void {

@@ -54,6 +54,11 @@ async function summarise(
 ): Promise<string> {
   const own = offer.compaction ? offer.compaction.instructions : undefined;
   const system = [INSTRUCTIONS, own].filter(Boolean).join('\n\n').toWellFormed();
+  // The loop's stop sequences and output limit are meant for its answers.
+  const model = mode.model && {
+    ...mode.model,
+    sampling: { ...mode.model.sampling, stop: undefined, maxOutputTokens: undefined },
+  };
   let characters = Math.floor(mode.contextTokens * REQUEST_SHARE * CHARACTERS_PER_TOKEN);
   let summary = '';
   let rest = messages;
@@ -63,14 +68,14 @@ async function summarise(
     const text = `<record>\n${earlier}${chunk.text}\n</record>\n\nWrite the summary of this record.`;
     try {
       const request = {
-        model: mode.model,
+        model,
         system,
         messages: [{ message: { role: 'user' as const, text } }],
         tools: [],
       };
       const { turn, stop, usage } = await call.request(mode.client, request, false);
       call.spend(usage);
-      if (stop !== 'answer' || turn.calls.length > 0 || turn.text.trim() === '') {
+      if (!['answer', 'output_limit'].includes(stop) || turn.calls.length > 0 || turn.text.trim() === '') {
         throw new InferenceError('retryable', `The model gave no usable summary (it stopped with ${stop}).`);
       }
       summary = abridge(turn.text.toWellFormed(), SUMMARY_BYTES);

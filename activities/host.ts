@@ -2,6 +2,7 @@ import { activityInfo, getClient } from '@temporalio/activity';
 import type { BoundLoop } from '../src/definition/bound-loop.js';
 import type { Build } from '../src/definition/build.js';
 import type { Offer } from '../src/definition/offer.js';
+import { errorText } from '../src/messages/text.js';
 import { contextOf } from '../src/session/context.js';
 import type { Said } from '../src/session/conversation.js';
 import type { Drifted } from '../src/session/outcomes.js';
@@ -18,6 +19,8 @@ export interface Host {
   readonly build: Build;
   readonly cache: LogCache;
   readonly bindings: Bindings;
+  /** When the worker was made, which tells a newer build from an older. */
+  readonly since: number;
   readonly progressPaceMs: number;
   readonly housekeeping?: Partial<Housekeeping>;
 }
@@ -60,7 +63,18 @@ export async function offerFor(host: Host, { nonce, fingerprint, runtime }: Guar
 /** The guard: the worker's loop, but only if it is the one that the session is pinned to. */
 export async function pinnedOffer(host: Host, guard: Guard): Promise<Offer | undefined> {
   const offer = await offerFor(host, guard);
-  return offer?.pin.fingerprints.restore === guard.fingerprint ? offer : undefined;
+  if (offer?.pin.fingerprints.restore !== guard.fingerprint) return undefined;
+  return contextProblem(offer, await originOf(host, guard.nonce)) === undefined ? offer : undefined;
+}
+
+/** A context schema is not fingerprinted, so a build may have tightened it under a session whose context is fixed. */
+export function contextProblem(offer: Offer, { context }: Origin): string | undefined {
+  try {
+    offer.parseContext(context);
+    return undefined;
+  } catch (error) {
+    return errorText(error);
+  }
 }
 
 export function drifted(): Drifted {
@@ -89,8 +103,9 @@ export async function readContext(
 ): Promise<Said[]> {
   const log = ownLog(host, nonce);
   const entries = await host.cache.range(log, range, resultBytes);
-  const queuedEarlier = entries.flatMap((entry) =>
-    entry.type === 'taken' && entry.message.offset < range.from ? [host.cache.entry(log, entry.message)] : [],
+  const offsets = new Set(entries.map(({ offset }) => offset));
+  const missing = entries.flatMap((entry) =>
+    entry.type === 'taken' && !offsets.has(entry.message.offset) ? [host.cache.entry(log, entry.message)] : [],
   );
-  return contextOf([...(await Promise.all(queuedEarlier)), ...entries]);
+  return contextOf([...(await Promise.all(missing)), ...entries]);
 }

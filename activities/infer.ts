@@ -9,6 +9,7 @@ import type { TurnBody, TurnEntry } from '../src/session/entries.js';
 import type { Drifted, InferOutcome } from '../src/session/outcomes.js';
 import type { ContextRange, Guard } from '../src/session/protocol.js';
 import { INLINE_BYTES, refuseOver } from '../src/session/sizes.js';
+import { shortDigest } from '../src/session/state.js';
 import { ownLog, pinnedOffer, readContext, type Host } from './host.js';
 import { ModelCall } from './model-call.js';
 
@@ -38,11 +39,15 @@ export function infer(host: Host, input: InferInput): Promise<InferOutcome | Dri
       if (!(error instanceof InferenceError) || error.kind === 'retryable') throw error;
       const overflow = error.kind === 'context_overflow';
       if (overflow && offer.compaction && !input.lastTry) return { kind: 'overflow', spent: call.spent };
-      return { ...call.failed(error), hide: overflow || error.contentRejected ? suspects(context) : undefined };
+      const hide =
+        overflow || error.contentRejected ? suspects(context, overflow ? undefined : error.message) : undefined;
+      return { ...call.failed(error), hide };
     }
 
     try {
-      return { kind: 'turn', turn: await turnEntry(host, input, offer, result), spent: call.spent };
+      // A filter that blocked the prompt would block every later request that held it.
+      const hide = result.stop === 'content_filter' && result.turn.text === '' ? suspects(context) : undefined;
+      return { kind: 'turn', turn: await turnEntry(host, input, offer, result), hide, spent: call.spent };
     } catch (error) {
       call.spend(result.usage);
       throw error;
@@ -58,6 +63,7 @@ async function turnEntry(host: Host, input: InferInput, offer: Offer, result: In
   const { output, invalidOutput } = stop === 'answer' ? await checkOutput(offer, turn.text) : ({} as OutputCheck);
   const calls = turn.calls.map((call) => callToJson(call) as TurnBody['calls'][number]);
   const body: TurnBody = { text: turn.text, calls, replay: turnReplayToJson(turn), output };
+  const signatures = turn.calls.map(signature);
   const facts = {
     type: 'turn' as const,
     mode: input.mode,
@@ -65,7 +71,8 @@ async function turnEntry(host: Host, input: InferInput, offer: Offer, result: In
     prefix,
     stop,
     usage,
-    signatures: turn.calls.map(signature),
+    signatures,
+    key: calls.length > 0 ? shortDigest([input.last.digest, ...signatures].join('/')) : undefined,
     invalidOutput,
   };
 

@@ -52,7 +52,7 @@ export class LogCache {
     return entry;
   }
 
-  /** The entries of a range in order, with results abridged to `resultBytes`. What is missing is read from `source`. */
+  /** The entries of a range in order, with results abridged to `resultBytes`. What is missing is read from `source`. A large `message` may be left out, since it may only be queued. */
   async range(source: LogSource, { from, last }: ContextRange, resultBytes: number): Promise<LogEntry[]> {
     const entries: LogEntry[] = [];
     // Held apart from the cache, which may be smaller than the range.
@@ -72,7 +72,9 @@ export class LogCache {
         cached = read.get(key);
       }
       if (!cached) throw new Error('The log has changed under this activity, as it does when a workflow is reset');
-      entries.push(await this.#decoded(source, key, cached, resultBytes));
+      const isLargeMessage = cached.record?.type === 'message' && 'segments' in cached.record.body;
+      if (isLargeMessage && from < last.offset) this.#keep(key, cached, jsonBytes(cached));
+      else entries.push(await this.#decoded(source, key, cached, resultBytes));
       digest = cached.previous;
     }
     return entries.reverse();
@@ -93,7 +95,7 @@ export class LogCache {
     if (!record) return cached.entry as LogEntry;
     let entry = wellFormedJson(await decodeRecord(record, source.segments.load));
     let cutTo: number | undefined;
-    if (entry.type === 'result' && entry.message.role === 'tool') {
+    if ((entry.type === 'result' || entry.type === 'imported') && entry.message.role === 'tool') {
       const content = abridge(entry.message.content, resultBytes);
       if (content !== entry.message.content) {
         // Copied, since a slice would keep the whole result in memory.

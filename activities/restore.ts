@@ -4,12 +4,13 @@ import { byteLength, errorText } from '../src/messages/text.js';
 import { COMPACT_AT } from '../src/session/compaction.js';
 import { LongloopError } from '../src/session/errors.js';
 import { mayAdoptItself, type Drifted, type ProbeOutcome, type RestoreOutcome } from '../src/session/outcomes.js';
+import type { Change } from '../src/session/pin.js';
 import { INTERNAL, type Guard, type Head } from '../src/session/protocol.js';
 import { DEFAULT_TOOL_SETTINGS, type Settings } from '../src/session/settings.js';
 import { BRIEFING_BYTES, refuseOver } from '../src/session/sizes.js';
-import { present, shortDigest } from '../src/session/state.js';
+import { present, shortDigest, type Origin } from '../src/session/state.js';
 import { failureOf } from './attempt.js';
-import { drifted, offerFor, originOf, pinnedOffer, queryOwnRun, type Host } from './host.js';
+import { contextProblem, drifted, offerFor, originOf, pinnedOffer, queryOwnRun, type Host } from './host.js';
 
 /** `fingerprint` is empty for a session that is not pinned yet. */
 export interface RestoreInput extends Guard {
@@ -23,7 +24,7 @@ export async function restore(host: Host, input: RestoreInput): Promise<RestoreO
   const origin = await originOf(host, input.nonce);
   const isNew = input.fingerprint === '';
   try {
-    const offer = isNew ? await host.build.start(origin.loop, origin.runtime) : await pinnedOffer(host, input);
+    const offer = isNew ? await firstOffer(host, origin) : await pinnedOffer(host, input);
     if (!offer) return drifted();
     const mode = isNew ? (origin.mode ?? offer.pin.manifest.initialMode) : input.mode;
     const settings = settingsOf(host, offer, mode);
@@ -34,13 +35,21 @@ export async function restore(host: Host, input: RestoreInput): Promise<RestoreO
       kind: 'restored',
       settings,
       ...(isNews && { briefing }),
-      ...(isNew && { pinned: { pin: offer.pin, mode } }),
+      ...(isNew && { pinned: { pin: { ...offer.pin, workerSince: host.since }, mode } }),
     };
   } catch (error) {
     const failure = failureOf(error, 'briefing_failed');
     const isBadStart = isNew && ['unknown_loop', 'invalid_runtime', 'invalid_input'].includes(failure.code);
     return { kind: isBadStart ? 'refused' : 'failed', error: failure };
   }
+}
+
+async function firstOffer({ build }: Host, { loop, runtime, parent }: Origin): Promise<Offer> {
+  return build.start(
+    loop,
+    runtime,
+    parent && (await build.offerFor(parent.loop, parent.fingerprint, parent.runtime ?? null)),
+  );
 }
 
 function settingsOf({ housekeeping }: Host, offer: Offer, mode: string | null): Settings {
@@ -66,6 +75,12 @@ async function brief({ briefing }: Offer, context: unknown): Promise<string | un
   }
 }
 
+/**
+ * A session that adopted the old build in the middle of a rollout could never return to the new. So it adopts by itself
+ * from a worker older than the one that pinned it only after it has been blocked for this long.
+ */
+const ROLLOUT_MS = 600_000;
+
 export interface ProbeInput extends Guard {
   /** A fingerprint that an operator is adopting. */
   readonly wanted?: string;
@@ -81,19 +96,25 @@ export async function probe(host: Host, input: ProbeInput): Promise<ProbeOutcome
     if (error instanceof LongloopError) return { kind: 'failed', error: failureOf(error, 'internal') };
     throw error;
   }
-  const fingerprint = offer?.pin.fingerprints.restore ?? '';
+  const origin = await originOf(host, input.nonce);
+  const unusable = (change: Change): ProbeOutcome => ({
+    kind: 'offer',
+    fingerprint: '',
+    changes: [change],
+    allowed: false,
+  });
+  if (!offer) return unusable({ field: 'loop', was: origin.loop, now: null });
+  const problem = contextProblem(offer, origin);
+  if (problem !== undefined) return unusable({ field: 'context', was: 'valid', now: problem });
+  const fingerprint = offer.pin.fingerprints.restore;
   if (fingerprint === input.fingerprint) return { kind: 'match' };
 
-  const { origin, pin, left } = await queryOwnRun<Head>(INTERNAL.head);
-  if (!offer)
-    return { kind: 'offer', fingerprint, changes: [{ field: 'loop', was: origin.loop, now: null }], allowed: false };
-  const changes = changesBetween(present(pin, 'pin'), offer.pin);
-  const allowed = offer.adopts(changes) && mayAdoptItself(left, fingerprint);
-  return {
-    kind: 'offer',
-    fingerprint,
-    changes,
-    allowed,
-    ...((allowed || fingerprint === input.wanted) && { pin: offer.pin }),
-  };
+  const head = await queryOwnRun<Head>(INTERNAL.head);
+  const pinned = present(head.pin, 'pin');
+  const changes = changesBetween(pinned, offer.pin);
+  const mayBeOnItsWayOut =
+    host.since < (pinned.workerSince ?? 0) && Date.now() - (head.blockedSince ?? Infinity) < ROLLOUT_MS;
+  const allowed = offer.adopts(changes) && mayAdoptItself(head.left, fingerprint) && !mayBeOnItsWayOut;
+  const pin = allowed || fingerprint === input.wanted ? { ...offer.pin, workerSince: host.since } : undefined;
+  return { kind: 'offer', fingerprint, changes, allowed, pin };
 }

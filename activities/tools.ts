@@ -1,4 +1,4 @@
-import { activityInfo, cancellationSignal, log } from '@temporalio/activity';
+import { activityInfo, cancellationSignal, heartbeat, log } from '@temporalio/activity';
 import type { BoundTool } from '../src/definition/bound-loop.js';
 import { delegateInput } from '../src/definition/delegate.js';
 import { isToolContent } from '../src/definition/tool-content.js';
@@ -21,6 +21,8 @@ const ABORT_GRACE_MS = 2_000;
 
 export interface CallInput extends Guard {
   readonly turn: Position;
+  /** The turn's. */
+  readonly key: string;
   readonly call: number;
 }
 
@@ -73,11 +75,16 @@ export interface RunInput extends CallInput {
 
 /** Runs one attempt of a call. It throws only to ask for another. */
 export async function runTool(host: Host, input: RunInput): Promise<CallOutcome | Drifted> {
-  const { attempt } = activityInfo();
+  const { attempt, heartbeatDetails } = activityInfo();
+  // An attempt that throws leaves its number in a last heartbeat. Without it, an earlier one may have had its effect.
+  const earlierInDoubt = attempt > 1 && heartbeatDetails !== attempt - 1;
   const mayRetry = attempt < (input.attempts ?? 1);
   const signal = cancellationSignal();
   const progress = { started: false };
-  const gaveUp = (why: string): CallOutcome => ({ kind: progress.started || attempt > 1 ? 'unknown' : 'not_run', why });
+  const gaveUp = (why: string): CallOutcome => ({
+    kind: progress.started || earlierInDoubt ? 'unknown' : 'not_run',
+    why,
+  });
   const signalled = (): CallOutcome => gaveUp('it was stopped by an interrupt or a timeout.');
 
   const running = withTool(host, input, async (tool, parsed, call) => {
@@ -85,10 +92,14 @@ export async function runTool(host: Host, input: RunInput): Promise<CallOutcome 
     progress.started = true;
     let value: unknown;
     try {
-      value = await tool.run(parsed, { idempotencyKey: callKey(input.turn, input.call), signal });
+      value = await tool.run(parsed, { idempotencyKey: callKey(input, input.call), signal });
     } catch (error) {
-      const inDoubt = cancellationSignal().aborted || error instanceof UnknownOutcomeError;
-      if (inDoubt || (mayRetry && (error as { retryable?: unknown } | null)?.retryable === true)) throw error;
+      if (cancellationSignal().aborted || error instanceof UnknownOutcomeError) throw error;
+      if (mayRetry && (error as { retryable?: unknown } | null)?.retryable === true) {
+        if (!earlierInDoubt) heartbeat(attempt);
+        throw error;
+      }
+      if (earlierInDoubt) return gaveUp(`an attempt was lost, and a later one failed: ${errorText(error)}`);
       return { kind: 'result', status: 'failed', body: { value: textBody(call, `Error: ${errorText(error)}`) } };
     }
     return storeResult(host, input, call, value);

@@ -7,21 +7,23 @@ import { INTERNAL, SESSION_WORKFLOW, type Forward } from '../src/session/protoco
 import { callAt, callKey, delegations, ownedIdPrefix, present, type Parent } from '../src/session/state.js';
 import { reportOf } from '../src/session/status.js';
 import { activity, outcomeOfFailure, retries } from './activities.js';
-import { guarded } from './guard.js';
+import { guarded, guardOf } from './guard.js';
 import type { Run } from './run.js';
 import { CHECK_ATTEMPTS, notStarted } from './steps.js';
 
 // A new run hears nothing from an old run's children. So a delegate is abandoned to run by itself and reports by
 // signal, and its parent passes on by signal whatever concerns it.
 
+export const DELEGATES_ALARM = 'delegates';
+
 export async function startDelegate(run: Run, call: number): Promise<void> {
   const { state } = run;
   const { origin, pin } = state;
-  const { turn } = present(state.exchange?.step, 'step');
+  const { turn, key } = present(state.exchange?.step, 'step');
   const { tool: loop } = callAt(state, call);
   const options = { ...retries(CHECK_ATTEMPTS), cancellationType: 'TRY_CANCEL' as const, summary: loop };
   const outcome = await guarded(run, (guard, dispatch) =>
-    activity('readTask', { ...guard, turn, call }, { ...options, ...dispatch }).catch(notStarted),
+    activity('readTask', { ...guard, turn, key, call }, { ...options, ...dispatch }).catch(notStarted),
   );
   const settings = present(state.settings, 'settings');
   const exchange = present(state.exchange, 'exchange');
@@ -29,28 +31,29 @@ export async function startDelegate(run: Run, call: number): Promise<void> {
     state.pin !== pin || exchange.ending !== undefined || exchange.delegates >= settings.limits.delegates;
   if (!outcome || overtaken) return;
   if (outcome.kind !== 'task') {
-    run.log([afterCall(state, call, outcome, Date.now())]);
+    run.log([afterCall(state, call, outcome)]);
     return;
   }
 
   const { workflowId, taskTimeoutMs } = workflowInfo();
+  const { fingerprint, runtime } = guardOf(run);
   const tokens = tokensLeft(state);
   const parent: Parent = {
     session: workflowId,
+    loop: origin.loop,
+    fingerprint,
+    runtime,
     root: origin.parent?.root ?? workflowId,
     depth: (origin.parent?.depth ?? 0) + 1,
     maxDepth: maxDepth(state, settings),
     tokens: tokens === Infinity ? undefined : tokens,
   };
   const input = { loop, message: outcome.task, context: origin.context, once: true, parent };
-  const session = ownedIdPrefix('delegate', origin.nonce) + callKey(turn, call);
+  const session = ownedIdPrefix('delegate', origin.nonce) + callKey({ key }, call);
   // Logged first, since the delegate's first report can overtake the news that it started.
   run.log([{ type: 'delegated', call, session }]);
-  run.checkedAt.delegates = Date.now();
   const checkSoon = (): void => {
-    if (!delegations(state).some(([, open]) => open.session === session)) return;
-    run.checkedAt.delegates = 0;
-    run.changes += 1;
+    if (delegations(state).some(([, open]) => open.session === session)) run.alarms.ring(DELEGATES_ALARM);
   };
   try {
     const child = await startChild(SESSION_WORKFLOW, {
@@ -78,9 +81,7 @@ function signal(session: string, name: string, value: unknown): Promise<boolean>
 }
 
 export async function forward(run: Run, session: string, update: Forward): Promise<void> {
-  if (await signal(session, INTERNAL.forward, update)) return;
-  run.checkedAt.delegates = 0;
-  run.changes += 1;
+  if (!(await signal(session, INTERNAL.forward, update))) run.alarms.ring(DELEGATES_ALARM);
 }
 
 export async function dismissDelegate(run: Run, call: number): Promise<void> {
@@ -94,17 +95,16 @@ export async function dismissDelegate(run: Run, call: number): Promise<void> {
 
 /** Finds the delegates that ended without a report, such as one that an operator terminated. */
 export async function checkDelegates(run: Run): Promise<void> {
-  run.checkedAt.delegates = Date.now();
   const started = delegations(run.state).filter(([call]) => !run.inFlight.has(call));
   await Promise.all(
     started.map(async ([, { session }]) => {
       const found = await activity('checkDelegate', session, retries(CHECK_ATTEMPTS)).catch(outcomeOfFailure);
+      run.countActivity();
       if (found.kind === 'lost') run.log(afterDelegateLost(run.state, session, found.why));
       if (found.kind !== 'replied') return;
       run.log(afterReport(run.state, { session, pending: [], usage: found.reply.usage, reply: found.reply }));
     }),
   );
-  run.worked = true;
 }
 
 /** Makes the function by which a delegate tells its parent what has changed. Usage is news only under a budget. */

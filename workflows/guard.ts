@@ -1,7 +1,14 @@
 import type { ActivityOptions } from '@temporalio/workflow';
 import type { Attribution, Entry } from '../src/session/entries.js';
 import { LongloopError } from '../src/session/errors.js';
-import { adoption, afterProbe, spentEntries, type Drifted, type ProbeOutcome } from '../src/session/outcomes.js';
+import {
+  adoption,
+  afterProbe,
+  failExchange,
+  spentEntries,
+  type Drifted,
+  type ProbeOutcome,
+} from '../src/session/outcomes.js';
 import { choiceOf } from '../src/session/pin.js';
 import type { Guard } from '../src/session/protocol.js';
 import { activity, gaveUp, retries } from './activities.js';
@@ -14,7 +21,7 @@ const PROBE_ATTEMPTS = 3;
 /** Eager dispatch would pick the worker that has just answered. */
 export type Dispatch = Pick<ActivityOptions, 'allowEagerDispatch'>;
 
-function guardOf({ state: { origin, pin } }: Run): Guard {
+export function guardOf({ state: { origin, pin } }: Run): Guard {
   const runtime = choiceOf(pin?.runtime ?? null) ?? undefined;
   return { nonce: origin.nonce, fingerprint: pin?.fingerprints.restore ?? '', runtime };
 }
@@ -32,12 +39,13 @@ export async function guarded<Outcome extends { readonly kind: string }>(
   const { pin } = state;
   for (let tries = 0; tries < GUARD_TRIES; tries += 1) {
     const outcome = await run.stoppable(() => attempt(guardOf(run), { allowEagerDispatch: tries === 0 }));
-    run.worked = true;
+    run.countActivity();
     if (!isDrifted(outcome)) return outcome;
     run.log([...spentEntries(outcome), ...(outcome.retried ? ifRetried : [])]);
     if (state.pin !== pin || state.blocked || state.exchange?.ending || state.closing) return undefined;
   }
-  await probe(run, 1);
+  const found = await probe(run, 1);
+  if (found?.kind === 'failed' && !state.blocked) run.log(failExchange(state, found.error));
   return undefined;
 }
 
@@ -53,7 +61,7 @@ async function ask(run: Run, tries: number, wanted?: string): Promise<ProbeOutco
     const outcome = await activity('probe', { ...guardOf(run), wanted }, options).catch(
       gaveUp('Checking the loop', PROBE_ATTEMPTS),
     );
-    run.worked = true;
+    run.countActivity();
     if (outcome.kind === 'aborted' || run.state.pin !== pin || run.state.closing) return undefined;
     const found = wanted ? outcome.kind === 'offer' && outcome.fingerprint === wanted : outcome.kind === 'match';
     if (found || outcome.kind === 'failed' || left === 0) return outcome;
@@ -63,7 +71,6 @@ async function ask(run: Run, tries: number, wanted?: string): Promise<ProbeOutco
 /** Blocks or unblocks the session, or lets it adopt what `onDrift` allows. */
 export async function probe(run: Run, tries: number): Promise<ProbeOutcome | undefined> {
   const outcome = await ask(run, tries);
-  run.checkedAt.drift = Date.now();
   if (outcome) run.log(afterProbe(run.state, outcome));
   return outcome;
 }

@@ -20,14 +20,14 @@ import { driftOf, recentReply, replyDueAt, statusOf } from '../src/session/statu
 import { forward } from './delegates.js';
 import { asFailure } from './failures.js';
 import { adopt, GUARD_TRIES, probe } from './guard.js';
-import type { Run } from './run.js';
+import { EVENTS_EACH, type Run } from './run.js';
 
 const { INTERNAL } = protocol;
 
 /** How long `resume` and `adopt` wait for a blocked delegate to answer. */
 const DELEGATE_ANSWER = '10 seconds';
 
-/** Takes raw input. `check` changes nothing, and `handle` checks again, since it may also be reached by signal. */
+/** Takes raw input. `check` changes nothing and is not replayed. `handle` checks again, since a signal may reach it. */
 interface Command {
   readonly check: (input: unknown) => unknown;
   readonly handle: (input: unknown) => Promise<unknown>;
@@ -66,12 +66,20 @@ function commands(run: Run): Record<protocol.UpdateName, Command> {
     schema: z.ZodType<T>,
     rule: (input: T) => Entry[],
   ): Command =>
-    command(update, schema, rule, async (input) => {
-      const delegate = rules.delegateWith(state, input.id);
-      run.log(rule(input));
-      if (delegate) await forward(run, delegate, { update, input });
-      return null;
-    });
+    command(
+      update,
+      schema,
+      (input) => {
+        rule(input);
+        rules.refuseExpired(state, input.id, Date.now());
+      },
+      async (input) => {
+        const delegate = rules.delegateWith(state, input.id);
+        run.log(rule(input));
+        if (delegate) await forward(run, delegate, { update, input });
+        return null;
+      },
+    );
   /** For what needs the session to be pinned, which a session that has just started is about to be. */
   const whenStarted = <T>(
     name: string,
@@ -107,7 +115,7 @@ function commands(run: Run): Record<protocol.UpdateName, Command> {
       () => null,
       () => accepted(run),
     ),
-    decide: verdict('decide', protocol.decideInput, (input) => rules.onDecide(state, input, Date.now())),
+    decide: verdict('decide', protocol.decideInput, (input) => rules.onDecide(state, input)),
     settle: verdict('settle', protocol.settleInput, (input) => rules.onSettle(state, input)),
     interrupt: logs(
       'interrupt',
@@ -201,16 +209,19 @@ export function setHandlers(run: Run): void {
         throw asFailure(error);
       }
     };
-    const handler = (input: unknown): Promise<unknown> =>
-      handle(input).catch((error: unknown) => {
+    const handler = (input: unknown): Promise<unknown> => {
+      run.events += EVENTS_EACH;
+      return handle(input).catch((error: unknown) => {
         throw asFailure(error);
       });
+    };
     setHandler(defineUpdate<unknown, [unknown]>(name), handler, { validator });
   }
 
   /** A signal has nobody to answer to, so what it cannot do is logged. */
   const onSignal = (name: string, handle: (input: unknown) => unknown): void => {
     setHandler(defineSignal<[unknown]>(name), async (input) => {
+      run.events += EVENTS_EACH;
       try {
         await handle(input);
       } catch (error) {
@@ -255,8 +266,8 @@ function setQueries(run: Run): void {
   });
   setHandler(defineQuery<unknown, [unknown]>(INTERNAL.locate), locate);
   setHandler(defineQuery<protocol.Head>(INTERNAL.head), () => {
-    const { origin, pin, left, length } = state;
-    return { origin, pin, left, length };
+    const { origin, pin, left, length, blocked } = state;
+    return { origin, pin, left, length, blockedSince: blocked?.since };
   });
   setHandler(defineQuery<unknown, [unknown]>(INTERNAL.tail), (input) => {
     const { from, to } = parseInput('range', protocol.tailInput, input);

@@ -14,7 +14,7 @@ import { nextAction } from '../src/session/next-action.js';
 import { NEVER_STARTED, type SessionInput } from '../src/session/protocol.js';
 import { dismissDelegate, parentReporter, startDelegate } from './delegates.js';
 import { setHandlers } from './handlers.js';
-import { rest } from './rest.js';
+import { rest, setAlarms } from './rest.js';
 import { isRolloverDue, rollOver } from './rollover.js';
 import type { Run } from './run.js';
 import { start } from './start.js';
@@ -38,19 +38,20 @@ export async function loopSession(input: SessionInput): Promise<Reply<Json> | un
 async function drive(run: Run): Promise<void> {
   const report = parentReporter(run);
   for (;;) {
-    const action = nextAction(run.state, run.inFlight, Date.now());
+    const action = nextAction(run.state, run.inFlight, run.alarms);
     if (action.kind === 'append') {
       run.log(action.entries);
       continue;
     }
     run.publish();
+    setAlarms(run, action.kind === 'wait');
     if (action.kind === 'end') break;
 
     // Each branch awaits at most once and then asks the rules again, since a handler may have changed the state.
     const reporting = report();
     if (reporting) await reporting;
     else if (isRolloverDue(run) && run.inFlight.size === 0) await rollOver(run);
-    else if (action.kind === 'wait') await (run.started ? rest(run, action.until) : restore(run));
+    else if (action.kind === 'wait') await (run.started ? rest(run) : restore(run));
     else if (!('call' in action)) await { restore, infer, compact }[action.kind](run);
     else if (isRolloverDue(run) && action.kind !== 'dismiss') await rest(run);
     else launch(run, action);

@@ -1,50 +1,48 @@
 import { condition } from '@temporalio/workflow';
+import { deadlines } from '../src/session/next-action.js';
 import { housekeeping } from '../src/session/settings.js';
 import { IDLE_TAIL_BYTES } from '../src/session/sizes.js';
 import { delegations } from '../src/session/state.js';
-import { checkDelegates } from './delegates.js';
+import { checkDelegates, DELEGATES_ALARM } from './delegates.js';
 import { GUARD_TRIES, probe } from './guard.js';
 import { isRolloverDue, rollOver } from './rollover.js';
 import type { Run } from './run.js';
 
+const PROBE_ALARM = 'probe';
 const FIRST_PROBE_MS = 1_000;
 const FIRST_DELEGATE_CHECK_MS = 10_000;
 
-interface Chore {
-  readonly at: number;
-  readonly do?: (run: Run) => Promise<unknown>;
+function idleAlarm({ state }: Run): string {
+  return `idle at ${state.length}`;
 }
 
-/** Waits until something changes or `until` has come, and does at most one chore that falls due before that. */
-export async function rest(run: Run, until = Infinity): Promise<void> {
-  const seen = run.changes;
-  const changed = (): boolean => run.changes !== seen || (run.inFlight.size === 0 && isRolloverDue(run));
-  const next = chores(run).reduce((first, chore) => (chore.at < first.at ? chore : first), { at: until });
-  if (next.at === Infinity) await condition(changed);
-  else if (next.at <= Date.now() || !(await condition(changed, next.at - Date.now()))) await next.do?.(run);
-}
-
-function chores(run: Run): Chore[] {
-  const { state, checkedAt } = run;
+/** Sets the alarms that the state calls for: the rules' deadlines, and one for each chore. */
+export function setAlarms(run: Run, isWaiting: boolean): void {
+  const { state } = run;
   const { maxProbeMs, idleRolloverMs } = housekeeping(state.settings);
+  const now = Date.now();
   // The pause grows with the age of the wait, so it needs no count that a rollover would have to carry.
-  const after = (last: number, since: number, shortest: number): number =>
-    last + Math.min(maxProbeMs, Math.max(shortest, (last - since) / 2));
+  const next = (since: number, shortest: number): number =>
+    now + Math.min(maxProbeMs, Math.max(shortest, (now - since) / 2));
 
-  const due: Chore[] = [];
-  if (run.doubtsDrift) due.push({ at: 0, do: confirmDrift });
-  if (state.blocked && !state.closing) {
-    due.push({ at: after(checkedAt.drift, state.blocked.since, FIRST_PROBE_MS), do: () => probe(run, 1) });
+  const wanted = deadlines(state);
+  if (state.blocked && !state.closing) wanted.set(PROBE_ALARM, next(state.blocked.since, FIRST_PROBE_MS));
+  const starts = delegations(state).map(([, { since }]) => since);
+  if (starts.length > 0) wanted.set(DELEGATES_ALARM, next(Math.max(...starts), FIRST_DELEGATE_CHECK_MS));
+  if (isWaiting && run.inFlight.size === 0 && run.tailBytes > IDLE_TAIL_BYTES && !state.closing) {
+    wanted.set(idleAlarm(run), state.time + idleRolloverMs);
   }
-  const started = delegations(state).filter(([call]) => !run.inFlight.has(call));
-  if (started.length > 0) {
-    const since = Math.max(...started.map(([, delegation]) => delegation.since));
-    due.push({ at: after(checkedAt.delegates, since, FIRST_DELEGATE_CHECK_MS), do: checkDelegates });
-  }
-  if (run.tailBytes > IDLE_TAIL_BYTES && run.inFlight.size === 0 && !state.closing) {
-    due.push({ at: state.time + idleRolloverMs, do: rollOver });
-  }
-  return due;
+  run.alarms.keep(wanted);
+}
+
+/** Does one chore that is due, or else waits until something changes. */
+export async function rest(run: Run): Promise<void> {
+  const { alarms, changes, inFlight } = run;
+  if (run.doubtsDrift) await confirmDrift(run);
+  else if (alarms.take(PROBE_ALARM)) await probe(run, 1);
+  else if (alarms.take(DELEGATES_ALARM)) await checkDelegates(run);
+  else if (alarms.take(idleAlarm(run))) await rollOver(run);
+  else await condition(() => run.changes !== changes || (inFlight.size === 0 && isRolloverDue(run)));
 }
 
 async function confirmDrift(run: Run): Promise<void> {

@@ -5,10 +5,10 @@ import { CARRIED_TAIL_BYTES, RUN_BYTES } from '../src/session/sizes.js';
 import { activity, retries } from './activities.js';
 import type { Run } from './run.js';
 
-export function isRolloverDue({ state, worked }: Run): boolean {
-  const { continueAsNewSuggested, historyLength, historySize } = workflowInfo();
-  const isLong = historyLength >= housekeeping(state.settings).rolloverEvents || historySize >= RUN_BYTES;
-  return !state.closing && (continueAsNewSuggested || (worked && isLong));
+export function isRolloverDue({ state, started, worked, events, tailBytes }: Run): boolean {
+  if (!started || state.closing) return false;
+  const isLong = events >= housekeeping(state.settings).rolloverEvents || tailBytes >= RUN_BYTES;
+  return workflowInfo().continueAsNewSuggested || (worked && isLong);
 }
 
 /** Seals the tail and continues as new. Call it with no activity in flight. It returns only if the session is closing. */
@@ -20,7 +20,7 @@ export async function rollOver(run: Run): Promise<void> {
       const input = { nonce, sealed: run.sealed, to: state.length };
       run.dropSealed(await activity('seal', input, { ...retries(0), startToCloseTimeout: '10 minutes' }));
     } else if (!allHandlersFinished()) {
-      await condition(allHandlersFinished);
+      await condition(() => allHandlersFinished() || state.closing !== undefined);
     } else {
       // No await may come between reading the state and continuing, or a message could slip in and be lost.
       run.publish();

@@ -15,9 +15,13 @@ import { sealedLength, type SegmentLink } from '../src/session/segment-links.js'
 import { PAGE_BYTES } from '../src/session/sizes.js';
 import type { SessionState } from '../src/session/state.js';
 import { detailsOf, MEMO_KEY, memoOf, recentReply } from '../src/session/status.js';
+import { Alarms } from './alarms.js';
 import { observe } from './observe.js';
 
 const { longloop: cache } = proxySinks<Sinks & { longloop: LogSink }>();
+
+/** What an activity or an update adds to history, with the workflow task that it causes. */
+export const EVENTS_EACH = 6;
 
 /** One run of a session: its state, the unsealed tail of its log, and the work that it has in flight. */
 export class Run {
@@ -30,12 +34,13 @@ export class Run {
   started: boolean;
   /** An activity has finished in this run, so a rollover is progress. */
   worked = false;
+  /** Roughly the events in this run's history. The true number may differ on replay, as `Alarms` explains. */
+  events = 0;
   /** A message has come for a blocked session, so its drift is in doubt until it has probed again. */
   doubtsDrift = false;
   /** Probes that a message asked for. */
   probes = 0;
-  /** When it last probed, and last checked on its delegates. */
-  readonly checkedAt = { drift: Date.now(), delegates: Date.now() };
+  readonly alarms = new Alarms(() => (this.changes += 1));
   firstReply?: Reply<Json>;
 
   #sealed: readonly SegmentLink[];
@@ -79,6 +84,11 @@ export class Run {
       this.changes += 1;
     }
     if (this.stopped) for (const scope of this.#stoppable) scope.cancel();
+  }
+
+  countActivity(): void {
+    this.events += EVENTS_EACH;
+    this.worked = true;
   }
 
   /** Runs work that an interrupt or a close cancels. */

@@ -93,21 +93,21 @@ export function notStarted(failure: unknown): CallOutcome {
 export async function screenCall(run: Run, call: number): Promise<void> {
   const { state } = run;
   const { pin } = state;
-  const { turn } = present(state.exchange?.step, 'step');
+  const { turn, key } = present(state.exchange?.step, 'step');
   const options = {
     ...retries(CHECK_ATTEMPTS),
     cancellationType: 'TRY_CANCEL' as const,
     summary: callAt(state, call).tool,
   };
   const outcome = await guarded(run, (guard, dispatch) =>
-    activity('screenCall', { ...guard, turn, call }, { ...options, ...dispatch }).catch(notStarted),
+    activity('screenCall', { ...guard, turn, key, call }, { ...options, ...dispatch }).catch(notStarted),
   );
-  if (outcome && state.pin === pin && !state.exchange?.ending) run.log([afterCall(state, call, outcome, Date.now())]);
+  if (outcome && state.pin === pin && !state.exchange?.ending) run.log([afterCall(state, call, outcome)]);
 }
 
 export async function runTool(run: Run, call: number): Promise<void> {
   const { state } = run;
-  const { turn } = present(state.exchange?.step, 'step');
+  const { turn, key } = present(state.exchange?.step, 'step');
   const { tool } = callAt(state, call);
   const settings = toolSettings(state.settings, tool);
   const attempts = toolPolicy(present(state.pin, 'pin'), tool)?.retry === 'idempotent' ? settings.attempts : undefined;
@@ -124,8 +124,8 @@ export async function runTool(run: Run, call: number): Promise<void> {
   const outcome = await guarded(
     run,
     (guard, dispatch) =>
-      activity('runTool', { ...guard, turn, call, attempts }, { ...options, ...dispatch }).catch(inDoubt),
+      activity('runTool', { ...guard, turn, key, call, attempts }, { ...options, ...dispatch }).catch(inDoubt),
     [{ type: 'attempt_lost', call }],
   );
-  if (outcome) run.log([afterCall(state, call, outcome, Date.now())]);
+  if (outcome) run.log([afterCall(state, call, outcome)]);
 }

@@ -9,6 +9,7 @@ await serve(async (settings) =>
     // As createLoopWorker has them. Eager dispatch of activities is the SDK's default.
     stickyQueueScheduleToStartTimeout: '1 second',
     maxCachedWorkflows: 200,
+    maxConcurrentWorkflowTaskExecutions: 8,
     maxConcurrentActivityTaskPolls: 4,
   }),
 );

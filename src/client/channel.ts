@@ -26,6 +26,7 @@ import {
   type UpdateName,
 } from '../session/protocol.js';
 import { DEFAULT_HOUSEKEEPING } from '../session/settings.js';
+import { MEMO_KEY, memoOf } from '../session/status.js';
 import type { LogSource } from '../store/log-reader.js';
 import { Segments } from '../store/segments.js';
 import { abortable, askServer, isUnanswered, noServer } from '../store/server-calls.js';
@@ -106,9 +107,16 @@ export class Channel {
 
   /** Starts the session, and waits for no worker. With `carried`, a session that exists is an error. */
   async start(input: SessionInput & { carried?: Carried }): Promise<void> {
+    // The memo leads to the session's segments, also before any worker has seen it.
+    const memo = input.carried && { [MEMO_KEY]: memoOf(input.carried.state, 0) };
     const workflowIdConflictPolicy = input.carried ? 'FAIL' : 'USE_EXISTING';
     const start = (starting: WorkflowOptions): Promise<unknown> =>
-      this.endpoint.client.workflow.start(SESSION_WORKFLOW, { ...starting, workflowIdConflictPolicy, args: [input] });
+      this.endpoint.client.workflow.start(SESSION_WORKFLOW, {
+        ...starting,
+        workflowIdConflictPolicy,
+        memo,
+        args: [input],
+      });
     try {
       await askServer(this.endpoint, () => this.#starting(input, start));
     } catch (error) {
@@ -245,12 +253,11 @@ export class Channel {
     if (endedFirst || isGone) return this.closedError();
     if (!isUnanswered(error)) return error;
     const queue = found?.taskQueue ?? this.endpoint.taskQueue;
-    return new LongloopError(
-      'no_worker',
-      `No worker answers on the task queue "${queue}". Start one: longloop worker <file>`,
-      {
-        cause: error,
-      },
-    );
+    const attempts = found?.raw.pendingWorkflowTask?.attempt ?? 1;
+    const message =
+      attempts > 2
+        ? `No worker gets through the session's workflow task (attempt ${attempts}). Its history and their logs say why.`
+        : `No worker answers on the task queue "${queue}". Start one: longloop worker <file>`;
+    return new LongloopError('no_worker', message, { cause: error });
   }
 }

@@ -159,7 +159,8 @@ export class Session<L extends Loop = Loop> {
 
   /** Starts the session from what `export` wrote, or from one JSON array of such messages. The id must be free. */
   async import(text: string): Promise<void> {
-    await this.#import(storedMessages(parseInput('import', z.string(), text)));
+    const filled = z.string().regex(/\S/, 'there is nothing to import: it is empty, as a failed export leaves it');
+    await this.#import(storedMessages(parseInput('import', filled, text)));
     await this.#started();
   }
 

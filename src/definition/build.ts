@@ -72,9 +72,12 @@ export class Build {
     if (problems.length > 0) throw invalidDefinition('worker', problems);
   }
 
-  /** For a new session. Rejects with `unknown_loop`, `invalid_runtime` or `tools_unavailable`. */
-  async start(loopName: string, choice: RuntimeChoice | undefined): Promise<Offer> {
-    const loop = this.#startable.get(loopName);
+  /**
+   * For a new session. A delegate is taken from its parent's offer, which may be a retained one. Rejects with
+   * `unknown_loop`, `invalid_runtime` or `tools_unavailable`.
+   */
+  async start(loopName: string, choice: RuntimeChoice | undefined, parent?: Offer): Promise<Offer> {
+    const loop = parent?.delegates.find(({ name }) => name === loopName) ?? this.#startable.get(loopName);
     if (!loop) {
       const message = `The worker has no loop ${quoted([loopName])}. Its loops: ${quoted(this.loopNames)}.`;
       throw new LongloopError('unknown_loop', message);

@@ -17,9 +17,9 @@ import {
   type Verdict,
 } from './state.js';
 
-/** Chains an entry onto the log that `state` stands for, and folds it in. */
+/** Chains an entry onto the log that `state` stands for, and folds it in. Its time may differ on replay, so the digest leaves it out. */
 export function append(state: SessionState, entry: Entry, time: number): LogRecord {
-  const digest = shortDigest(`${state.digest}/${time}/${JSON.stringify(entry)}`);
+  const digest = shortDigest(`${state.digest}/${JSON.stringify(entry)}`);
   const record: LogRecord = { v: 1, offset: state.length, digest, time, ...entry };
   apply(state, record);
   return record;
@@ -87,7 +87,7 @@ export function apply(state: SessionState, record: LogRecord): void {
     case 'approval_requested': {
       const call = callAt(state, record.call);
       call.requests += 1;
-      call.request = { id: record.id, kind: 'approval', expiresAt: record.expiresAt };
+      call.request = { id: record.id, kind: 'approval', expiresAt: record.timeoutMs && record.time + record.timeoutMs };
       call.basis = approvalBasis(present(state.pin, 'pin'), call.tool);
       break;
     }
@@ -135,13 +135,18 @@ export function apply(state: SessionState, record: LogRecord): void {
       applyReply(state, record);
       break;
     case 'compaction_requested':
-      state.compaction = record.cause;
-      if (record.cause === 'overflow') exchangeOf(state).overflows += 1;
+      if (record.cause === 'asked') state.compactionAsked = true;
+      else {
+        exchangeOf(state).overflowing = true;
+        exchangeOf(state).overflows += 1;
+      }
       break;
     case 'compaction':
     case 'compaction_failed':
       if (record.type === 'compaction') state.contextFrom = record.keepFrom;
-      state.compaction = undefined;
+      if (state.exchange) state.exchange.overflowing = undefined;
+      state.compactionAsked = undefined;
+      state.uncompactedTokens = record.type === 'compaction' ? 0 : state.contextTokens;
       state.contextTokens = 0;
       break;
     case 'closing':
@@ -149,8 +154,8 @@ export function apply(state: SessionState, record: LogRecord): void {
       stop(state, { outcome: record.error ? 'failed' : 'interrupted', error: record.error });
       break;
     case 'forked':
-      Object.assign(state, { usage: NO_USAGE, verdicts: [], replies: 0 });
-      state.blocked = state.failed = state.compaction = state.closing = undefined;
+      Object.assign(state, { usage: NO_USAGE, verdicts: [], receipts: [], recentReplies: [], replies: 0 });
+      state.blocked = state.failed = state.compactionAsked = state.closing = undefined;
       break;
     case 'imported':
     case 'hidden':
@@ -203,7 +208,14 @@ function applyTurn(state: SessionState, turn: TurnEntry, position: Position): vo
       signature: present(turn.signatures[index], 'signature'),
       requests: 0,
     }));
-    exchange.step = { turn: position, mode: turn.mode, truncated, callsBefore: exchange.calls, calls };
+    exchange.step = {
+      turn: position,
+      key: present(turn.key, 'key'),
+      mode: turn.mode,
+      truncated,
+      callsBefore: exchange.calls,
+      calls,
+    };
   }
   exchange.steps += 1;
   exchange.calls += turn.calls.length;
@@ -230,7 +242,9 @@ function applyResult(state: SessionState, result: ResultEntry): void {
   const exchange = exchangeOf(state);
   const call = callAt(state, result.call);
   call.done = true;
-  if (result.status === 'unknown') remember(exchange.unknown, call.signature, REMEMBERED_MESSAGES);
+  // A delegate that did not finish may have had effects all the same.
+  const inDoubt = result.status === 'unknown' || (call.delegation !== undefined && result.status === 'failed');
+  if (inDoubt) remember(exchange.unknown, call.signature, REMEMBERED_MESSAGES);
   if (openCalls(state).length === 0) exchange.step = undefined;
 }
 
@@ -246,7 +260,6 @@ function applyReply(state: SessionState, record: LogRecord & { type: 'reply' }):
   while (recent.length > 1 && recent.reduce((sum, { bytes }) => sum + bytes, 0) > RECENT_REPLY_BYTES) recent.shift();
 
   if (!state.exchange) return;
-  state.failed = outcome === 'failed' ? { ...state.exchange, said: { text: '' } } : undefined;
+  state.failed = outcome === 'failed' ? { ...state.exchange, said: { text: '' }, overflowing: undefined } : undefined;
   state.exchange = undefined;
-  if (state.compaction === 'overflow') state.compaction = undefined;
 }

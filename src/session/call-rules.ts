@@ -1,6 +1,6 @@
 import { messageToJson } from '../messages/codecs.js';
 import { toolResult } from '../messages/values.js';
-import type { Attribution, Entry, Pending, ResultEntry, ResultStatus } from './entries.js';
+import type { Attribution, Entry, ResultEntry, ResultStatus } from './entries.js';
 import { approvalBasis, modePolicy, toolPolicy } from './pin.js';
 import { toolSettings, type Settings } from './settings.js';
 import { callAt, callKey, present, shortDigest, type SessionState } from './state.js';
@@ -42,15 +42,14 @@ export function denial(state: SessionState, index: number, id: string, { actor, 
 }
 
 function requestId(state: SessionState, index: number): string {
-  const key = callKey(present(state.exchange?.step, 'step').turn, index);
+  const key = callKey(present(state.exchange?.step, 'step'), index);
   return shortDigest(`${key}/${callAt(state, index).requests}`).slice(0, 16);
 }
 
-export function approvalRequest(state: SessionState, index: number, now: number): Entry {
+export function approvalRequest(state: SessionState, index: number): Entry {
   const { tool } = callAt(state, index);
-  const timeout = toolSettings(state.settings, tool).approvalTimeoutMs;
-  const expiresAt = timeout === undefined ? undefined : now + timeout;
-  return { type: 'approval_requested', call: index, id: requestId(state, index), tool, expiresAt };
+  const timeoutMs = toolSettings(state.settings, tool).approvalTimeoutMs;
+  return { type: 'approval_requested', call: index, id: requestId(state, index), tool, timeoutMs };
 }
 
 /** The model is told, unless the tool holds its unknown outcomes for an operator. */
@@ -62,7 +61,7 @@ export function unknownOutcome(state: SessionState, index: number, why: string):
 }
 
 /** What to do about a call that has no result, waits for nobody and has nothing in flight. */
-export function nextForCall(state: SessionState, settings: Settings, index: number, now: number): CallAction | Entry {
+export function nextForCall(state: SessionState, settings: Settings, index: number): CallAction | Entry {
   const exchange = present(state.exchange, 'exchange');
   const step = present(exchange.step, 'step');
   const pin = present(state.pin, 'pin');
@@ -94,9 +93,7 @@ export function nextForCall(state: SessionState, settings: Settings, index: numb
     return unknownOutcome(state, index, 'an attempt was lost, and the tool is no longer idempotent.');
   }
   if (call.basis !== undefined) {
-    return call.basis === approvalBasis(pin, call.tool)
-      ? { kind: 'run', call: index }
-      : approvalRequest(state, index, now);
+    return call.basis === approvalBasis(pin, call.tool) ? { kind: 'run', call: index } : approvalRequest(state, index);
   }
   const cleared = policy.approval === 'never' || call.waivedUnder === pin.fingerprints.restore;
   return { kind: cleared ? 'run' : 'screen', call: index };
@@ -104,8 +101,4 @@ export function nextForCall(state: SessionState, settings: Settings, index: numb
 
 export function maxDepth(state: SessionState, settings: Settings): number {
   return Math.min(settings.limits.depth, state.origin.parent?.maxDepth ?? Infinity);
-}
-
-export function isExpired({ expiresAt = Infinity }: Pick<Pending, 'expiresAt'>, now: number): boolean {
-  return expiresAt <= now;
 }

@@ -3,7 +3,7 @@ import { messageToJson } from '../messages/codecs.js';
 import { digestJson } from '../messages/digest.js';
 import { byteLength, jsonBytes, wellFormedJson } from '../messages/text.js';
 import type { Json, JsonObject } from '../messages/values.js';
-import { denial, isExpired, resultEntry } from './call-rules.js';
+import { denial, resultEntry } from './call-rules.js';
 import type { Attribution, Entry } from './entries.js';
 import { DriftError, LongloopError, parseInput } from './errors.js';
 import { modePolicy } from './pin.js';
@@ -95,11 +95,14 @@ export function delegateWith(state: SessionState, id: string): string | undefine
   return has?.[1].session;
 }
 
-export function onDecide(state: SessionState, input: z.infer<typeof decideInput>, now: number): Entry[] {
+/** An expiry is logged when its timer fires, which a decision could overtake after the workers have been down. */
+export function refuseExpired(state: SessionState, id: string, now: number): void {
+  if (!pendingOf(state).some((request) => request.id === id && (request.expiresAt ?? Infinity) <= now)) return;
+  throw new LongloopError('conflict', `The request "${id}" has expired, which counts as a denial.`);
+}
+
+export function onDecide(state: SessionState, input: z.infer<typeof decideInput>): Entry[] {
   if (!isUndecided(state, input.id, input.approved ? 'approved' : 'denied')) return [];
-  if (pendingOf(state).some((request) => request.id === input.id && isExpired(request, now))) {
-    throw new LongloopError('conflict', `The request "${input.id}" has expired, which counts as a denial.`);
-  }
   const own = openCalls(state).find(([, call]) => call.request?.id === input.id);
   return own && !input.approved ? denial(state, own[0], input.id, input) : [{ type: 'decision', ...input }];
 }
@@ -137,7 +140,7 @@ export function onCompact(state: SessionState): Entry[] {
   refuseIfClosing(state);
   if (!state.pin) throw notPinned();
   if (state.blocked) throw new DriftError(state.blocked.drift);
-  return state.compaction ? [] : [{ type: 'compaction_requested', cause: 'asked' }];
+  return state.compactionAsked ? [] : [{ type: 'compaction_requested', cause: 'asked' }];
 }
 
 /** Continues the last exchange if it failed and nothing has been sent since. */

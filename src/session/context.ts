@@ -22,7 +22,7 @@ export function contextOf(entries: readonly LogEntry[]): Said[] {
   const hidden = hiddenOffsets(entries);
   return said.map((item) => {
     const what = item.note ? undefined : hidden.get(item.offset);
-    return what ? hide(item, what) : item;
+    return what ? { ...hide(item, what), hidden: what === 'all' } : item;
   });
 }
 
@@ -72,20 +72,25 @@ function hide(item: Said, what: Hiding['what']): Said {
   return { ...item, message: { ...message, parts } };
 }
 
+const ABOUT_ATTACHMENTS = /image|file|pdf|document|media|mime|url/i;
+
 function hasAttachments({ message, attachments = [] }: Said): boolean {
   return attachments.length > 0 || ('parts' in message && message.parts.some(({ type }) => type !== 'text'));
 }
 
 /**
- * What to hide after a provider has rejected this context, the likeliest cause first: attachments that no request has
- * yet carried, then older ones (which a new provider may refuse, or whose URL may have expired), then the new text.
+ * What to hide after a provider has rejected this context: attachments that no request has yet carried, or else the new
+ * text. Older attachments (whose URL may have expired) come between, if the provider's `words` point to one or if
+ * hiding the new text has not helped.
  */
-export function suspects(context: readonly Said[]): Hiding | undefined {
+export function suspects(context: readonly Said[], words?: string): Hiding | undefined {
   const lastTurn = context.findLastIndex(({ message }) => message.role === 'assistant');
-  const fresh = context.slice(lastTurn + 1).filter(({ note }) => !note);
+  // The model must never lose sight of an unknown outcome.
+  const fresh = context.slice(lastTurn + 1).filter(({ note, status }) => !note && status !== 'unknown');
+  const blamesOlder = words !== undefined && (ABOUT_ATTACHMENTS.test(words) || fresh.some(({ hidden }) => hidden));
   const ladder: [readonly Said[], Hiding['what']][] = [
     [fresh.filter(hasAttachments), 'attachments'],
-    [context.filter(hasAttachments), 'attachments'],
+    [blamesOlder ? context.filter(hasAttachments) : [], 'attachments'],
     [fresh, 'all'],
   ];
   const found = ladder.find(([items]) => items.length > 0);

@@ -1,11 +1,16 @@
 import type { ContextMessage } from '../messages/inference.js';
 import type { Message } from '../messages/values.js';
+import type { ResultStatus } from './entries.js';
 import type { LogEntry } from './log-entry.js';
 import { present } from './state.js';
 
 /** A message of the conversation, and the offset of the entry at which it joined. */
 export interface Said extends ContextMessage {
   readonly offset: number;
+  /** Of a tool result. */
+  readonly status?: ResultStatus;
+  /** The model sees a placeholder for all of it. */
+  readonly hidden?: boolean;
   /** Set for what the loop itself added. */
   readonly note?: 'briefing' | 'repair' | 'summary';
 }
@@ -32,7 +37,7 @@ export class Conversation {
     }
     if (entry.type === 'result') {
       const { message, attachments, status } = entry;
-      this.#results[entry.call] = { offset, message, attachments, ...(status !== 'ok' && { isError: true }) };
+      this.#results[entry.call] = { offset, message, attachments, status, ...(status !== 'ok' && { isError: true }) };
       if (!this.#results.includes(undefined)) return this.unfinished();
     }
     return [];

@@ -76,6 +76,8 @@ export interface TurnEntry extends TurnBody {
   readonly usage?: Usage;
   /** For each call, a digest of its tool and arguments that ignores spacing and key order. */
   readonly signatures: readonly string[];
+  /** Of a turn with calls: a digest of the log before it and of those calls. Their keys and ids come from it. */
+  readonly key?: string;
   /** Why an answer does not satisfy the loop's output schema. */
   readonly invalidOutput?: string;
   /** Set when the body is too large to log: the segments that hold it. The inline body is then a preview. */
@@ -148,7 +150,7 @@ export type EventEntry =
       readonly call: number;
       readonly id: string;
       readonly tool: string;
-      readonly expiresAt?: number;
+      readonly timeoutMs?: number;
     }
   | ({ readonly type: 'decision'; readonly id: string; readonly approved: boolean } & Attribution)
   /** An attempt at an idempotent call was lost, and the next one met drift. */

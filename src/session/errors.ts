@@ -54,7 +54,7 @@ export function changeText({ field, was, now }: Change): string {
 /** The worker's loop differs from the one that the session is pinned to. The session is blocked and has lost nothing. */
 export class DriftError extends LongloopError {
   override readonly name = 'DriftError';
-  /** The restore fingerprint to pass to `adopt`. Empty if the worker lacks the loop. */
+  /** The restore fingerprint to pass to `adopt`. Empty if the worker lacks the loop or refuses the context. */
   readonly fingerprint: string;
   readonly changes: readonly Change[];
 
@@ -63,7 +63,7 @@ export class DriftError extends LongloopError {
 
   constructor({ fingerprint, changes, delegate }: Drift) {
     const subject = delegate ? `The session's delegate ${delegate}` : 'The session';
-    const wayOut = fingerprint ? 'Roll the worker back, or adopt the change.' : 'Run a worker that has the loop.';
+    const wayOut = fingerprint ? 'Roll the worker back, or adopt the change.' : 'Roll the worker back.';
     super('drift', `${subject} is blocked by a changed loop (${changes.map(changeText).join('; ')}). ${wayOut}`);
     this.fingerprint = fingerprint;
     this.changes = changes;

@@ -1,5 +1,5 @@
 import { NO_USAGE } from '../messages/values.js';
-import { denial, isExpired, nextForCall, notRun, type CallAction } from './call-rules.js';
+import { denial, nextForCall, notRun, type CallAction } from './call-rules.js';
 import type { Ending, Entry } from './entries.js';
 import { DriftError } from './errors.js';
 import { housekeeping, type Settings } from './settings.js';
@@ -7,42 +7,46 @@ import { QUEUED_MESSAGES } from './sizes.js';
 import { openCalls, present, type Exchange, type QueuedMessage, type SessionState } from './state.js';
 
 const OUTPUT_REPAIRS = 2;
+/** After a failed compaction, the context must grow by this factor before the next is tried. */
+const COMPACTION_BACK_OFF = 1.05;
+const BLOCKED_TOO_LONG = 'blocked too long';
 
 export type Action =
   | { readonly kind: 'append'; readonly entries: readonly Entry[] }
-  | { readonly kind: 'restore' | 'infer' | 'compact' | 'end' }
-  | CallAction
-  /** Until the log or the calls in flight change, or until the given time. */
-  | { readonly kind: 'wait'; readonly until?: number };
+  /** `wait` is until the log, the calls in flight or the passed deadlines change. */
+  | { readonly kind: 'restore' | 'infer' | 'compact' | 'wait' | 'end' }
+  | CallAction;
 
 /** The calls that have work in flight, by index. */
 type InFlight = Pick<ReadonlySet<number>, 'has' | 'size'>;
+/** The names of the `deadlines` that have passed. */
+type Passed = Pick<ReadonlySet<string>, 'has'>;
 
 const log = (...entries: Entry[]): Action => ({ kind: 'append', entries });
 const stop = (ending: Ending): Action => log({ type: 'stopping', ...ending });
 const take = ({ id, message }: QueuedMessage): Entry => ({ type: 'taken', id, message });
 
 /** The agent loop: what a session in this state does next. */
-export function nextAction(state: SessionState, inFlight: InFlight, now: number): Action {
+export function nextAction(state: SessionState, inFlight: InFlight, passed: Passed): Action {
   const { exchange } = state;
   if (!exchange) return betweenExchanges(state);
   if (exchange.ending) return windDown(state, exchange, exchange.ending, inFlight);
 
   for (const [index, call] of openCalls(state)) {
-    if (call.request && isExpired(call.request, now)) {
+    if (call.request && passed.has(call.request.id)) {
       return log(...denial(state, index, call.request.id, { actor: 'longloop', reason: 'nobody decided in time.' }));
     }
   }
+  // Delegates go on spending while their parent is blocked.
+  if ((state.restored || exchange.step) && tokensLeft(state) <= 0) return stop({ outcome: 'limit', limit: 'tokens' });
   if (state.blocked) {
-    const deadline = blockedDeadline(state);
-    if (now < deadline) return wait(state, deadline);
+    if (!passed.has(BLOCKED_TOO_LONG)) return { kind: 'wait' };
     return stop({ outcome: 'failed', error: { code: 'drift', message: new DriftError(state.blocked.drift).message } });
   }
   if (!state.restored) return { kind: 'restore' };
 
   const settings = present(state.settings, 'settings');
-  if (tokensLeft(state) <= 0) return stop({ outcome: 'limit', limit: 'tokens' });
-  return exchange.step ? duringStep(state, settings, inFlight, now) : betweenSteps(state, exchange, settings);
+  return exchange.step ? duringStep(state, settings, inFlight) : betweenSteps(state, exchange, settings);
 }
 
 function betweenExchanges(state: SessionState): Action {
@@ -50,7 +54,7 @@ function betweenExchanges(state: SessionState): Action {
   if (state.closing) return next ? log(dropQueue(state)) : { kind: 'end' };
   if (state.origin.once && state.replies > 0) return log({ type: 'closing' });
   if (next) return log({ type: 'exchange', id: next.id });
-  return state.compaction && !state.blocked ? { kind: 'compact' } : { kind: 'wait' };
+  return state.compactionAsked && !state.blocked ? { kind: 'compact' } : { kind: 'wait' };
 }
 
 function betweenSteps(state: SessionState, exchange: Exchange, { limits, compactAt }: Settings): Action {
@@ -64,17 +68,18 @@ function betweenSteps(state: SessionState, exchange: Exchange, { limits, compact
   }
   const joining = state.queue.find(({ id, steer }) => id === exchange.id || steer);
   if (joining && exchange.ids.length < QUEUED_MESSAGES) return log(take(joining));
-  return state.compaction || state.contextTokens >= (compactAt ?? Infinity) ? { kind: 'compact' } : { kind: 'infer' };
+  const isFull = state.contextTokens >= Math.max(compactAt ?? Infinity, state.uncompactedTokens * COMPACTION_BACK_OFF);
+  return { kind: isFull || state.compactionAsked || exchange.overflowing ? 'compact' : 'infer' };
 }
 
-function duringStep(state: SessionState, settings: Settings, inFlight: InFlight, now: number): Action {
+function duringStep(state: SessionState, settings: Settings, inFlight: InFlight): Action {
   for (const [index, call] of openCalls(state)) {
     if (inFlight.has(index) || call.request || call.delegation) continue;
-    const next = nextForCall(state, settings, index, now);
+    const next = nextForCall(state, settings, index);
     if ('type' in next) return log(next);
     if (inFlight.size < settings.limits.parallel) return next;
   }
-  return wait(state, Infinity);
+  return { kind: 'wait' };
 }
 
 /** Gives each call its result, then the exchange its reply. */
@@ -105,14 +110,18 @@ function endingText({ outcome, limit }: Ending): string {
   return outcome === 'interrupted' ? 'the exchange was interrupted.' : `the exchange ended as ${outcome}.`;
 }
 
-/** A `once` session gives up on a block, so that a Schedule never stalls unseen. A delegate's shows in its parent. */
-function blockedDeadline({ origin, blocked, settings }: SessionState): number {
-  return blocked && origin.once && !origin.parent ? blocked.since + housekeeping(settings).onceBlockedMs : Infinity;
-}
-
-function wait(state: SessionState, deadline: number): Action {
-  const until = Math.min(deadline, ...openCalls(state).map(([, call]) => call.request?.expiresAt ?? Infinity));
-  return until === Infinity ? { kind: 'wait' } : { kind: 'wait', until };
+/**
+ * The times at which the rules want to be asked again, by name: when an approval expires, and when a `once` session
+ * gives up on a block, so that a Schedule never stalls unseen. A delegate's block shows in its parent instead.
+ */
+export function deadlines(state: SessionState): Map<string, number> {
+  const { origin, blocked, settings } = state;
+  const times = new Map<string, number>();
+  for (const [, { request }] of openCalls(state)) if (request?.expiresAt) times.set(request.id, request.expiresAt);
+  if (blocked && origin.once && !origin.parent) {
+    times.set(BLOCKED_TOO_LONG, blocked.since + housekeeping(settings).onceBlockedMs);
+  }
+  return times;
 }
 
 /** What is left of the tightest token budget: the exchange's, the session's or the parent's. */

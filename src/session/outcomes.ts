@@ -43,7 +43,7 @@ export type RestoreOutcome =
   | Aborted;
 
 export type InferOutcome =
-  | { readonly kind: 'turn'; readonly turn: TurnEntry; readonly spent?: Usage }
+  | { readonly kind: 'turn'; readonly turn: TurnEntry; readonly hide?: Hiding; readonly spent?: Usage }
   | { readonly kind: 'overflow'; readonly spent?: Usage }
   | Failed
   | Aborted;
@@ -81,7 +81,7 @@ export function spentEntries({ spent }: { readonly spent?: Usage }): Entry[] {
   return spent && spent.totalTokens > 0 ? [{ type: 'spent', usage: spent }] : [];
 }
 
-function failExchange({ exchange }: SessionState, error: Failure): Entry[] {
+export function failExchange({ exchange }: SessionState, error: Failure): Entry[] {
   return exchange && !exchange.ending ? [{ type: 'stopping', outcome: 'failed', error }] : [];
 }
 
@@ -108,18 +108,19 @@ export function wantsBriefing({ exchange }: SessionState): boolean {
   return exchange !== undefined && !exchange.step;
 }
 
+function hidden(hiding: Hiding | undefined, reason: string): Entry[] {
+  return hiding ? [{ type: 'hidden', ...hiding, reason }] : [];
+}
+
 export function afterInfer(state: SessionState, outcome: InferOutcome): Entry[] {
   const spent = spentEntries(outcome);
   switch (outcome.kind) {
     case 'turn':
-      return [...spent, outcome.turn];
+      return [...spent, outcome.turn, ...hidden(outcome.hide, "The provider's filter blocked the request.")];
     case 'overflow':
       return [...spent, { type: 'compaction_requested', cause: 'overflow' }];
-    case 'failed': {
-      const { hide, error } = outcome;
-      const hidden: Entry[] = hide ? [{ type: 'hidden', ...hide, reason: error.message }] : [];
-      return [...spent, ...hidden, ...failExchange(state, error)];
-    }
+    case 'failed':
+      return [...spent, ...hidden(outcome.hide, outcome.error.message), ...failExchange(state, outcome.error)];
     case 'aborted':
       return spent;
   }
@@ -131,20 +132,23 @@ export function afterCompact(state: SessionState, outcome: CompactOutcome): Entr
   if (outcome.kind === 'aborted') return spent;
   if (outcome.kind === 'compacted') return [...spent, outcome.entry];
   const { error } = outcome;
-  const fatal = state.compaction === 'overflow' && error.code !== NOTHING_TO_COMPACT;
+  const fatal = state.exchange?.overflowing && error.code !== NOTHING_TO_COMPACT;
   return [...spent, { type: 'compaction_failed', error }, ...(fatal ? failExchange(state, error) : [])];
 }
 
-export function afterCall(state: SessionState, call: number, outcome: CallOutcome, now: number): Entry {
+export function afterCall(state: SessionState, call: number, outcome: CallOutcome): Entry {
   switch (outcome.kind) {
     case 'result':
+      if (outcome.status === 'failed' && callAt(state, call).doubt === 'lost') {
+        return unknownOutcome(state, call, 'an attempt was lost, and the next one failed.');
+      }
       return { type: 'result', call, tool: callAt(state, call).tool, status: outcome.status, body: outcome.body };
     case 'not_run':
       return notRun(state, call, outcome.why, 'failed');
     case 'unknown':
       return unknownOutcome(state, call, outcome.why);
     case 'screened':
-      return outcome.needsApproval ? approvalRequest(state, call, now) : { type: 'approval_waived', call };
+      return outcome.needsApproval ? approvalRequest(state, call) : { type: 'approval_waived', call };
   }
 }
 
@@ -158,7 +162,7 @@ export function adoption(pin: Pin, changes: readonly Change[], { actor, reason }
 }
 
 export function afterProbe(state: SessionState, outcome: ProbeOutcome): Entry[] {
-  if (outcome.kind === 'failed') return state.blocked ? [] : failExchange(state, outcome.error);
+  if (outcome.kind === 'failed') return [];
   if (outcome.kind === 'match') return state.blocked ? [{ type: 'unblocked' }] : [];
   const { fingerprint, changes, allowed, pin } = outcome;
   if (pin && allowed) {

@@ -80,6 +80,8 @@ export interface Pin {
   readonly manifest: Manifest;
   readonly runtime: RuntimeIdentity | null;
   readonly foundTools: readonly FoundToolPolicy[];
+  /** When the worker that gave the session this pin was started. No fingerprint covers it. */
+  readonly workerSince?: number;
 }
 
 /** One field of drift. Null stands for absent. */
@@ -90,7 +92,7 @@ export interface Change {
 }
 
 export interface Drift {
-  /** The restore fingerprint that the worker offers, which `adopt` takes. Empty if the worker lacks the loop. */
+  /** The restore fingerprint that the worker offers, which `adopt` takes. Empty if the worker lacks the loop or refuses the context. */
   readonly fingerprint: string;
   readonly changes: readonly Change[];
   /** Set when the drift is a delegate's: that delegate's session id. */

@@ -30,6 +30,16 @@ export const identifier = z
   .max(256)
   .refine((id) => id.isWellFormed() && !/\p{Cc}/u.test(id), 'must hold no control character or lone surrogate');
 
+const JSON_DEPTH = 64;
+
+function isShallow(value: unknown, levels = JSON_DEPTH): boolean {
+  if (typeof value !== 'object' || value === null) return true;
+  return levels > 0 && Object.values(value).every((inner) => isShallow(inner, levels - 1));
+}
+
+/** The depth is checked first, since parsing a deep value overflows the stack. */
+const jsonValue = z.custom((value) => isShallow(value), `must nest at most ${JSON_DEPTH} levels`).pipe(z.json());
+
 const attribution = { actor: z.string().max(256).optional(), reason: z.string().max(4_000).optional() };
 
 export const runtimeChoice = z.strictObject({
@@ -69,12 +79,15 @@ export const startInput = z.strictObject({
   message: z.string().min(1).optional(),
   messages: list.optional(),
   mode: identifier.optional(),
-  context: z.json().optional(),
+  context: jsonValue.optional(),
   runtime: runtimeChoice.optional(),
   once: z.boolean().optional(),
   parent: z
     .strictObject({
       session: z.string(),
+      loop: z.string(),
+      fingerprint: z.string(),
+      runtime: runtimeChoice.optional(),
       root: z.string(),
       depth: z.int(),
       maxDepth: z.int(),
@@ -138,7 +151,7 @@ export const decideInput = z.strictObject({ id: identifier, approved: z.boolean(
 export const settleInput = z
   .strictObject({
     id: identifier,
-    result: z.json().optional(),
+    result: jsonValue.optional(),
     failed: z.boolean().optional(),
     rerun: z.literal(true).optional(),
     ...attribution,
@@ -184,6 +197,7 @@ export interface Head {
   readonly origin: Origin;
   readonly pin?: Pin;
   readonly left: readonly string[];
+  readonly blockedSince?: number;
   readonly length: number;
 }
 

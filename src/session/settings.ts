@@ -17,7 +17,7 @@ export const DEFAULT_TOOL_SETTINGS: ToolSettings = {
 
 /** When a session does its housekeeping. */
 export interface Housekeeping {
-  /** A run rolls over at this many history events, or sooner if the server suggests it. Default: 2,000. */
+  /** A run rolls over at about this many history events, or sooner if the server suggests it. Default: 2,000. */
   readonly rolloverEvents: number;
   /** How long a session with a large unsealed tail stays idle before it rolls over. Default: 30 s. */
   readonly idleRolloverMs: number;

@@ -14,7 +14,7 @@ export const PAGE_BYTES = 512 * KB;
 export const CARRIED_TAIL_BYTES = 32 * KB;
 /** An idle session with a tail this large rolls over. */
 export const IDLE_TAIL_BYTES = 256 * KB;
-/** A run with this much history rolls over, which bounds the replay that a new worker must do. */
+/** A run that has logged this much rolls over, which bounds the replay that a new worker must do. */
 export const RUN_BYTES = 2 * KB * KB;
 export const CONTEXT_BYTES = 16 * KB;
 export const BRIEFING_BYTES = 32 * KB;

@@ -7,6 +7,10 @@ import type { Settings } from './settings.js';
 /** What a delegate knows of the session that started it. */
 export interface Parent {
   readonly session: string;
+  /** The parent's pin, by which a worker finds the very delegate that the parent's definition lists. */
+  readonly loop: string;
+  readonly fingerprint: string;
+  readonly runtime?: RuntimeChoice;
   readonly root: string;
   readonly depth: number;
   /** The deepest that any loop above allows. */
@@ -56,6 +60,7 @@ export interface Call {
 
 export interface Step {
   readonly turn: Position;
+  readonly key: string;
   readonly mode: string | null;
   /** The turn is held in segments, and the calls' arguments here are previews. */
   readonly truncated?: true;
@@ -75,6 +80,8 @@ export interface Exchange {
   repairs: number;
   /** Context overflows since its last turn. */
   overflows: number;
+  /** The latest overflow has had no compaction yet. */
+  overflowing?: true;
   usage: Usage;
   /** The signatures of its calls whose outcome is unknown. */
   readonly unknown: string[];
@@ -130,7 +137,9 @@ export interface SessionState {
   contextFrom: number;
   /** The size of the context as the provider last reported it. */
   contextTokens: number;
-  compaction?: 'asked' | 'overflow';
+  /** That size when a compaction last failed, unless one has succeeded since. */
+  uncompactedTokens: number;
+  compactionAsked?: true;
   closing?: { readonly error?: Ending['error'] };
 }
 
@@ -151,6 +160,7 @@ export function initialState(origin: Origin): SessionState {
     usage: NO_USAGE,
     contextFrom: 0,
     contextTokens: 0,
+    uncompactedTokens: 0,
   };
 }
 
@@ -173,8 +183,8 @@ export function fingerprintPrefix(fingerprint: string): string {
 }
 
 /** The idempotency key of a call. It never depends on the provider's call id, which may repeat. */
-export function callKey(turn: Position, call: number): string {
-  return shortDigest(`${turn.digest}/${call}`);
+export function callKey({ key }: Pick<Step, 'key'>, call: number): string {
+  return shortDigest(`${key}/${call}`);
 }
 
 /** The start of the workflow ids of one incarnation's segments or delegates. */

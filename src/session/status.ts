@@ -52,7 +52,7 @@ function stateName(state: SessionState): Status['state'] {
   if (state.closing) return busy ? 'running' : 'closed';
   if (driftOf(state)) return 'blocked';
   if (pendingOf(state).length > 0) return 'waiting';
-  return busy || state.compaction ? 'running' : 'idle';
+  return busy || state.compactionAsked ? 'running' : 'idle';
 }
 
 export function statusOf(state: SessionState): Status {
@@ -159,5 +159,5 @@ export function detailsOf(state: SessionState): string {
   const said = lines.filter(([, names]) => names.length > 0).map(([label, names]) => `${label} ${code(names)}.`);
   if (said.length > 0) return safeText(said.join('\n\n'));
   if (state.closing) return 'Closed.';
-  return state.exchange || state.compaction ? 'Waiting for the model.' : 'Waiting for a message.';
+  return state.exchange || state.compactionAsked ? 'Waiting for the model.' : 'Waiting for a message.';
 }

@@ -65,11 +65,11 @@ export class ActivityNames {
     }
   }
 
-  #describeCall(type: keyof Activities, session: Seen, { nonce, turn, call }: CallInput): string {
+  #describeCall(type: keyof Activities, session: Seen, { nonce, key, call }: CallInput): string {
     const subject = `${session.tools[call] ?? 'a tool'} (turn ${session.turns}, call ${call + 1})`;
     if (type === 'runTool') return `${session.name}: ${subject}`;
     if (type === 'screenCall') return `${session.name}: approval check of ${subject}`;
-    const delegate = ownedIdPrefix('delegate', nonce) + callKey(turn, call);
+    const delegate = ownedIdPrefix('delegate', nonce) + callKey({ key }, call);
     this.#sessions.set(delegate, { name: `${session.name} > ${subject}`, isDelegate: true, turns: 0, tools: [] });
     return `${session.name}: handing over to ${subject}`;
   }

@@ -88,11 +88,13 @@ export async function createLoopWorker(options: LoopWorkerOptions): Promise<Work
     // On SIGTERM, running tools and model calls finish, within their own timeouts.
     shutdownGraceTime: '7 days',
     maxCachedWorkflows: 200,
+    // One thread runs all workflow tasks. With more in hand, a worker that inherits many sessions times them all out.
+    ...(!temporal.tuner && { maxConcurrentWorkflowTaskExecutions: 8 }),
     // Few enough that the guard's tries reach the other build of two.
     ...(!temporal.activityTaskPollerBehavior && { maxConcurrentActivityTaskPolls: 4 }),
     ...temporal,
     taskQueue: temporal.taskQueue ?? DEFAULT_TASK_QUEUE,
-    activities: createActivities({ build, cache, bindings, progressPaceMs, housekeeping }),
+    activities: createActivities({ build, cache, bindings, since: Date.now(), progressPaceMs, housekeeping }),
     sinks: { ...temporal.sinks, ...sinks },
     maxHeartbeatThrottleInterval: Math.floor(progressPaceMs * 0.8),
   });

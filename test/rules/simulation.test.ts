@@ -12,7 +12,7 @@ import { contextOf, suspects } from '../../src/session/context.js';
 import type { Entry, LogRecord } from '../../src/session/entries.js';
 import { checkedConversation } from '../../src/session/imports.js';
 import { decodeRecord } from '../../src/session/log-entry.js';
-import { nextAction } from '../../src/session/next-action.js';
+import { deadlines, nextAction } from '../../src/session/next-action.js';
 import * as outcomes from '../../src/session/outcomes.js';
 import { approvalBasis, toolPolicy, type Pin } from '../../src/session/pin.js';
 import { DEFAULT_TOOL_SETTINGS } from '../../src/session/settings.js';
@@ -74,7 +74,7 @@ class Simulation {
   }
 
   keyOf(call: number) {
-    return callKey(this.state.exchange!.step!.turn, call);
+    return callKey(this.state.exchange!.step!, call);
   }
 
   log(entries: readonly Entry[]) {
@@ -122,7 +122,9 @@ class Simulation {
   advance() {
     for (let turns = 0; !this.own; turns += 1) {
       if (turns > 200) throw new Error('The rules go round in circles');
-      const action = nextAction(this.state, this.calls, this.now);
+      const action = nextAction(this.state, this.calls, {
+        has: (name) => deadlines(this.state).get(name)! <= this.now,
+      });
       if (action.kind === 'wait' || action.kind === 'end') return;
       if (action.kind === 'append') this.log(action.entries);
       else if (action.kind === 'dismiss') this.log([{ type: 'delegate_dismissed', call: action.call }]);
@@ -181,7 +183,18 @@ class Simulation {
     const usage = { inputTokens: tokens, outputTokens: 0, totalTokens: tokens };
     const invalidOutput = stop === 'answer' ? this.pick(undefined, undefined, 'bad') : undefined;
     const signatures = calls.map((call) => call.name + call.arguments);
-    return { type: 'turn', mode: null, text: 'Text', calls, replay: {}, stop, usage, signatures, invalidOutput };
+    return {
+      type: 'turn',
+      mode: null,
+      text: 'Text',
+      calls,
+      replay: {},
+      stop,
+      usage,
+      signatures,
+      invalidOutput,
+      key: this.state.digest,
+    };
   }
 
   startCall(kind: string, call: number) {
@@ -201,7 +214,7 @@ class Simulation {
     }
     this.calls.set(call, () => {
       const { state } = this;
-      const after = (outcome: outcomes.CallOutcome) => this.log([outcomes.afterCall(state, call, outcome, this.now)]);
+      const after = (outcome: outcomes.CallOutcome) => this.log([outcomes.afterCall(state, call, outcome)]);
       if (!started) return this.probe();
       if (kind === 'run') {
         if (policy.retry === 'idempotent' && this.isDrifted(pin)) return this.log([{ type: 'attempt_lost', call }]);
@@ -233,8 +246,7 @@ class Simulation {
 
   answerSomeone() {
     const { id, kind } = this.pick(...pendingOf(this.state)) ?? {};
-    if (kind === 'approval')
-      this.log(commands.onDecide(this.state, { id: id!, approved: this.random(4) > 0 }, this.now));
+    if (kind === 'approval') this.log(commands.onDecide(this.state, { id: id!, approved: this.random(4) > 0 }));
     if (kind === 'unknown_outcome')
       this.log(commands.onSettle(this.state, this.pick<any>({ id, rerun: true }, { id, result: 'True' })));
   }

@@ -313,6 +313,13 @@ describe('a plain Temporal client', () => {
     expect(await handle.query('reply', { id: 'unknown' })).toBeNull();
   });
 
+  test('may send megabytes of signals before there is any worker', async () => {
+    const handle = await start({ loop: 'agent' });
+    for (let n = 0; n < 36; n += 1) await handle.signal('send', { id: `m${n}`, text: `${n}`.padEnd(120_000) });
+    await world.deploy(loopOf());
+    expect((await world.sessions.session(handle.workflowId).reply('m35')).text).toBe('Hello.');
+  });
+
   test('is told which field is bad, and never fails a workflow task', async () => {
     await world.deploy(loopOf());
     const badStarts: [unknown, RegExp][] = [
@@ -321,6 +328,7 @@ describe('a plain Temporal client', () => {
       [{ loop: 'agent', mesage: 'Hi' }, /mesage/],
       [{ loop: 'agent', messages: [{ role: 'tool', call_id: 'a', content: '' }] }, /messages\.0/],
       [{ loop: 'agent', carried: { v: 2 } }, /carried/],
+      [{ loop: 'agent', context: JSON.parse('['.repeat(2_000) + ']'.repeat(2_000)) }, /context: .*64 levels/],
       [{ loop: 'nope' }, /no loop "nope"/],
     ];
     for (const [input, message] of badStarts) {
@@ -338,7 +346,7 @@ describe('a plain Temporal client', () => {
     for (const name of ['send', 'longloop.report', 'longloop.forward']) await handle.signal(name, null);
 
     const refused = await entriesOf(world.sessions.session(handle.workflowId), 'signal_refused');
-    expect(refused.map(({ error }) => error.code)).toEqual(['too_large', ...Array(3).fill('invalid_input')]);
+    expect(refused.map(({ error }) => error.code).sort()).toEqual([...Array(3).fill('invalid_input'), 'too_large']);
     expect((await handle.fetchHistory()).events!.filter((event) => event.workflowTaskFailedEventAttributes)).toEqual(
       [],
     );

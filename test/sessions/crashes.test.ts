@@ -2,9 +2,10 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { expect, test } from '@jest/globals';
+import { Worker } from '@temporalio/worker';
 import { readableText } from '../support/history.js';
 import { API_KEY, type SeenRequest } from '../support/provider.js';
-import { entriesOf, eventually, gate, useWorld } from '../support/world.js';
+import { entriesOf, eventually, gate, useWorld, WORKFLOW_BUNDLE } from '../support/world.js';
 
 const world = useWorld();
 const never = new Promise<never>(() => {});
@@ -82,6 +83,32 @@ test('a model call that kills every worker is given up, and the caller is told w
   expect([outcome, error?.code, provider.requests.length]).toEqual(['failed', 'worker_lost', 2]);
   expect(error?.message).toMatch(/failed 2 times.*worker died/);
   expect((await session.ask('Hi again')).text).toBe('Alive');
+});
+
+test('a run that a stalled worker replayed for a query, under an old clock, still replays', async () => {
+  const provider = await world.provider(({ index }) => ({ calls: index === 0 ? [{ name: 'ask' }] : [], text: 'Done' }));
+  const options = { maxCachedWorkflows: 2, maxConcurrentWorkflowTaskExecutions: 2 };
+  const { pid } = await world.spawnWorker({ modelUrl: provider.url, options });
+  const session = world.session();
+  const { id } = await session.send('Go');
+  const has = async (kind: string) =>
+    (await world.handle(session).fetchHistory()).events!.some((event: any) => event[kind]);
+  await eventually(() => has('timerStartedEventAttributes'));
+  for (const other of [world.session(), world.session()]) await other.start();
+
+  // The worker has evicted the session. It takes a query, and fetches the history only after the approval has expired.
+  process.kill(pid, 'SIGSTOP');
+  const status = session.status();
+  await eventually(() => has('timerFiredEventAttributes'));
+  process.kill(pid, 'SIGCONT');
+  await status;
+
+  expect((await session.reply(id)).text).toBe('Done');
+  expect(await entriesOf(session, 'result')).toMatchObject([{ status: 'denied' }]);
+  const sinks = { longloop: { origin: { fn: () => {} }, record: { fn: () => {} } } };
+  for (const { history } of await world.runsOf(session)) {
+    await Worker.runReplayHistory({ workflowBundle: WORKFLOW_BUNDLE, sinks }, history, session.id);
+  }
 });
 
 test('SIGTERM lets a running tool finish', async () => {

@@ -1,4 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
+import { z } from 'zod';
 import { DriftError } from '../../src/index.js';
 import { PROTOCOLS } from '../support/provider.js';
 import {
@@ -160,8 +161,42 @@ test('onDrift adopts the named fields on the record, but not a model, and never 
   expect((await session.reply('three')).text).toBe('A');
 });
 
-test('retained keeps old sessions on the old definition while new ones take the new', async () => {
-  const [old, next] = ['old', 'new'].map((system) => loopOf({ system, script: saysSystem }));
+test('onDrift does not move a session of the new build to a worker of the old one', async () => {
+  const build = (system: string) => loopOf({ system, script: saysSystem, onDrift: { allow: ['system'] } });
+  const old = await world.prepareWorker(build('old'));
+  await world.deploy(build('new'));
+  const session = world.session();
+  await session.ask('One');
+
+  await world.stopWorkers();
+  old.start();
+  await driftOf(session.ask('Two', { id: 'two' }));
+  await world.deploy(build('new'));
+  await session.resume();
+  expect((await session.reply('two')).text).toBe('new');
+});
+
+test('a context that the new build refuses blocks the session until a rollback', async () => {
+  await world.deploy(loopOf());
+  const session = world.session({ context: {} });
+  await session.ask('One');
+  await world.deploy(loopOf({ context: z.object({ region: z.string() }) }));
+  const { changes } = await driftOf(session.ask('Two', { id: 'two' }));
+  expect(changes).toEqual([{ field: 'context', was: 'valid', now: expect.stringContaining('region') }]);
+  await world.deploy(loopOf());
+  await session.resume();
+  expect((await session.reply('two')).outcome).toBe('answered');
+});
+
+test('retained keeps old sessions and their delegates on the old definition while new ones take the new', async () => {
+  const [old, next] = ['old', 'new'].map((system) => {
+    const helper = loopOf({ name: 'helper', description: 'Helps.', system, script: saysSystem });
+    return loopOf({
+      system,
+      delegates: [helper],
+      script: callsThenEchoes({ name: 'helper', arguments: { task: 'Say' } }),
+    });
+  });
   await world.deploy(old!);
   const session = world.session();
   await session.ask('One');

@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import type { Session, WatchEvent } from '../../src/index.js';
+import { UnknownOutcomeError, type Session, type WatchEvent } from '../../src/index.js';
 import { readableText } from '../support/history.js';
 import { API_KEY, PROTOCOLS } from '../support/provider.js';
 import { collect, entriesOf, eventually, gate, loopOf, toolOf, useWorld } from '../support/world.js';
@@ -119,6 +119,32 @@ describe('failures', () => {
       role: 'user',
       parts: [{ type: 'text', text: 'Read this' }, file],
     });
+  });
+
+  test('a blocked prompt is hidden, while earlier attachments and an unknown outcome stay in sight', async () => {
+    const provider = await world.provider(({ messages }) => {
+      const says = (word: string) => messages.some(({ text }) => text.includes(word));
+      if (says('forbidden')) return { stop: 'content_filter' };
+      if (says('poison')) return { status: 400, message: 'The content could not be processed' };
+      return messages.at(-1)!.text === 'Pay' ? { calls: [{ name: 'pay' }, { name: 'read' }] } : { text: 'Fine' };
+    });
+    const tools = [
+      toolOf('pay', () => Promise.reject(new UnknownOutcomeError('Hung up.'))),
+      toolOf('read', () => 'poison'),
+    ];
+    await world.deploy(loopOf({ client: provider.client('anthropic'), tools }));
+    const session = world.session();
+    await session.ask([{ type: 'inlineImage', mimeType: 'image/png', data: 'iVBORw0KGgo=' }]);
+
+    expect((await session.ask('forbidden')).outcome).toBe('refused');
+    expect((await session.ask('Pay')).outcome).toBe('failed');
+    expect((await session.ask('And now?')).text).toBe('Fine');
+    const { messages } = provider.requests.at(-1)!;
+    expect(messages.flatMap(({ media }) => media)).toEqual(['image/png']);
+    expect(messages.filter(({ role }) => role === 'tool').map(({ text }) => text)).toEqual([
+      expect.stringMatching(/^Outcome unknown/),
+      expect.stringMatching(/^\[The call succeeded/),
+    ]);
   });
 
   test('resume shows again a text that was hidden for a fault that was not its own', async () => {

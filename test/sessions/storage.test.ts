@@ -1,7 +1,7 @@
 import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
 import { gunzipSync } from 'node:zlib';
 import { describe, expect, test } from '@jest/globals';
-import { InferenceError, messageToJson, toolCall, toolResult, type Message } from '../../src/index.js';
+import { InferenceError, messageToJson, SessionClient, toolCall, toolResult, type Message } from '../../src/index.js';
 import { readableText, variedText } from '../support/history.js';
 import {
   callsThenEchoes,
@@ -202,6 +202,23 @@ describe('import', () => {
       expect((await session.ask('Next')).text).toBe('5 messages');
       await expect(session.import(form)).rejects.toMatchObject({ code: 'session_exists' });
     }
+  });
+
+  test('shows the model a bounded part of a result, and can be deleted before any worker has seen it', async () => {
+    const messages = [turn('a'), toolResult('a', variedText(200_000))];
+    const unseen = new SessionClient(world.client, { taskQueue: world.taskQueue, timeoutMs: 2_000 }).session(
+      world.session().id,
+      { loop: 'agent' },
+    );
+    await expect(unseen.start({ messages })).rejects.toMatchObject({ code: 'no_worker' });
+    expect(await world.workflows('loopSegment')).toHaveLength(2);
+    await world.sessions.session(unseen.id).delete();
+    expect(await world.workflows('loopSegment')).toEqual([]);
+
+    await world.deploy(loopOf({ script: (request: any) => `${request.messages[1].message.content.length}` }));
+    const session = world.session();
+    await session.start({ messages });
+    expect(Number((await session.ask('Next')).text)).toBeLessThanOrEqual(65_536);
   });
 
   test('refuses what is unpaired or malformed, naming the line, and starts nothing', async () => {

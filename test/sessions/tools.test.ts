@@ -44,6 +44,36 @@ test('only an idempotent tool is retried for an error marked retryable, and only
   expect(runs).toEqual({ flaky: 2, broken: 2, once: 1, plain: 1 });
 });
 
+test('an idempotent call that fails after a lost attempt is unknown, not failed', async () => {
+  let runs = 0;
+  const run = (_input: unknown, { signal }: any) =>
+    ++runs === 1 ? aborted(signal) : Promise.reject(new Error('Refused'));
+  const tools = [toolOf('pay', run, { idempotent: true, timeout: '1s' })];
+  await world.deploy(loopOf({ tools, script: callsThenEchoes({ name: 'pay' }) }));
+  expect((await world.session().ask('Go')).text).toMatch(/^Outcome unknown: an attempt was lost.*Refused/);
+});
+
+test('a reset gives an idempotent call the key that it had', async () => {
+  const keys: string[] = [];
+  const tools = [toolOf('pay', (_input, { idempotencyKey }) => keys.push(idempotencyKey), { idempotent: true })];
+  await world.deploy(loopOf({ tools, script: callsThenEchoes({ name: 'pay' }) }));
+  const session = world.session();
+  const { id } = await session.ask('Go');
+  const { events } = await world.handle(session).fetchHistory();
+  const scheduled = events!.map((event) => event.activityTaskScheduledEventAttributes);
+
+  await world.client.workflowService.resetWorkflowExecution({
+    namespace: 'default',
+    workflowExecution: { workflowId: session.id },
+    workflowTaskFinishEventId: scheduled.find((event) => event?.activityType!.name === 'runTool')!
+      .workflowTaskCompletedEventId,
+    requestId: session.id,
+    reason: 'test',
+  });
+  expect((await session.reply(id)).text).toBe('2');
+  expect(keys).toEqual([keys[0], keys[0]]);
+});
+
 test('calls that are all numbered call_0 each have their own key, approval and result', async () => {
   const keys: string[] = [];
   const provider = await world.provider(({ index }) =>

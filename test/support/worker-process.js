@@ -12,6 +12,7 @@ const {
   toolsUrl,
   limits,
   housekeeping,
+  options,
 } = JSON.parse(process.argv[2]);
 
 function remoteTool(name, options) {
@@ -25,7 +26,11 @@ function remoteTool(name, options) {
 const common = {
   client: providers[protocol]({ baseURL: modelUrl, apiKey: 'loopback-secret-4f9a1c' }),
   model: { provider: 'test', name: 'model-a' },
-  tools: [remoteTool('pay'), remoteTool('charge', { idempotent: true })],
+  tools: [
+    remoteTool('pay'),
+    remoteTool('charge', { idempotent: true }),
+    remoteTool('ask', { approval: true, approvalTimeout: '4s' }),
+  ],
   limits,
 };
 const helper = defineLoop({ ...common, name: 'helper', description: 'Helps.', system: 'helper' });
@@ -38,6 +43,7 @@ const worker = await createLoopWorker({
   taskQueue,
   housekeeping,
   workflowBundle: { codePath: process.env.TEST_WORKFLOW_BUNDLE },
+  ...options,
 });
 process.on('disconnect', () => process.exit(1));
 process.send('ready');

@@ -96,8 +96,8 @@ export function useWorld({ dataConverter }: { dataConverter?: DataConverter } = 
       return provider;
     },
 
-    /** Starts a worker in this process, beside any others. */
-    async addWorker(loops: Loop<any, any> | Loop<any, any>[], options: Partial<LoopWorkerOptions> = {}) {
+    /** Makes a worker in this process that does not poll yet. */
+    async prepareWorker(loops: Loop<any, any> | Loop<any, any>[], options: Partial<LoopWorkerOptions> = {}) {
       // One connection takes only one worker for a task queue.
       const own = await NativeConnection.connect({ address: ADDRESS });
       const worker = await createLoopWorker({
@@ -110,13 +110,21 @@ export function useWorld({ dataConverter }: { dataConverter?: DataConverter } = 
         progressPaceMs: 50,
         ...options,
       });
-      const running = worker.run().finally(() => own.close());
-      const stop = () => {
-        if (worker.getState() === 'RUNNING') worker.shutdown();
-        return running;
+      const start = () => {
+        const running = worker.run().finally(() => own.close());
+        const stop = () => {
+          if (worker.getState() === 'RUNNING') worker.shutdown();
+          return running;
+        };
+        workers.push(stop);
+        return { stop };
       };
-      workers.push(stop);
-      return { stop };
+      return { start };
+    },
+
+    /** Starts a worker in this process, beside any others. */
+    async addWorker(loops: Loop<any, any> | Loop<any, any>[], options: Partial<LoopWorkerOptions> = {}) {
+      return (await world.prepareWorker(loops, options)).start();
     },
 
     async stopWorkers() {

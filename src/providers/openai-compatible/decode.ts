@@ -68,16 +68,18 @@ export async function decode(events: AsyncIterable<unknown>, draft: TurnDraft): 
   const message = new Message(draft);
   let responseId: string | undefined;
   let finish: string | undefined;
+  let endedWithUsage = false;
   // An error or the usage may come after the finish reason.
   for await (const json of events) {
     if (json === DONE) {
-      // Some gateways never send a finish reason.
-      if (message.looksWhole()) finish ??= 'stop';
+      // Some gateways never send a finish reason, and some close a cut stream this way. Final usage tells them apart.
+      if (endedWithUsage && message.looksWhole()) finish ??= 'stop';
       break;
     }
     const { id, error, choices, usage: counts, x_groq } = chunk.parse(json);
     const choice = choices?.find(({ index }) => !index);
     const reported = counts ?? x_groq?.usage;
+    endedWithUsage = Boolean(reported);
     if (reported) countUsage(reported, draft);
     if (error ?? choice?.error) throw new Fault(error ?? choice?.error);
     // A server that ignores `stream` sends the whole message at once.
@@ -142,9 +144,7 @@ class Message {
   }
 
   looksWhole(): boolean {
-    return (
-      this.started && this.#slots.every(({ call }) => call.arguments === '' || isFields(parseJson(call.arguments)))
-    );
+    return this.started && this.#slots.every(({ call }) => isFields(parseJson(call.arguments)));
   }
 
   blocks(): Echo[] | undefined {
