@@ -36,13 +36,13 @@ export function setAlarms(run: Run, isWaiting: boolean): void {
 }
 
 /** Does one chore that is due, or else waits until something changes. */
-export async function rest(run: Run): Promise<void> {
+export function rest(run: Run): Promise<unknown> {
   const { alarms, changes, inFlight } = run;
-  if (run.doubtsDrift) await confirmDrift(run);
-  else if (alarms.take(PROBE_ALARM)) await probe(run, 1);
-  else if (alarms.take(DELEGATES_ALARM)) await checkDelegates(run);
-  else if (alarms.take(idleAlarm(run))) await rollOver(run);
-  else await condition(() => run.changes !== changes || (inFlight.size === 0 && isRolloverDue(run)));
+  if (run.doubtsDrift) return confirmDrift(run);
+  if (alarms.take(PROBE_ALARM)) return probe(run, 1);
+  if (alarms.take(DELEGATES_ALARM)) return checkDelegates(run);
+  if (alarms.take(idleAlarm(run))) return rollOver(run);
+  return condition(() => run.changes !== changes || (inFlight.size === 0 && isRolloverDue(run)));
 }
 
 async function confirmDrift(run: Run): Promise<void> {

@@ -47,7 +47,7 @@ export class Run {
   #tail: { readonly record: LogRecord; readonly bytes: number }[] = [];
   #tailBytes = 0;
   #memo = JSON.stringify(workflowInfo().memo?.[MEMO_KEY]);
-  readonly #stoppable = new Set<CancellationScope>();
+  #stoppable?: CancellationScope;
 
   constructor({ state, sealed, tail }: Carried) {
     this.state = state;
@@ -83,7 +83,9 @@ export class Run {
       if (entry.type === 'reply') this.firstReply ??= recentReply(this.state, entry.ids[0] ?? '');
       this.changes += 1;
     }
-    if (this.stopped) for (const scope of this.#stoppable) scope.cancel();
+    if (!this.stopped) return;
+    this.#stoppable?.cancel();
+    this.#stoppable = undefined;
   }
 
   countActivity(): void {
@@ -91,15 +93,9 @@ export class Run {
     this.worked = true;
   }
 
-  /** Runs work that an interrupt or a close cancels. */
-  async stoppable<T>(work: () => Promise<T>): Promise<T> {
-    const scope = new CancellationScope();
-    this.#stoppable.add(scope);
-    try {
-      return await scope.run(work);
-    } finally {
-      this.#stoppable.delete(scope);
-    }
+  /** Runs work that an interrupt or a close cancels. The scope is shared, since the SDK takes a stack trace for each promise. */
+  stoppable<T>(work: () => Promise<T>): Promise<T> {
+    return (this.#stoppable ??= new CancellationScope()).run(work);
   }
 
   /** Shows the state to listings and to the web UI. The memo is written only when it changes. */

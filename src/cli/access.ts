@@ -9,7 +9,7 @@ import { note } from './terminal.js';
 // Temporal's client, its worker and tsx each take a good part of a second to load, so each is imported when needed.
 
 /** Who must answer: the server alone, a worker of workflows, or a worker that has the session's loop. */
-export type Needs = 'server' | 'workflows' | 'loop';
+type Needs = 'server' | 'workflows' | 'loop';
 
 export interface Access extends Connected {
   readonly server: Server;

@@ -9,7 +9,7 @@ import { lastEntry } from './log-search.js';
 import { note, outputClosed, print, printJson } from './terminal.js';
 import { endingText } from './wording.js';
 
-export interface Following {
+interface Following {
   readonly session: Session;
   readonly attendant: Attendant;
   /** What goes to stdout: the text as it arrives, the reply's text alone, or the reply as JSON. */
@@ -47,6 +47,8 @@ export async function followExchange(following: Following, id?: string): Promise
     if (event.type !== 'entry') continue;
     const { entry } = event;
     if (entry.type === 'reply' && (awaited === undefined || entry.ids.includes(awaited))) {
+      // A failed reply that was resumed since has been withdrawn.
+      if (entry.outcome === 'failed' && (await wasResumed(session, entry.offset))) continue;
       const { type, offset, time, ids, ...reply } = entry;
       const whole = reply.truncated && awaited ? await session.reply(awaited) : { id: ids[0] ?? '', ...reply };
       return report({ ...whole, id: awaited ?? whole.id }, output);
@@ -59,14 +61,23 @@ export async function followExchange(following: Following, id?: string): Promise
     if (lookAt !== undefined) continue;
     const code = await attendant.attend(status, AbortSignal.any([signal, ...(interrupted ? [interrupted] : [])]));
     if (code === undefined) continue;
-    if (output === 'json')
-      printJson({ id: awaited, state: status.state, pending: status.pending, drift: status.drift });
+    if (output === 'json') {
+      const { state, pending, drift } = await session.status();
+      printJson({ id: awaited, state, pending, drift });
+    }
     return { code };
   }
   outputClosed.throwIfAborted();
   view.endLine();
   if (signal.aborted) return { code: EXIT.interrupted };
   throw new LongloopError('session_closed', `The session "${session.id}" ended before it replied.`);
+}
+
+async function wasResumed(session: Session, replyOffset: number): Promise<boolean> {
+  for await (const { type } of session.log({ from: replyOffset + 1 })) {
+    if (type === 'resumed' || type === 'exchange') return type === 'resumed';
+  }
+  return false;
 }
 
 function report(reply: Reply, output: Following['output']): Followed {

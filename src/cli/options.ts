@@ -26,7 +26,7 @@ export interface StartOptions {
   readonly runtime?: RuntimeChoice;
 }
 
-export interface CommandSpec<Arguments extends unknown[]> {
+interface CommandSpec<Arguments extends unknown[]> {
   /** The name and the arguments, as in `show <session>`. */
   readonly usage: string;
   readonly summary: string;
@@ -61,7 +61,7 @@ function nonEmpty(text: string): string {
   return text;
 }
 
-export function json(text: string): unknown {
+function json(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch (error) {

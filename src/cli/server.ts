@@ -6,6 +6,7 @@ import { SessionClient } from '../client/session-client.js';
 import { errorText } from '../messages/text.js';
 import { hasEmbeddedServer, openEmbeddedServer, type EmbeddedServer } from '../server/embedded.js';
 import { LongloopError } from '../session/errors.js';
+import { isNotFound } from '../store/server-calls.js';
 import { badInput, explain } from './exit.js';
 import type { ServerOptions } from './options.js';
 import { note, withProgress } from './terminal.js';
@@ -24,7 +25,6 @@ const DEFAULT_ADDRESS = 'localhost:7233';
 const DEFAULT_NAMESPACE = 'default';
 const CONNECT_MS = 5_000;
 const ACTIVITY_TASKS = 2;
-const GRPC_NOT_FOUND = 5;
 
 function configuration({ profile }: ServerOptions): ReturnType<typeof loadClientConnectConfig> {
   try {
@@ -76,7 +76,7 @@ async function refuseUnknownNamespace(connection: Connection, namespace: string)
       connection.workflowService.describeNamespace({ namespace }),
     );
   } catch (error) {
-    if ((error as { code?: unknown }).code !== GRPC_NOT_FOUND) return;
+    if (!isNotFound(error)) return;
     throw badInput(`The server has no namespace "${namespace}". Check --namespace, TEMPORAL_NAMESPACE or the profile.`);
   }
 }

@@ -16,7 +16,8 @@ stderr.on('error', () => undefined);
 
 /** Whether there is a person to ask. */
 export function isInteractive(): boolean {
-  return stdin.isTTY && stderr.isTTY;
+  // Despite its type, `isTTY` is undefined on a pipe.
+  return [stdin, stderr].every((stream) => stream.isTTY);
 }
 
 /** Node's `hasColors` honours NO_COLOR, FORCE_COLOR and TERM. */

@@ -43,7 +43,7 @@ export function driftLines({ changes, delegate }: Drift): string[] {
 }
 
 export function driftWayOut(session: string, { fingerprint }: Drift, options: OperatorOptions): string {
-  if (!fingerprint) return 'Run a worker that has the loop.';
+  if (!fingerprint) return 'Run a worker that has the loop and accepts its context.';
   return `Roll the worker back, or accept the change: ${commandLine(options, 'adopt', session, '--fingerprint', fingerprint)}`;
 }
 

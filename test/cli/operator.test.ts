@@ -165,6 +165,7 @@ describe('a deploy that changes the model', () => {
     const [same, changed] = await Promise.all([json(['plan', 'agent.ts']), run(['plan', 'agent.ts'], { env })]);
     expect(same.totals).toMatchObject({ block: 0, adopt: 0 });
     expect(changed).toMatchObject({ code: 4, stdout: expect.stringContaining(change) });
+    expect(changed.stderr).toMatch(/Planning for 127.0.0.1:\d+, namespace default, task queue queue-/);
     adoptAll = /longloop (adopt --all --loop agent .*)/.exec(changed.stdout)![1]!.split(' ');
   });
 

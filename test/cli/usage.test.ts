@@ -35,7 +35,6 @@ test.concurrent.each([
   [['send', 's', 'Hi', '--context', '{oops'], /--context.*not JSON/],
   [['send', 's', ' '], /message is empty/],
   [['import', 's', 'utf16.jsonl', '--loop', 'agent'], /not UTF-8/],
-  [['import', 's', '-', '--loop', 'agent'], /input is empty/],
   [['settle', 's'], /--result.*--rerun/],
   [['adopt', '--all'], /--loop and --fingerprint/],
   [['ls', '--profile', 'nope'], /Profile 'nope' not found/],

@@ -36,7 +36,10 @@ function adoptOne(id: string, options: AdoptOptions): Promise<ExitCode> {
     }
     if (drift && options.fingerprint === undefined) {
       if (fingerprint === '')
-        throw new LongloopError('drift', 'No worker has the loop of this session. Run one that does.');
+        throw new LongloopError(
+          'drift',
+          'No worker has the loop of this session and accepts its context. Run one that does.',
+        );
       if (isInteractive()) note(driftLines(drift).join('\n'));
       if (!(await confirmed('Adopt the change?'))) return EXIT.blocked;
     }

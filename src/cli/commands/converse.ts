@@ -14,7 +14,7 @@ import { addCommand, attributionOf, jsonOption, startOptions } from '../options.
 import type { ServerOptions, StartOptions } from '../options.js';
 import { oneLine } from '../safe-text.js';
 import { stopSignal } from '../signals.js';
-import { isInteractive, note } from '../terminal.js';
+import { isInteractive, note, printJson } from '../terminal.js';
 
 interface ConverseOptions extends ServerOptions, StartOptions {
   readonly session?: string;
@@ -110,13 +110,24 @@ async function converse(
 
 async function run(file: string, given: string | undefined, options: ConverseOptions): Promise<ExitCode> {
   const message = given === undefined ? undefined : await readMessage(given);
-  return converse(file, options, async ({ session, status, exchange }) => {
+  return converse(file, options, async ({ session, status, attendant, stop, exchange }) => {
     if (message === undefined) {
       if (!status) throw badInput(`There is no session "${session.id}" to continue. Give a message to start it.`);
-      // This tries a failed exchange again. Drift is reported once the exchange meets it.
-      await session.resume(attributionOf()).catch((error: unknown) => {
-        if (!(error instanceof DriftError)) throw error;
-      });
+      // Resuming tries a failed exchange again, but not under a changed loop.
+      const isDrifted = await session.resume(attributionOf()).then(
+        () => false,
+        (error: unknown) => {
+          if (error instanceof DriftError) return true;
+          throw error;
+        },
+      );
+      if (isDrifted) {
+        const { state, pending, drift, ...others } = await session.status();
+        const code = await attendant.attend({ ...others, state, drift, pending: [] }, stop);
+        if (code !== undefined && options.json) printJson({ state, pending, drift });
+        if (code !== undefined) return code;
+        await session.resume(attributionOf());
+      }
     }
     return (await exchange(message)).code;
   });

@@ -7,7 +7,7 @@ import { EXIT, type ExitCode } from '../exit.js';
 import { addCommand, attributionOf, attributionOptions, commandLine, fileOption, jsonOption } from '../options.js';
 import type { OperatorOptions } from '../options.js';
 import { oneLine } from '../safe-text.js';
-import { print, printJson, withProgress } from '../terminal.js';
+import { note, print, printJson, withProgress } from '../terminal.js';
 import { changeLines, counted, driftLines, driftWayOut, statusLines } from '../wording.js';
 
 const NAMED_SESSIONS = 5;
@@ -36,7 +36,12 @@ async function plan(file: string, options: OperatorOptions): Promise<ExitCode> {
   const made = await operate(
     options,
     'workflows',
-    ({ sessions }) => withProgress('Comparing the open sessions', () => sessions.plan(loopFile.build)),
+    ({ sessions, server: { embedded, connection, namespace, taskQueue } }) => {
+      // A plan of the wrong server or queue would pass.
+      const where = embedded ? 'the embedded server' : connection.address;
+      note(oneLine(`Planning for ${where}, namespace ${namespace}, task queue ${taskQueue}.`));
+      return withProgress('Comparing the open sessions', () => sessions.plan(loopFile.build));
+    },
     loopFile,
   );
   const { keep, adopt, block } = made.totals;

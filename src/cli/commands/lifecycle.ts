@@ -36,8 +36,6 @@ function exportSession(id: string, options: OperatorOptions): Promise<ExitCode> 
 async function importSession(id: string, file: string, options: OperatorOptions & StartOptions): Promise<ExitCode> {
   if (options.loop === undefined) throw badInput('Name the loop of the new session, with --loop.');
   const text = await readText(file);
-  if (text.trim() === '')
-    throw badInput('There is nothing to import: the input is empty, as a failed export leaves it.');
   return operateOn(id, options, 'loop', async (session) => {
     await withProgress('Importing', () => session.import(text));
     note(oneLine(`Imported ${file} as ${id}.`));

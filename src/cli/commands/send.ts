@@ -1,5 +1,6 @@
 import { Option, type Command } from 'commander';
 import type { SendOptions } from '../../client/session.js';
+import { LongloopError } from '../../session/errors.js';
 import { noteIfNoWorker, operateOn } from '../access.js';
 import { Attendant } from '../attendant.js';
 import { followExchange } from '../exchange.js';
@@ -7,6 +8,7 @@ import { EXIT, type ExitCode } from '../exit.js';
 import { readMessage } from '../input.js';
 import { addCommand, fileOption, jsonOption, startOptions } from '../options.js';
 import type { OperatorOptions, StartOptions } from '../options.js';
+import { shellWord } from '../safe-text.js';
 import { stopSignal } from '../signals.js';
 import { print, printJson } from '../terminal.js';
 
@@ -18,7 +20,14 @@ async function send(sessionId: string, given: string, options: Options): Promise
   const message = await readMessage(given);
   const needs = options.wait || options.loop !== undefined ? 'loop' : 'workflows';
   return operateOn(sessionId, options, needs, async (session, access) => {
-    const { id } = await session.send(message, { id: options.id, whenBusy: options.whenBusy });
+    const { id } = await session
+      .send(message, { id: options.id, whenBusy: options.whenBusy })
+      .catch((error: unknown) => {
+        if (error instanceof LongloopError && ['no_worker', 'no_server'].includes(error.code)) {
+          error.message += `\nThe message may be stored. To send it again without doubling it, add --id ${shellWord(error.messageId ?? '')}`;
+        }
+        throw error;
+      });
     if (!options.wait) {
       if (options.json) printJson({ id });
       else print(id);
