@@ -75,9 +75,9 @@ export interface RunInput extends CallInput {
 
 /** Runs one attempt of a call. It throws only to ask for another. */
 export async function runTool(host: Host, input: RunInput): Promise<CallOutcome | Drifted> {
-  const { attempt, heartbeatDetails } = activityInfo();
+  const { attempt } = activityInfo();
   // An attempt that throws leaves its number in a last heartbeat. Without it, an earlier one may have had its effect.
-  const earlierInDoubt = attempt > 1 && heartbeatDetails !== attempt - 1;
+  const earlierInDoubt = attempt > 1 && activityInfo().heartbeatDetails !== attempt - 1;
   const mayRetry = attempt < (input.attempts ?? 1);
   const signal = cancellationSignal();
   const progress = { started: false };

@@ -204,7 +204,9 @@ export class Channel {
       this.#describeSoon().then((found) => `${found?.runId ?? ''}/${found?.historyLength ?? 0}`);
     for (let round = 1; ; round += 1) {
       let before: Promise<string | undefined> | undefined;
-      const timer = setTimeout(() => (before = position().catch(() => undefined)), timeoutMs / 4);
+      const timer = setTimeout(() => {
+        before = position().catch(() => undefined);
+      }, timeoutMs / 4);
       try {
         return await this.#until(Date.now() + timeoutMs, call, signal);
       } catch (error) {
