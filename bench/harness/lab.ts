@@ -49,7 +49,9 @@ export class Lab {
   static async open(options: LabOptions, server: 'tuned' | 'default'): Promise<Lab> {
     const dbFile = options.scratch.file(`${randomUUID()}.db`);
     const { address, stop } = await startDevServer({ dbFile, tuned: server === 'tuned', onProgress: console.error });
-    return new Lab(options, new Client({ connection: await Connection.connect({ address }) }), address, stop);
+    // A page of the peer's history is larger than gRPC takes by default.
+    const connection = await Connection.connect({ address, channelArgs: { 'grpc.max_receive_message_length': -1 } });
+    return new Lab(options, new Client({ connection }), address, stop);
   }
 
   size<T>(full: T, quick: T): T {
