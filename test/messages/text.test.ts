@@ -66,7 +66,7 @@ test.each([
 test('errorText reads anything that can be thrown', () => {
   const thrown = [new Error('Bearer abcdefgh\0'), 'text', 7, undefined, Symbol('s'), null, Object.create(null)];
   const none = 'An error with no message';
-  expect(thrown.map(errorText)).toEqual(['Bearer [redacted]\ufffd', 'text', '7', 'undefined', 'Symbol(s)', none, none]);
+  expect(thrown.map(errorText)).toEqual(['Bearer [redacted]\ufffd', 'text', '7', none, none, none, none]);
   expect(byteLength(errorText('x'.repeat(100_000)))).toBe(8_000);
 });
 

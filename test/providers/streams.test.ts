@@ -49,10 +49,14 @@ describe('openaiCompatible', () => {
     });
   });
 
-  test('[DONE] stands in for a finish reason, unless there is nothing or half a call before it', async () => {
-    expect((await read(delta({ content: 'Hi' }), 'data: [DONE]\n\n')).stop).toBe('answer');
-    expect((await failure(read('data: [DONE]\n\n'))).kind).toBe('retryable');
-    expect((await failure(read(call(0, 'a', 'f', '{"x"'), 'data: [DONE]\n\n'))).kind).toBe('retryable');
+  test('[DONE] stands in for a finish reason only after the usage, and only if what came before is whole', async () => {
+    const done = 'data: [DONE]\n\n';
+    const usage = data({ choices: [], usage: { prompt_tokens: 5, completion_tokens: 2 } });
+    const hi = delta({ content: 'Hi' });
+    expect((await read(hi, usage, done)).stop).toBe('answer');
+    for (const cut of [[hi], [usage], [call(0, 'a', 'f', '{"x"'), usage], [call(0, 'a', 'f', ''), usage]]) {
+      expect((await failure(read(...cut, done))).kind).toBe('retryable');
+    }
   });
 
   test('an error outranks a finish reason', async () => {
