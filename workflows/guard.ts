@@ -53,8 +53,15 @@ function isDrifted(outcome: { readonly kind: string }): outcome is Drifted {
   return outcome.kind === 'drift';
 }
 
-/** Asks workers until one gives the answer that is looked for, and gives the last answer. */
-async function ask(run: Run, tries: number, wanted?: string): Promise<ProbeOutcome | undefined> {
+/**
+ * Asks workers until one gives the answer that is looked for, and logs what `conclude` makes of the last answer. Another
+ * probe or adoption may end in the same workflow task, so no await may come between checking the pin and logging.
+ */
+async function ask(
+  run: Run,
+  { tries, wanted }: { tries: number; wanted?: string },
+  conclude: (outcome: ProbeOutcome) => Entry[],
+): Promise<ProbeOutcome | undefined> {
   const { pin } = run.state;
   const options = { ...retries(PROBE_ATTEMPTS), allowEagerDispatch: false };
   for (let left = tries - 1; ; left -= 1) {
@@ -64,25 +71,28 @@ async function ask(run: Run, tries: number, wanted?: string): Promise<ProbeOutco
     run.countActivity();
     if (outcome.kind === 'aborted' || run.state.pin !== pin || run.state.closing) return undefined;
     const found = wanted ? outcome.kind === 'offer' && outcome.fingerprint === wanted : outcome.kind === 'match';
-    if (found || outcome.kind === 'failed' || left === 0) return outcome;
+    if (found || outcome.kind === 'failed' || left === 0) {
+      run.log(conclude(outcome));
+      return outcome;
+    }
   }
 }
 
 /** Blocks or unblocks the session, or lets it adopt what `onDrift` allows. */
-export async function probe(run: Run, tries: number): Promise<ProbeOutcome | undefined> {
-  const outcome = await ask(run, tries);
-  if (outcome) run.log(afterProbe(run.state, outcome));
-  return outcome;
+export function probe(run: Run, tries: number): Promise<ProbeOutcome | undefined> {
+  return ask(run, { tries }, (outcome) => afterProbe(run.state, outcome));
 }
 
 export async function adopt(run: Run, fingerprint: string, attribution: Attribution): Promise<void> {
   const isPinned = (): boolean => run.state.pin?.fingerprints.restore === fingerprint;
-  const outcome = isPinned() ? undefined : await ask(run, GUARD_TRIES, fingerprint);
+  if (isPinned()) return;
+  const outcome = await ask(run, { tries: GUARD_TRIES, wanted: fingerprint }, (found) =>
+    found.kind === 'offer' && found.fingerprint === fingerprint && found.pin
+      ? [adoption(found.pin, found.changes, attribution)]
+      : [],
+  );
   if (isPinned()) return;
   if (outcome?.kind === 'failed') throw new LongloopError('tools_unavailable', outcome.error.message);
-  if (outcome?.kind !== 'offer' || outcome.fingerprint !== fingerprint || !outcome.pin) {
-    const wayOut = 'Deploy the build that has it, or take the fingerprint from the status.';
-    throw new LongloopError('conflict', `No worker offers the fingerprint ${fingerprint}. ${wayOut}`);
-  }
-  run.log([adoption(outcome.pin, outcome.changes, attribution)]);
+  const wayOut = 'Deploy the build that has it, or take the fingerprint from the status.';
+  throw new LongloopError('conflict', `No worker offers the fingerprint ${fingerprint}. ${wayOut}`);
 }

@@ -7,6 +7,7 @@ import {
   collect,
   entriesOf,
   eventually,
+  gate,
   loopOf,
   pendingOf,
   toolOf,
@@ -55,6 +56,48 @@ test.each(PROTOCOLS)(
     expect(await entriesOf(session, 'adopted')).toMatchObject([{ actor: 'ops', reason: 'A is retired', changes }]);
   },
 );
+
+test('a probe that ends in the workflow task of an adoption does not block the session again', async () => {
+  await world.deploy(loopOf(), { housekeeping: { maxProbeMs: 200 } });
+  const session = world.session();
+  await session.ask('One');
+
+  // The test holds both activities, then lets them end while a slow codec keeps a workflow task open.
+  let isHolding = false;
+  const held: Record<string, () => void> = {};
+  const hold = async (input: any, next: any) => {
+    const output = await next(input);
+    if (isHolding) await new Promise<void>((release) => (held[input.args[0].wanted ? 'adoption' : 'probe'] = release));
+    return output;
+  };
+  const [stalled, unstalled] = [gate(), gate()];
+  const decode = async (payloads: any[]) => {
+    if (!payloads.some(({ data }) => Buffer.from(data ?? []).includes('stall'))) return payloads;
+    stalled.open();
+    return unstalled.opened.then(() => payloads);
+  };
+  await world.deploy(loopOf({ model: MODEL_B }), {
+    interceptors: { activity: [() => ({ inbound: { execute: hold } })] },
+    dataConverter: { payloadCodecs: [{ encode: async (payloads) => payloads, decode }] },
+  });
+  const { fingerprint } = await driftOf(session.ask('Two', { id: 'two' }));
+
+  isHolding = true;
+  const adopting = session.adopt({ fingerprint });
+  await eventually(() => held.adoption && held.probe);
+  isHolding = false;
+  const stalling = session.interrupt({ id: 'stall' });
+  await stalled.opened;
+  for (const [left, release] of [[1, held.adoption], [0, held.probe]] as const) {
+    release!();
+    await eventually(async () => (await world.handle(session).describe()).raw.pendingActivities?.length === left);
+  }
+  unstalled.open();
+  await Promise.all([adopting, stalling]);
+
+  expect(await entriesOf(session, 'blocked')).toHaveLength(1);
+  expect((await session.reply('two')).outcome).toBe('answered');
+});
 
 test('a removed tool or loop blocks, messages still queue, and a rollback lets the session go on unaided', async () => {
   const original = loopOf({ tools: [toolOf('refund', () => 'refunded')], script: callsThenEchoes({ name: 'refund' }) });
