@@ -27,31 +27,42 @@ export interface Host {
 
 const QUERY_MS = 20_000;
 
-function execution(): { workflowId: string; runId: string } {
+interface Execution {
+  readonly workflowId: string;
+  readonly runId: string;
+}
+
+/** The run that scheduled this activity, which cannot roll over before the activity ends. */
+function ownRun(): Execution {
   return present(activityInfo().workflowExecution, 'workflow');
 }
 
-/** Asks the run that scheduled this activity, which cannot roll over before the activity ends. */
-export function queryOwnRun<T>(name: string, ...args: unknown[]): Promise<T> {
-  const { workflowId, runId } = execution();
+function query<T>({ workflowId, runId }: Execution, name: string, ...args: unknown[]): Promise<T> {
   const client = getClient();
   return client.withDeadline(Date.now() + QUERY_MS, () =>
     client.workflow.getHandle(workflowId, runId).query<T, unknown[]>(name, ...args),
   );
 }
 
-export function ownLog(host: Host, nonce: string): LogSource {
+export function ownHead(): Promise<Head> {
+  return query(ownRun(), INTERNAL.head);
+}
+
+export function logOf(host: Host, run: Execution, nonce: string): LogSource {
   const checkMs = host.housekeeping?.segmentCheckMs ?? DEFAULT_HOUSEKEEPING.segmentCheckMs;
-  const owner = { session: execution().workflowId, nonce, checkMs };
   return {
     nonce,
-    segments: new Segments(getClient(), activityInfo().taskQueue, owner),
-    queryTail: (range) => queryOwnRun<TailPage>(INTERNAL.tail, range),
+    segments: new Segments(getClient(), activityInfo().taskQueue, { session: run.workflowId, nonce, checkMs }),
+    queryTail: (range) => query<TailPage>(run, INTERNAL.tail, range),
   };
 }
 
+export function ownLog(host: Host, nonce: string): LogSource {
+  return logOf(host, ownRun(), nonce);
+}
+
 export async function originOf({ cache }: Host, nonce: string): Promise<Origin> {
-  const origin = cache.origins.get(nonce) ?? (await queryOwnRun<Head>(INTERNAL.head)).origin;
+  const origin = cache.origins.get(nonce) ?? (await ownHead()).origin;
   cache.origins.set(nonce, origin);
   return origin;
 }
@@ -88,7 +99,7 @@ export async function withBinding<T>(
   work: (bound: BoundLoop) => Promise<T>,
 ): Promise<T> {
   const { parent, context } = await originOf(host, nonce);
-  const loopId = execution().workflowId;
+  const loopId = ownRun().workflowId;
   const bind = async (): Promise<BoundLoop> =>
     offer.bind({ sessionId: parent?.root ?? loopId, loopId, context: offer.parseContext(context) });
   return host.bindings.use(nonce + fingerprint, bind, work);

@@ -1,13 +1,15 @@
 import { getClient } from '@temporalio/activity';
 import { WorkflowNotFoundError, type WorkflowExecutionDescription } from '@temporalio/client';
-import type { Json } from '../src/messages/values.js';
-import type { Reply } from '../src/session/entries.js';
+import { textBody } from '../src/session/call-rules.js';
+import { decodeRecord } from '../src/session/log-entry.js';
+import { delegateResult, type DelegateCheck } from '../src/session/outcomes.js';
 import { replyValue, type SegmentOwner } from '../src/session/protocol.js';
 import { sealedLength, type SegmentLink } from '../src/session/segment-links.js';
+import { present } from '../src/session/state.js';
 import { MEMO_KEY, memoValue } from '../src/session/status.js';
-import { readRecords } from '../src/store/log-reader.js';
+import { readRecord, readRecords } from '../src/store/log-reader.js';
 import { sealRecords } from '../src/store/log-writer.js';
-import { ownLog, type Host } from './host.js';
+import { logOf, ownLog, type Host } from './host.js';
 
 export interface SealInput {
   readonly nonce: string;
@@ -42,19 +44,30 @@ export async function isOwnerGone({ session, nonce }: SegmentOwner): Promise<boo
   return memo.success && memo.data.nonce !== nonce;
 }
 
-export type DelegateCheck =
-  | { readonly kind: 'open' }
-  | { readonly kind: 'replied'; readonly reply: Reply<Json> }
-  | { readonly kind: 'lost'; readonly why: string };
+export interface DelegateInput {
+  readonly session: string;
+  /** The parent's. */
+  readonly nonce: string;
+  readonly callId: string;
+}
 
-/** Finds out what became of a delegate that has not reported its reply. */
-export async function checkDelegate(session: string): Promise<DelegateCheck> {
+/** Finds out what became of a delegate, and brings its whole answer into the parent's log. */
+export async function checkDelegate(host: Host, { session, nonce, callId }: DelegateInput): Promise<DelegateCheck> {
   const delegate = await describe(session);
   if (!delegate) return { kind: 'lost', why: 'it was deleted' };
   if (isOpen(delegate)) return { kind: 'open' };
-  if (delegate.status.name === 'COMPLETED') {
-    const reply = replyValue.safeParse(await getClient().workflow.getHandle(session).result());
-    if (reply.success) return { kind: 'replied', reply: reply.data };
-  }
-  return { kind: 'lost', why: `its workflow is ${delegate.status.name.toLowerCase().replace('_', ' ')}` };
+  const handle = getClient().workflow.getHandle(session);
+  const reply = delegate.status.name === 'COMPLETED' ? replyValue.safeParse(await handle.result()).data : undefined;
+  if (!reply) return { kind: 'lost', why: `its workflow is ${delegate.status.name.toLowerCase().replace('_', ' ')}` };
+
+  const text = reply.truncated ? await turnText(host, delegate, reply.truncated.turn) : reply.text;
+  const { status, content } = delegateResult({ ...reply, text });
+  const body = await ownLog(host, nonce).segments.store(textBody(callId, content), "The delegate's answer");
+  return { kind: 'ended', usage: reply.usage, result: { kind: 'result', status, body } };
+}
+
+async function turnText(host: Host, delegate: WorkflowExecutionDescription, offset: number): Promise<string> {
+  const log = logOf(host, delegate, memoValue.parse(delegate.memo?.[MEMO_KEY]).nonce);
+  const entry = await decodeRecord(await readRecord(log, offset), log.segments.load);
+  return present(entry.type === 'turn' ? entry.turn.text : undefined, `turn at ${offset}`);
 }

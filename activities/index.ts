@@ -18,7 +18,7 @@ export interface Activities {
   runTool: Hosted<typeof runTool>;
   readTask: Hosted<typeof readTask>;
   seal: Hosted<typeof seal>;
-  checkDelegate: typeof checkDelegate;
+  checkDelegate: Hosted<typeof checkDelegate>;
   isOwnerGone: typeof isOwnerGone;
 }
 
@@ -32,7 +32,7 @@ export function createActivities(host: Host): Activities {
     runTool: heartbeating(runTool.bind(null, host)),
     readTask: heartbeating(readTask.bind(null, host)),
     seal: heartbeating(seal.bind(null, host)),
-    checkDelegate: heartbeating(checkDelegate),
+    checkDelegate: heartbeating(checkDelegate.bind(null, host)),
     isOwnerGone: heartbeating(isOwnerGone),
   };
 }

@@ -3,7 +3,7 @@ import { abridge, jsonBytes, wellFormedJson } from '../src/messages/text.js';
 import type { LogRecord, Position } from '../src/session/entries.js';
 import { decodeRecord, type LogEntry } from '../src/session/log-entry.js';
 import type { ContextRange, LogSink } from '../src/session/protocol.js';
-import type { Origin } from '../src/session/state.js';
+import { present, type Origin } from '../src/session/state.js';
 import { readRecords, type LogSource } from '../src/store/log-reader.js';
 
 const ORIGIN_BYTES = 4 * 1024 * 1024;
@@ -19,8 +19,8 @@ interface Cached {
   readonly record?: LogRecord;
   /** Decoded, and with its text well-formed. */
   readonly entry?: LogEntry;
-  /** Set if the entry is a result that was abridged to this size. */
-  readonly cutTo?: number;
+  /** Of a result: the `resultBytes` under which it was decoded. */
+  readonly fitsIn?: number;
 }
 
 /**
@@ -62,7 +62,7 @@ export class LogCache {
     for (let offset = last.offset; offset >= from; offset -= 1) {
       const key: string = source.nonce + String(digest);
       const usable = (cached?: Cached): Cached | undefined =>
-        cached && (cached.cutTo ?? resultBytes) === resultBytes && (offset === from || cached.previous !== undefined)
+        cached && (cached.fitsIn ?? resultBytes) === resultBytes && (offset === from || cached.previous !== undefined)
           ? cached
           : undefined;
       let cached: Cached | undefined = usable(this.#entries.get(key)) ?? usable(read.get(key));
@@ -74,7 +74,7 @@ export class LogCache {
       if (!cached) throw new Error('The log has changed under this activity, as it does when a workflow is reset');
       const isLargeMessage = cached.record?.type === 'message' && 'segments' in cached.record.body;
       if (isLargeMessage && from < last.offset) this.#keep(key, cached, jsonBytes(cached));
-      else entries.push(await this.#decoded(source, key, cached, resultBytes));
+      else entries.push(cached.entry ?? (await this.#decode(source, key, cached, resultBytes)));
       digest = cached.previous;
     }
     return entries.reverse();
@@ -90,20 +90,19 @@ export class LogCache {
     }
   }
 
-  async #decoded(source: LogSource, key: string, cached: Cached, resultBytes: number): Promise<LogEntry> {
+  async #decode(source: LogSource, key: string, cached: Cached, resultBytes: number): Promise<LogEntry> {
     const { record, previous } = cached;
-    if (!record) return cached.entry as LogEntry;
-    let entry = wellFormedJson(await decodeRecord(record, source.segments.load));
-    let cutTo: number | undefined;
+    let entry = wellFormedJson(await decodeRecord(present(record, 'record'), source.segments.load));
+    let fitsIn: number | undefined;
     if ((entry.type === 'result' || entry.type === 'imported') && entry.message.role === 'tool') {
       const content = abridge(entry.message.content, resultBytes);
+      // Copied, since a slice would keep the whole result in memory.
       if (content !== entry.message.content) {
-        // Copied, since a slice would keep the whole result in memory.
         entry = { ...entry, message: { ...entry.message, content: Buffer.from(content).toString() } };
-        cutTo = resultBytes;
       }
+      fitsIn = resultBytes;
     }
-    this.#keep(key, { entry, previous, cutTo }, jsonBytes(entry));
+    this.#keep(key, { entry, previous, fitsIn }, jsonBytes(entry));
     return entry;
   }
 

@@ -5,12 +5,12 @@ import { COMPACT_AT } from '../src/session/compaction.js';
 import { LongloopError } from '../src/session/errors.js';
 import { mayAdoptItself, type Drifted, type ProbeOutcome, type RestoreOutcome } from '../src/session/outcomes.js';
 import type { Change } from '../src/session/pin.js';
-import { INTERNAL, type Guard, type Head } from '../src/session/protocol.js';
+import type { Guard } from '../src/session/protocol.js';
 import { DEFAULT_TOOL_SETTINGS, type Settings } from '../src/session/settings.js';
 import { BRIEFING_BYTES, refuseOver } from '../src/session/sizes.js';
 import { present, shortDigest, type Origin } from '../src/session/state.js';
 import { failureOf } from './attempt.js';
-import { contextProblem, drifted, offerFor, originOf, pinnedOffer, queryOwnRun, type Host } from './host.js';
+import { contextProblem, drifted, offerFor, originOf, ownHead, pinnedOffer, type Host } from './host.js';
 
 /** `fingerprint` is empty for a session that is not pinned yet. */
 export interface RestoreInput extends Guard {
@@ -109,7 +109,7 @@ export async function probe(host: Host, input: ProbeInput): Promise<ProbeOutcome
   const fingerprint = offer.pin.fingerprints.restore;
   if (fingerprint === input.fingerprint) return { kind: 'match' };
 
-  const head = await queryOwnRun<Head>(INTERNAL.head);
+  const head = await ownHead();
   const pinned = present(head.pin, 'pin');
   const changes = changesBetween(pinned, offer.pin);
   const mayBeOnItsWayOut =

@@ -3,9 +3,10 @@ import type { BoundTool } from '../src/definition/bound-loop.js';
 import { delegateInput } from '../src/definition/delegate.js';
 import { isToolContent } from '../src/definition/tool-content.js';
 import { UnknownOutcomeError } from '../src/definition/tool.js';
-import { messageToJson, partToJson } from '../src/messages/codecs.js';
-import { byteLength, errorText } from '../src/messages/text.js';
-import { toolResult, type ToolCall } from '../src/messages/values.js';
+import { partToJson } from '../src/messages/codecs.js';
+import { errorText, jsonBytes } from '../src/messages/text.js';
+import type { ToolCall } from '../src/messages/values.js';
+import { textBody } from '../src/session/call-rules.js';
 import type { Position, ResultBody } from '../src/session/entries.js';
 import { LongloopError, parseInput } from '../src/session/errors.js';
 import type { CallOutcome, Drifted } from '../src/session/outcomes.js';
@@ -100,7 +101,7 @@ export async function runTool(host: Host, input: RunInput): Promise<CallOutcome 
         throw error;
       }
       if (earlierInDoubt) return gaveUp(`an attempt was lost, and a later one failed: ${errorText(error)}`);
-      return { kind: 'result', status: 'failed', body: { value: textBody(call, `Error: ${errorText(error)}`) } };
+      return { kind: 'result', status: 'failed', body: { value: textBody(call.id, `Error: ${errorText(error)}`) } };
     }
     return storeResult(host, input, call, value);
   }).catch((error: unknown) => {
@@ -112,23 +113,19 @@ export async function runTool(host: Host, input: RunInput): Promise<CallOutcome 
   return outcome.kind === 'not_run' ? gaveUp(outcome.why) : outcome;
 }
 
-function textBody(call: ToolCall, content: string): ResultBody {
-  return { message: messageToJson(toolResult(call.id, content)) };
-}
-
 function resultBody(call: ToolCall, value: unknown): ResultBody {
-  if (typeof value === 'string') return textBody(call, value);
-  if (['undefined', 'function', 'symbol'].includes(typeof value)) return textBody(call, 'Done.');
-  if (!isToolContent(value)) return textBody(call, JSON.stringify(value));
+  if (typeof value === 'string') return textBody(call.id, value);
+  if (['undefined', 'function', 'symbol'].includes(typeof value)) return textBody(call.id, 'Done.');
+  if (!isToolContent(value)) return textBody(call.id, JSON.stringify(value));
   const text = value.parts.flatMap((part) => (part.type === 'text' ? [part.text] : [])).join('\n');
   const attachments = value.parts.filter(({ type }) => type !== 'text').map(partToJson);
-  return { ...textBody(call, text), ...(attachments.length > 0 && { attachments }) };
+  return { ...textBody(call.id, text), ...(attachments.length > 0 && { attachments }) };
 }
 
 async function storeResult(host: Host, input: CallInput, call: ToolCall, value: unknown): Promise<CallOutcome> {
   const unkept = (error: unknown): CallOutcome => {
     const content = `The tool ran to its end, but its result could not be kept. ${errorText(error)}`;
-    return { kind: 'result', status: 'failed', body: { value: textBody(call, content) } };
+    return { kind: 'result', status: 'failed', body: { value: textBody(call.id, content) } };
   };
   let body: ResultBody;
   try {
@@ -153,7 +150,7 @@ export async function readTask(
   const call = await readCall(host, input);
   try {
     const { task } = parseInput('input', delegateInput, parseArguments(call));
-    refuseOver(INLINE_BYTES, byteLength(task), 'The task', 'Give a shorter one.');
+    refuseOver(INLINE_BYTES, jsonBytes(task), 'The task', 'Give a shorter one.');
     return { kind: 'task', task };
   } catch (error) {
     return badArguments(error);

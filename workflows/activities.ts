@@ -24,6 +24,10 @@ export function retries(maximumAttempts: number): Pick<ActivityOptions, 'retry'>
   return { retry: { maximumAttempts, initialInterval: '1 second', maximumInterval: '30 seconds' } };
 }
 
+export const CHECK_ATTEMPTS = 5;
+/** For an activity that has no effect and calls no model, so that nothing waits for it once it is cancelled. */
+export const CHECK: ActivityOptions = { ...retries(CHECK_ATTEMPTS), cancellationType: 'TRY_CANCEL' };
+
 export function activity<Name extends keyof Activities>(
   name: Name,
   input: InputOf<Name>,

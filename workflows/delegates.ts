@@ -2,39 +2,40 @@ import { CancellationScope, getExternalWorkflowHandle, startChild, workflowInfo 
 import { errorText } from '../src/messages/text.js';
 import { maxDepth } from '../src/session/call-rules.js';
 import { tokensLeft } from '../src/session/next-action.js';
-import { afterCall, afterDelegateLost, afterReport } from '../src/session/outcomes.js';
+import { afterCall, afterDelegateEnded, afterDelegateLost } from '../src/session/outcomes.js';
 import { INTERNAL, SESSION_WORKFLOW, type Forward } from '../src/session/protocol.js';
 import { callAt, callKey, delegations, ownedIdPrefix, present, type Parent } from '../src/session/state.js';
 import { reportOf } from '../src/session/status.js';
-import { activity, outcomeOfFailure, retries } from './activities.js';
+import { activity, CHECK, outcomeOfFailure } from './activities.js';
 import { guarded, guardOf } from './guard.js';
 import type { Run } from './run.js';
-import { CHECK_ATTEMPTS, notStarted } from './steps.js';
+import { callInput, notStarted } from './steps.js';
 
 // A new run hears nothing from an old run's children. So a delegate is abandoned to run by itself and reports by
 // signal, and its parent passes on by signal whatever concerns it.
 
 export const DELEGATES_ALARM = 'delegates';
 
-export async function startDelegate(run: Run, call: number): Promise<void> {
+export function startDelegate(run: Run, call: number): Promise<void> {
   const { state } = run;
-  const { origin, pin } = state;
-  const { turn, key } = present(state.exchange?.step, 'step');
-  const { tool: loop } = callAt(state, call);
-  const options = { ...retries(CHECK_ATTEMPTS), cancellationType: 'TRY_CANCEL' as const, summary: loop };
-  const outcome = await guarded(run, (guard, dispatch) =>
-    activity('readTask', { ...guard, turn, key, call }, { ...options, ...dispatch }).catch(notStarted),
-  );
-  const settings = present(state.settings, 'settings');
-  const exchange = present(state.exchange, 'exchange');
-  const overtaken =
-    state.pin !== pin || exchange.ending !== undefined || exchange.delegates >= settings.limits.delegates;
-  if (!outcome || overtaken) return;
-  if (outcome.kind !== 'task') {
-    run.log([afterCall(state, call, outcome)]);
-    return;
-  }
+  const { pin } = state;
+  return guarded(run, 'readTask', {
+    input: callInput(run, call),
+    options: { ...CHECK, summary: callAt(state, call).tool },
+    onFailure: notStarted,
+    async conclude(outcome) {
+      const { ending, delegates } = present(state.exchange, 'exchange');
+      if (state.pin !== pin || ending || delegates >= present(state.settings, 'settings').limits.delegates) return;
+      if (outcome.kind === 'task') await handOver(run, call, outcome.task);
+      else run.log([afterCall(state, call, outcome)]);
+    },
+  });
+}
 
+async function handOver(run: Run, call: number, task: string): Promise<void> {
+  const { state } = run;
+  const { origin } = state;
+  const { tool: loop } = callAt(state, call);
   const { workflowId, taskTimeoutMs } = workflowInfo();
   const { fingerprint, runtime } = guardOf(run);
   const tokens = tokensLeft(state);
@@ -45,11 +46,11 @@ export async function startDelegate(run: Run, call: number): Promise<void> {
     runtime,
     root: origin.parent?.root ?? workflowId,
     depth: (origin.parent?.depth ?? 0) + 1,
-    maxDepth: maxDepth(state, settings),
+    maxDepth: maxDepth(state, present(state.settings, 'settings')),
     tokens: tokens === Infinity ? undefined : tokens,
   };
-  const input = { loop, message: outcome.task, context: origin.context, once: true, parent };
-  const session = ownedIdPrefix('delegate', origin.nonce) + callKey({ key }, call);
+  const input = { loop, message: task, context: origin.context, once: true, parent };
+  const session = ownedIdPrefix('delegate', origin.nonce) + callKey(callInput(run, call), call);
   // Logged first, since the delegate's first report can overtake the news that it started.
   run.log([{ type: 'delegated', call, session }]);
   const checkSoon = (): void => {
@@ -93,16 +94,17 @@ export async function dismissDelegate(run: Run, call: number): Promise<void> {
   });
 }
 
-/** Finds the delegates that ended without a report, such as one that an operator terminated. */
+/** Finds the delegates that have ended with no reply in a report: one that was terminated, or had too much to say. */
 export async function checkDelegates(run: Run): Promise<void> {
-  const started = delegations(run.state).filter(([call]) => !run.inFlight.has(call));
+  const { state } = run;
+  const started = delegations(state).filter(([call]) => !run.inFlight.has(call));
   await Promise.all(
-    started.map(async ([, { session }]) => {
-      const found = await activity('checkDelegate', session, retries(CHECK_ATTEMPTS)).catch(outcomeOfFailure);
+    started.map(async ([call, { session }]) => {
+      const input = { session, nonce: state.origin.nonce, callId: callAt(state, call).id };
+      const found = await activity('checkDelegate', input, CHECK).catch(outcomeOfFailure);
       run.countActivity();
-      if (found.kind === 'lost') run.log(afterDelegateLost(run.state, session, found.why));
-      if (found.kind !== 'replied') return;
-      run.log(afterReport(run.state, { session, pending: [], usage: found.reply.usage, reply: found.reply }));
+      if (found.kind === 'lost') run.log(afterDelegateLost(state, session, found.why));
+      if (found.kind === 'ended') run.log(afterDelegateEnded(state, session, found));
     }),
   );
 }

@@ -11,42 +11,55 @@ import {
 } from '../src/session/outcomes.js';
 import { choiceOf } from '../src/session/pin.js';
 import type { Guard } from '../src/session/protocol.js';
-import { activity, gaveUp, retries } from './activities.js';
+import { activity, gaveUp, retries, type InputOf, type OutputOf } from './activities.js';
 import type { Run } from './run.js';
 
 /** Two builds may poll one queue during a deploy, so one mismatch proves little. */
 export const GUARD_TRIES = 8;
 const PROBE_ATTEMPTS = 3;
 
-/** Eager dispatch would pick the worker that has just answered. */
-export type Dispatch = Pick<ActivityOptions, 'allowEagerDispatch'>;
-
 export function guardOf({ state: { origin, pin } }: Run): Guard {
   const runtime = choiceOf(pin?.runtime ?? null) ?? undefined;
   return { nonce: origin.nonce, fingerprint: pin?.fingerprints.restore ?? '', runtime };
 }
 
-/**
- * Runs an activity on a worker that has the pinned loop. Gives undefined if nothing was started; the state then says
- * what comes next, such as that the session is blocked or has adopted another loop.
- */
-export async function guarded<Outcome extends { readonly kind: string }>(
-  run: Run,
-  attempt: (guard: Guard, dispatch: Dispatch) => Promise<Outcome | Drifted>,
-  ifRetried: readonly Entry[] = [],
-): Promise<Outcome | undefined> {
+type GuardedName = 'restore' | 'infer' | 'compact' | 'screenCall' | 'runTool' | 'readTask';
+type Answer<Name extends GuardedName> = Exclude<OutputOf<Name>, Drifted>;
+
+interface Guarded<Name extends GuardedName> {
+  readonly input: Omit<InputOf<Name>, keyof Guard>;
+  readonly options: ActivityOptions;
+  /** What it means that the activity ended with no answer of its own. */
+  readonly onFailure: (failure: unknown) => Answer<Name>;
+  /** Whether the other build of two might answer otherwise. The last try's answer stands. */
+  readonly doubts?: (answer: Answer<Name>) => boolean;
+  /** To log if an attempt was lost before the one that met drift. */
+  readonly ifRetried?: readonly Entry[];
+  /** Not called if nothing was started. The state then says what comes next, such as that the session is blocked. */
+  readonly conclude: (answer: Answer<Name>) => Promise<void> | void;
+}
+
+/** Runs an activity on a worker that has the pinned loop. */
+export async function guarded<Name extends GuardedName>(run: Run, name: Name, work: Guarded<Name>): Promise<void> {
   const { state } = run;
   const { pin } = state;
-  for (let tries = 0; tries < GUARD_TRIES; tries += 1) {
-    const outcome = await run.stoppable(() => attempt(guardOf(run), { allowEagerDispatch: tries === 0 }));
+  for (let tries = 1; tries <= GUARD_TRIES; tries += 1) {
+    const input = { ...guardOf(run), ...work.input } as InputOf<Name>;
+    // Eager dispatch would pick the worker that has just answered.
+    const options = { ...work.options, allowEagerDispatch: tries === 1 };
+    let answer: Answer<Name> | Drifted;
+    try {
+      answer = (await run.stoppable(() => activity(name, input, options))) as Answer<Name> | Drifted;
+    } catch (failure) {
+      answer = work.onFailure(failure);
+    }
     run.countActivity();
-    if (!isDrifted(outcome)) return outcome;
-    run.log([...spentEntries(outcome), ...(outcome.retried ? ifRetried : [])]);
-    if (state.pin !== pin || state.blocked || state.exchange?.ending || state.closing) return undefined;
+    if (isDrifted(answer)) run.log([...spentEntries(answer), ...((answer.retried && work.ifRetried) ?? [])]);
+    else if (tries === GUARD_TRIES || !work.doubts?.(answer)) return work.conclude(answer);
+    if (state.pin !== pin || state.blocked || state.exchange?.ending || state.closing) return;
   }
   const found = await probe(run, 1);
   if (found?.kind === 'failed' && !state.blocked) run.log(failExchange(state, found.error));
-  return undefined;
 }
 
 function isDrifted(outcome: { readonly kind: string }): outcome is Drifted {
@@ -81,6 +94,13 @@ async function ask(
 /** Blocks or unblocks the session, or lets it adopt what `onDrift` allows. */
 export function probe(run: Run, tries: number): Promise<ProbeOutcome | undefined> {
   return ask(run, { tries }, (outcome) => afterProbe(run.state, outcome));
+}
+
+/** Answers the doubt that a new message has cast on a block. */
+export async function confirmDrift(run: Run): Promise<void> {
+  if (run.state.blocked) await probe(run, GUARD_TRIES);
+  run.doubtsDrift = false;
+  run.probes += 1;
 }
 
 export async function adopt(run: Run, fingerprint: string, attribution: Attribution): Promise<void> {

@@ -267,7 +267,7 @@ function setQueries(run: Run): void {
   setHandler(defineQuery<unknown, [unknown]>(INTERNAL.locate), locate);
   setHandler(defineQuery<protocol.Head>(INTERNAL.head), () => {
     const { origin, pin, left, length, blocked } = state;
-    return { origin, pin, left, length, blockedSince: blocked?.since };
+    return { origin, taskQueue: workflowInfo().taskQueue, pin, left, length, blockedSince: blocked?.since };
   });
   setHandler(defineQuery<unknown, [unknown]>(INTERNAL.tail), (input) => {
     const { from, to } = parseInput('range', protocol.tailInput, input);

@@ -4,7 +4,7 @@ import { housekeeping } from '../src/session/settings.js';
 import { IDLE_TAIL_BYTES } from '../src/session/sizes.js';
 import { delegations } from '../src/session/state.js';
 import { checkDelegates, DELEGATES_ALARM } from './delegates.js';
-import { GUARD_TRIES, probe } from './guard.js';
+import { confirmDrift, probe } from './guard.js';
 import { isRolloverDue, rollOver } from './rollover.js';
 import type { Run } from './run.js';
 
@@ -43,10 +43,4 @@ export function rest(run: Run): Promise<unknown> {
   if (alarms.take(DELEGATES_ALARM)) return checkDelegates(run);
   if (alarms.take(idleAlarm(run))) return rollOver(run);
   return condition(() => run.changes !== changes || (inFlight.size === 0 && isRolloverDue(run)));
-}
-
-async function confirmDrift(run: Run): Promise<void> {
-  if (run.state.blocked) await probe(run, GUARD_TRIES);
-  run.doubtsDrift = false;
-  run.probes += 1;
 }

@@ -1,4 +1,4 @@
-import { uuid4 } from '@temporalio/workflow';
+import { uuid4, workflowInfo } from '@temporalio/workflow';
 import { messageToJson } from '../src/messages/codecs.js';
 import { jsonBytes } from '../src/messages/text.js';
 import { onSend, parseStart } from '../src/session/commands.js';
@@ -6,7 +6,7 @@ import type { Entry } from '../src/session/entries.js';
 import { checkedConversation } from '../src/session/imports.js';
 import { NEVER_STARTED } from '../src/session/protocol.js';
 import { INLINE_BYTES, refuseOver } from '../src/session/sizes.js';
-import { initialState } from '../src/session/state.js';
+import { initialState, newNonce } from '../src/session/state.js';
 import { asFailure } from './failures.js';
 import { Run } from './run.js';
 
@@ -16,7 +16,8 @@ export function start(raw: unknown): Run {
     const { carried, message, messages = [], ...origin } = parseStart(raw);
     if (carried) return new Run(carried);
 
-    const run = new Run({ v: 1, state: initialState({ ...origin, nonce: uuid4() }), sealed: [], tail: [] });
+    const nonce = newNonce(origin.parent?.root ?? workflowInfo().workflowId, uuid4());
+    const run = new Run({ v: 1, state: initialState({ ...origin, nonce }), sealed: [], tail: [] });
     const conversation = checkedConversation(messages.map((json, index) => ({ where: `messages.${index}`, json })));
     run.log(
       conversation.map(messageToJson).map((value): Entry => {

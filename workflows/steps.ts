@@ -1,4 +1,5 @@
 import type { ActivityOptions } from '@temporalio/workflow';
+import type { CallInput } from '../activities/tools.js';
 import { safeText } from '../src/messages/text.js';
 import {
   afterCall,
@@ -9,15 +10,13 @@ import {
   type CallOutcome,
 } from '../src/session/outcomes.js';
 import { modePolicy, toolPolicy } from '../src/session/pin.js';
-import type { ContextRange } from '../src/session/protocol.js';
+import type { ContextRange, Guard } from '../src/session/protocol.js';
 import { toolSettings } from '../src/session/settings.js';
 import { callAt, present } from '../src/session/state.js';
-import { activity, gaveUp, outcomeOfFailure, retries } from './activities.js';
-import { guarded, GUARD_TRIES } from './guard.js';
+import { CHECK, CHECK_ATTEMPTS, gaveUp, outcomeOfFailure, retries } from './activities.js';
+import { guarded } from './guard.js';
 import type { Run } from './run.js';
 
-/** For activities that have no effect and call no model. */
-export const CHECK_ATTEMPTS = 5;
 const SUMMARY_ATTEMPTS = 3;
 /** Overflows in a row that compaction may try to cure. */
 const OVERFLOWS = 2;
@@ -25,24 +24,19 @@ const OVERFLOWS = 2;
 export async function restore(run: Run): Promise<void> {
   const { state } = run;
   const { pin, mode, exchange } = state;
-  const briefing = wantsBriefing(state) ? (state.briefing ?? '') : undefined;
-  const options = { ...retries(CHECK_ATTEMPTS), cancellationType: 'TRY_CANCEL' as const };
-  let tries = 0;
-  const outcome = await guarded(run, async (guard, dispatch) => {
-    const answer = await activity('restore', { ...guard, mode, briefing }, { ...options, ...dispatch }).catch(
-      gaveUp('Loading the loop', CHECK_ATTEMPTS),
-    );
-    // During a deploy, the build that has a new loop may be one of two.
-    const mayBeOldBuild = answer.kind === 'refused' && answer.error.code !== 'invalid_input' && ++tries < GUARD_TRIES;
-    return mayBeOldBuild ? { kind: 'drift' as const } : answer;
+  await guarded(run, 'restore', {
+    input: { mode, briefing: wantsBriefing(state) ? (state.briefing ?? '') : undefined },
+    options: CHECK,
+    onFailure: gaveUp('Loading the loop', CHECK_ATTEMPTS),
+    doubts: (outcome) => outcome.kind === 'refused' && outcome.error.code !== 'invalid_input',
+    conclude(outcome) {
+      const isCurrent = state.pin === pin && state.mode === mode && state.exchange === exchange;
+      run.log(afterRestore(state, outcome));
+      if (outcome.kind !== 'restored') return;
+      state.settings = outcome.settings;
+      state.restored = isCurrent;
+    },
   });
-
-  const isCurrent = state.pin === pin && state.mode === mode && state.exchange === exchange;
-  if (outcome) run.log(afterRestore(state, outcome));
-  if (outcome?.kind === 'restored') {
-    state.settings = outcome.settings;
-    state.restored = isCurrent;
-  }
   run.started = true;
 }
 
@@ -59,29 +53,37 @@ function modelOptions({ state }: Run, attempts: number): ActivityOptions {
   };
 }
 
-export async function infer(run: Run): Promise<void> {
+export function infer(run: Run): Promise<void> {
   const { state } = run;
   const { attempts } = present(state.settings, 'settings').limits;
   const lastTry = present(state.exchange, 'exchange').overflows >= OVERFLOWS || undefined;
-  const input = { ...contextRange(run), mode: state.mode, lastTry };
-  const options = modelOptions(run, attempts);
-  const outcome = await guarded(run, (guard, dispatch) =>
-    activity('infer', { ...guard, ...input }, { ...options, ...dispatch }).catch(gaveUp('The model call', attempts)),
-  );
-  if (outcome) run.log(afterInfer(state, outcome));
+  return guarded(run, 'infer', {
+    input: { ...contextRange(run), mode: state.mode, lastTry },
+    options: modelOptions(run, attempts),
+    onFailure: gaveUp('The model call', attempts),
+    conclude(outcome) {
+      run.log(afterInfer(state, outcome));
+    },
+  });
 }
 
-export async function compact(run: Run): Promise<void> {
+export function compact(run: Run): Promise<void> {
   const { state } = run;
   const drastic = (state.exchange?.overflows ?? 0) >= OVERFLOWS || undefined;
-  const input = { ...contextRange(run), mode: state.mode, drastic };
-  const options = modelOptions(run, SUMMARY_ATTEMPTS);
-  const outcome = await guarded(run, (guard, dispatch) =>
-    activity('compact', { ...guard, ...input }, { ...options, ...dispatch }).catch(
-      gaveUp('The summary', SUMMARY_ATTEMPTS),
-    ),
-  );
-  if (outcome) run.log(afterCompact(state, outcome));
+  return guarded(run, 'compact', {
+    input: { ...contextRange(run), mode: state.mode, drastic },
+    options: modelOptions(run, SUMMARY_ATTEMPTS),
+    onFailure: gaveUp('The summary', SUMMARY_ATTEMPTS),
+    conclude(outcome) {
+      run.log(afterCompact(state, outcome));
+    },
+  });
+}
+
+/** Names a call of the current step to an activity. */
+export function callInput({ state }: Run, call: number): Omit<CallInput, keyof Guard> {
+  const { turn, key } = present(state.exchange?.step, 'step');
+  return { turn, key, call };
 }
 
 /** For an activity that comes before a call's effect, so that its failure leaves no doubt. */
@@ -90,42 +92,41 @@ export function notStarted(failure: unknown): CallOutcome {
   return { kind: 'not_run', why: outcome.kind === 'failed' ? outcome.error.message : 'the exchange was interrupted.' };
 }
 
-export async function screenCall(run: Run, call: number): Promise<void> {
-  const { state } = run;
-  const { pin } = state;
-  const { turn, key } = present(state.exchange?.step, 'step');
-  const options = {
-    ...retries(CHECK_ATTEMPTS),
-    cancellationType: 'TRY_CANCEL' as const,
-    summary: callAt(state, call).tool,
-  };
-  const outcome = await guarded(run, (guard, dispatch) =>
-    activity('screenCall', { ...guard, turn, key, call }, { ...options, ...dispatch }).catch(notStarted),
-  );
-  if (outcome && state.pin === pin && !state.exchange?.ending) run.log([afterCall(state, call, outcome)]);
+function inDoubt(failure: unknown): CallOutcome {
+  const outcome = outcomeOfFailure(failure);
+  return { kind: 'unknown', why: outcome.kind === 'failed' ? outcome.error.message : 'it was interrupted.' };
 }
 
-export async function runTool(run: Run, call: number): Promise<void> {
+export function screenCall(run: Run, call: number): Promise<void> {
   const { state } = run;
-  const { turn, key } = present(state.exchange?.step, 'step');
+  const { pin } = state;
+  return guarded(run, 'screenCall', {
+    input: callInput(run, call),
+    options: { ...CHECK, summary: callAt(state, call).tool },
+    onFailure: notStarted,
+    conclude(outcome) {
+      if (state.pin === pin && !state.exchange?.ending) run.log([afterCall(state, call, outcome)]);
+    },
+  });
+}
+
+export function runTool(run: Run, call: number): Promise<void> {
+  const { state } = run;
   const { tool } = callAt(state, call);
   const settings = toolSettings(state.settings, tool);
   const attempts = toolPolicy(present(state.pin, 'pin'), tool)?.retry === 'idempotent' ? settings.attempts : undefined;
-  const options: ActivityOptions = {
-    ...retries(attempts ?? 1),
-    startToCloseTimeout: settings.timeoutMs,
-    heartbeatTimeout: settings.heartbeatTimeoutMs,
-    summary: tool,
-  };
-  const inDoubt = (failure: unknown): CallOutcome => {
-    const outcome = outcomeOfFailure(failure);
-    return { kind: 'unknown', why: outcome.kind === 'failed' ? outcome.error.message : 'it was interrupted.' };
-  };
-  const outcome = await guarded(
-    run,
-    (guard, dispatch) =>
-      activity('runTool', { ...guard, turn, key, call, attempts }, { ...options, ...dispatch }).catch(inDoubt),
-    [{ type: 'attempt_lost', call }],
-  );
-  if (outcome) run.log([afterCall(state, call, outcome)]);
+  return guarded(run, 'runTool', {
+    input: { ...callInput(run, call), attempts },
+    options: {
+      ...retries(attempts ?? 1),
+      startToCloseTimeout: settings.timeoutMs,
+      heartbeatTimeout: settings.heartbeatTimeoutMs,
+      summary: tool,
+    },
+    onFailure: inDoubt,
+    ifRetried: [{ type: 'attempt_lost', call }],
+    conclude(outcome) {
+      run.log([afterCall(state, call, outcome)]);
+    },
+  });
 }

@@ -148,9 +148,10 @@ export class Channel {
     return cause instanceof ApplicationFailure && cause.details?.[0] === NEVER_STARTED ? fromFailure(cause) : undefined;
   }
 
-  segments(nonce: string): Segments {
-    const { client, taskQueue } = this.endpoint;
-    return new Segments(client, taskQueue, { session: this.id, nonce, checkMs: DEFAULT_HOUSEKEEPING.segmentCheckMs });
+  /** New segments must go to the session's own task queue, whose workers will end them. */
+  segments(nonce: string, taskQueue = this.endpoint.taskQueue): Segments {
+    const owner = { session: this.id, nonce, checkMs: DEFAULT_HOUSEKEEPING.segmentCheckMs };
+    return new Segments(this.endpoint.client, taskQueue, owner);
   }
 
   head(options?: CallOptions): Promise<Head> {
@@ -171,6 +172,10 @@ export class Channel {
 
   existsError(): LongloopError {
     return new LongloopError('session_exists', `The session "${this.id}" exists. Use another id, or delete it first.`);
+  }
+
+  notASessionError(): LongloopError {
+    return new LongloopError('session_mismatch', `The id "${this.id}" belongs to a workflow that is not a session.`);
   }
 
   notFoundError(): LongloopError {
@@ -246,9 +251,7 @@ export class Channel {
     const isGone = error instanceof WorkflowNotFoundError || error instanceof WorkflowExecutionAlreadyStartedError;
     if (!endedFirst && !isGone && !isUnanswered(error) && !(error instanceof QueryNotRegisteredError)) return error;
     const found = await this.#describeSoon();
-    if (found && found.type !== SESSION_WORKFLOW) {
-      return new LongloopError('session_mismatch', `The id "${this.id}" belongs to a workflow that is not a session.`);
-    }
+    if (found && found.type !== SESSION_WORKFLOW) return this.notASessionError();
     if (!found && isGone) return this.notFoundError();
     const refusal = await this.refusal();
     if (refusal) return refusal;

@@ -1,19 +1,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { WorkflowExecutionInfo } from '@temporalio/client';
 import pMap from 'p-map';
-import { LongloopError } from '../session/errors.js';
 import { SESSION_WORKFLOW } from '../session/protocol.js';
-import { ownedIdPrefix } from '../session/state.js';
+import { familySegmentPrefix, ownedIdPrefix } from '../session/state.js';
 import { askServer, isNotFound } from '../store/server-calls.js';
 import { Channel, type Endpoint } from './channel.js';
 import { memoIn, workflows, type Search } from './listing.js';
 
-type RunId = Pick<WorkflowExecutionInfo, 'workflowId' | 'runId'>;
+/** One run of a workflow, listed or described. */
+type Execution = Omit<WorkflowExecutionInfo, 'raw'>;
 
 const LOOK_MS = 100;
 
-async function all(endpoint: Endpoint, search: Search): Promise<WorkflowExecutionInfo[]> {
-  const found: WorkflowExecutionInfo[] = [];
+async function all(endpoint: Endpoint, search: Search): Promise<Execution[]> {
+  const found: Execution[] = [];
   for await (const workflow of workflows(endpoint, search)) found.push(workflow);
   return found;
 }
@@ -23,9 +23,9 @@ async function until({ timeoutMs }: Endpoint, holds: () => Promise<boolean>): Pr
   for (const deadline = Date.now() + timeoutMs; !(await holds()) && Date.now() < deadline;) await sleep(LOOK_MS);
 }
 
-async function remove(endpoint: Endpoint, runs: readonly RunId[]): Promise<void> {
+async function remove(endpoint: Endpoint, runs: readonly Execution[]): Promise<void> {
   const { workflowService, options } = endpoint.client;
-  const removeOne = ({ workflowId, runId }: RunId): Promise<unknown> =>
+  const removeOne = ({ workflowId, runId }: Execution): Promise<unknown> =>
     askServer(endpoint, () =>
       workflowService.deleteWorkflowExecution({
         namespace: options.namespace,
@@ -37,17 +37,12 @@ async function remove(endpoint: Endpoint, runs: readonly RunId[]): Promise<void>
   await pMap(runs, removeOne, { concurrency: 8 });
 }
 
-/**
- * Deletes a session's delegates, its segments and then its runs, the current one last, so that a deletion that was cut
- * short can be made again. It finds them by their ids and so needs no worker. False if there is no such session.
- */
-export async function deleteSession(channel: Channel): Promise<boolean> {
+const startingWith = (prefix: string): Search => ({ query: `WorkflowId STARTS_WITH '${prefix}'` });
+
+/** Ends the workflow, and gives its runs, the current one last. */
+async function endedRuns(channel: Channel, current: Execution): Promise<Execution[]> {
   const { endpoint, id } = channel;
-  const current = await channel.describe();
-  if (!current) return false;
-  if (current.type !== SESSION_WORKFLOW) {
-    throw new LongloopError('session_mismatch', `The id "${id}" belongs to a workflow that is not a session.`);
-  }
+  if (current.type !== SESSION_WORKFLOW) throw channel.notASessionError();
   if (current.status.name === 'RUNNING') {
     const handle = endpoint.client.workflow.getHandle(id);
     await askServer(endpoint, () => handle.terminate('deleted')).catch(async (error: unknown) => {
@@ -57,26 +52,44 @@ export async function deleteSession(channel: Channel): Promise<boolean> {
 
   // Listings lag. Once one shows that the session has ended, it should also show what the session wrote before.
   const last = (await channel.describe()) ?? current;
-  const runs: Search = { query: `WorkflowType = '${SESSION_WORKFLOW}'`, workflowId: id, taskQueue: last.taskQueue };
-  const isLast = ({ runId }: WorkflowExecutionInfo): boolean => runId === last.runId;
-  await until(endpoint, async () => (await all(endpoint, runs)).some((run) => isLast(run) && run.closeTime));
-  const earlier = (await all(endpoint, runs)).filter((run) => !isLast(run));
+  const isLast = ({ runId }: Execution): boolean => runId === last.runId;
+  const listed = (): Promise<Execution[]> => all(endpoint, runsOf(last));
+  await until(endpoint, async () => (await listed()).some((run) => isLast(run) && run.closeTime));
+  return [...(await listed()).filter((run) => !isLast(run)), last];
+}
 
-  const nonces = [...new Set([last, ...earlier].flatMap((run) => memoIn(run)?.nonce ?? []))];
-  const owned = (kind: 'segment' | 'delegate'): Search[] =>
-    nonces.map((nonce) => ({ query: `WorkflowId STARTS_WITH '${ownedIdPrefix(kind, nonce)}'` }));
-  for (const search of owned('delegate')) {
-    const delegates = new Set((await all(endpoint, search)).map(({ workflowId }) => workflowId));
+function runsOf({ workflowId, taskQueue }: Execution): Search {
+  return { query: `WorkflowType = '${SESSION_WORKFLOW}'`, workflowId, taskQueue };
+}
+
+/**
+ * Deletes a session's delegates, its segments and then its runs, the current one last, so that a deletion that was cut
+ * short can be made again. It finds them by their ids and so needs no worker, and it finds the segments that outlive a
+ * closed session or delegate. False if there was nothing to delete.
+ */
+export async function deleteSession(channel: Channel): Promise<boolean> {
+  const { endpoint, id } = channel;
+  const current = await channel.describe();
+  const runs = current ? await endedRuns(channel, current) : [];
+  const nonces = [...new Set(runs.flatMap((run) => memoIn(run)?.nonce ?? []))];
+  for (const nonce of nonces) {
+    const found = await all(endpoint, startingWith(ownedIdPrefix('delegate', nonce)));
+    const delegates = new Set(found.map(({ workflowId }) => workflowId));
     await pMap(delegates, (delegate) => deleteSession(new Channel(endpoint, delegate)), { concurrency: 4 });
   }
-  for (const search of owned('segment')) await remove(endpoint, await all(endpoint, search));
-  await remove(endpoint, earlier);
-  await remove(endpoint, [last]);
+
+  const prefixes = [familySegmentPrefix(id), ...nonces.map((nonce) => ownedIdPrefix('segment', nonce))];
+  const listSegments = async (): Promise<Execution[]> =>
+    (await Promise.all(prefixes.map((prefix) => all(endpoint, startingWith(prefix))))).flat();
+  const segments = await listSegments();
+  await remove(endpoint, [...new Map(segments.map((segment) => [segment.runId, segment])).values()]);
+  await remove(endpoint, runs.slice(0, -1));
+  await remove(endpoint, runs.slice(-1));
 
   // The server deletes in the background.
   await until(endpoint, async () => {
-    const left = await Promise.all([runs, ...owned('segment')].map((search) => all(endpoint, search)));
-    return left.flat().length === 0 && !(await channel.describe());
+    const left = [...(await listSegments()), ...(current ? await all(endpoint, runsOf(current)) : [])];
+    return left.length === 0 && !(await channel.describe());
   });
-  return true;
+  return runs.length + segments.length > 0;
 }

@@ -38,9 +38,11 @@ export class HistoryFollower {
    */
   async wait(since: { runId: string; event: number }, matters?: (memo: Memo) => boolean): Promise<void> {
     if (since.runId !== this.#runId) this.#follow(since.runId);
-    const began = Date.now();
+    let busySince = Date.now();
     while (!this.#ended) {
+      const asked = Date.now();
       const events = await this.#poll();
+      if (Date.now() - asked > LONGEST_PAUSE_MS) busySince = Date.now();
       const news = events.filter(({ eventId }) => this.#runId !== since.runId || Number(eventId) > since.event);
       if (events.length === 0) return;
       if (news.length === 0) continue;
@@ -48,8 +50,9 @@ export class HistoryFollower {
 
       const nextRun = events.at(-1)?.workflowExecutionContinuedAsNewEventAttributes?.newExecutionRunId;
       if (nextRun) this.#follow(nextRun);
-      // A long exchange is followed in ever larger batches, at a cost of at most a fiftieth of the wait.
-      await sleep(Math.min(LONGEST_PAUSE_MS, (Date.now() - began) / 50));
+      // Each poll costs the server about as much as a workflow task, so a stream of events is read in ever larger
+      // batches. What follows a silence, as a reply does a slow model call, is read at once.
+      await sleep(Math.min(LONGEST_PAUSE_MS, (Date.now() - busySince) / 5));
     }
   }
 

@@ -7,7 +7,7 @@ import { segmentsOf, type LogRecord } from '../session/entries.js';
 import { LongloopError } from '../session/errors.js';
 import { forkEntries } from '../session/fork.js';
 import { importError, type Sourced } from '../session/imports.js';
-import { initialState, type Origin, type SessionState } from '../session/state.js';
+import { initialState, newNonce, type Origin, type SessionState } from '../session/state.js';
 import { readRecords } from '../store/log-reader.js';
 import { sealRecords } from '../store/log-writer.js';
 import { refuseOversized, type Segments } from '../store/segments.js';
@@ -20,7 +20,7 @@ async function seed(
   records: (state: SessionState, segments: Segments) => AsyncIterable<LogRecord>,
 ): Promise<void> {
   if ((await target.describe()) && !(await target.refusal())) throw target.existsError();
-  const state = initialState({ ...origin, nonce: randomUUID() });
+  const state = initialState({ ...origin, nonce: newNonce(target.id, randomUUID()) });
   const segments = target.segments(state.origin.nonce);
   const sealed = await sealRecords(segments, [], records(state, segments));
   await target.start({ loop: origin.loop, carried: { v: 1, state, sealed, tail: [] } });

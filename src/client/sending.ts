@@ -43,9 +43,9 @@ export async function sendMessage(
 
   refuseOversized(JSON.stringify(message), 'The message');
   if (start) await channel.start(start);
-  const { origin } = await channel.head({ signal });
+  const { origin, taskQueue } = await channel.head({ signal });
   refuseMismatch(origin, fields.expect);
-  const body = await channel.segments(origin.nonce).store(message, 'The message');
+  const body = await channel.segments(origin.nonce, taskQueue).store(message, 'The message');
   const stored = { ...body, nonce: origin.nonce, signature: messageSignature(message) };
   await channel.update('send', { ...fields, stored }, { signal });
 }

@@ -1,6 +1,6 @@
 import { messageToJson } from '../messages/codecs.js';
 import { toolResult } from '../messages/values.js';
-import type { Attribution, Entry, ResultEntry, ResultStatus } from './entries.js';
+import type { Attribution, Entry, ResultBody, ResultEntry, ResultStatus } from './entries.js';
 import { approvalBasis, modePolicy, toolPolicy } from './pin.js';
 import { toolSettings, type Settings } from './settings.js';
 import { callAt, callKey, present, shortDigest, type SessionState } from './state.js';
@@ -11,15 +11,13 @@ export interface CallAction {
   readonly call: number;
 }
 
+export function textBody(callId: string, content: string): ResultBody {
+  return { message: messageToJson(toolResult(callId, content)) };
+}
+
 export function resultEntry(state: SessionState, index: number, status: ResultStatus, content: string): ResultEntry {
   const { id, tool } = callAt(state, index);
-  return {
-    type: 'result',
-    call: index,
-    tool,
-    status,
-    body: { value: { message: messageToJson(toolResult(id, content)) } },
-  };
+  return { type: 'result', call: index, tool, status, body: { value: textBody(id, content) } };
 }
 
 export function unknownResult(state: SessionState, index: number, why: string): ResultEntry {

@@ -41,21 +41,29 @@ function weight(item: Said): number {
 }
 
 /**
- * Chooses what to summarise. A cut never falls before a result, so it never parts one from its call. The latest step is
- * kept whatever its size, unless `drastic` is set; a user message that has had no answer is always kept.
+ * Where what the model has not yet seen begins: the latest step if it has results, else the unanswered messages, else
+ * the last answer. With `drastic`, only the latest unanswered message counts.
  */
+function mustKeepFrom(context: readonly Said[], drastic: boolean): number {
+  const roles = context.map(({ message }) => message.role);
+  const lastTurn = roles.lastIndexOf('assistant');
+  if (drastic) return roles.lastIndexOf('user') > lastTurn ? roles.lastIndexOf('user') : roles.length;
+  return roles[lastTurn + 1] === 'tool' ? lastTurn : Math.max(lastTurn, roles.indexOf('user', lastTurn + 1));
+}
+
+/** Chooses what to summarise. A cut never falls before a result, so it never parts one from its call. */
 export function chooseCut(context: readonly Said[], contextTokens: number, drastic: boolean): Cut | undefined {
   const weights = context.map(weight);
   const total = weights.reduce((sum, one) => sum + one, 0);
   const budget = drastic ? 0 : Math.min(total / 2, contextTokens * KEPT_SHARE * CHARACTERS_PER_TOKEN);
 
+  const mustKeep = mustKeepFrom(context, drastic);
   let cut = context.length;
   let kept = 0;
   for (const [index, item] of [...context.entries()].reverse()) {
     kept += weights[index] ?? 0;
     if (item.message.role === 'tool') continue;
-    const mustKeep = cut === context.length && (!drastic || item.message.role === 'user');
-    if (kept > budget && !mustKeep) break;
+    if (kept > budget && index < mustKeep) break;
     cut = index;
   }
 

@@ -3,7 +3,7 @@ import { denial, nextForCall, notRun, type CallAction } from './call-rules.js';
 import type { Ending, Entry } from './entries.js';
 import { DriftError } from './errors.js';
 import { housekeeping, type Settings } from './settings.js';
-import { QUEUED_MESSAGES } from './sizes.js';
+import { DELEGATE_STARTS, QUEUED_MESSAGES } from './sizes.js';
 import { openCalls, present, type Exchange, type QueuedMessage, type SessionState } from './state.js';
 
 const OUTPUT_REPAIRS = 2;
@@ -77,7 +77,8 @@ function duringStep(state: SessionState, settings: Settings, inFlight: InFlight)
     if (inFlight.has(index) || call.request || call.delegation) continue;
     const next = nextForCall(state, settings, index);
     if ('type' in next) return log(next);
-    if (inFlight.size < settings.limits.parallel) return next;
+    const most = Math.min(settings.limits.parallel, next.kind === 'delegate' ? DELEGATE_STARTS : Infinity);
+    if (inFlight.size < most) return next;
   }
   return { kind: 'wait' };
 }

@@ -1,6 +1,6 @@
 import type { Usage } from '../messages/values.js';
 import { approvalRequest, notRun, resultEntry, unknownOutcome } from './call-rules.js';
-import type { Attribution, CompactionEntry, Entry, Failure, Hiding, ResultEntry, TurnEntry } from './entries.js';
+import type { Attribution, CompactionEntry, Entry, Failure, Hiding, Reply, ResultEntry, TurnEntry } from './entries.js';
 import type { Change, Pin } from './pin.js';
 import type { Report } from './protocol.js';
 import type { Settings } from './settings.js';
@@ -68,6 +68,14 @@ export type ProbeOutcome =
       readonly pin?: Pin;
     }
   | Failed;
+
+export interface DelegateEnded {
+  readonly kind: 'ended';
+  readonly usage: Usage;
+  readonly result: CallOutcome;
+}
+
+export type DelegateCheck = { readonly kind: 'open' } | { readonly kind: 'lost'; readonly why: string } | DelegateEnded;
 
 /** The details of a failure that asks Temporal for another attempt. */
 export interface AttemptFailure {
@@ -180,13 +188,24 @@ export function afterReport(state: SessionState, report: Report): Entry[] {
   const pending = report.pending.filter(({ id }) => !state.verdicts.some(([decided]) => decided === id));
   const isNews = JSON.stringify([pending, drift, usage]) !== JSON.stringify([known.pending, known.drift, known.usage]);
   const entries: Entry[] = isNews ? [{ type: 'delegate_report', call, pending, drift, usage }] : [];
-  if (!reply) return entries;
+  // A reply that is cut is fetched whole once the delegate has ended.
+  if (!reply || reply.truncated) return entries;
+  const { status, content } = delegateResult(reply);
+  return [...entries, resultEntry(state, call, status, content)];
+}
 
-  const cut = reply.truncated ? `\n[Cut here. The whole answer is in the session ${report.session}.]` : '';
-  if (reply.outcome === 'answered') return [...entries, resultEntry(state, call, 'ok', reply.text + cut)];
-  const detail = reply.error?.message ?? reply.limit;
-  const ending = `The delegate did not finish (${reply.outcome}${detail ? `: ${detail}` : ''}).`;
-  return [...entries, resultEntry(state, call, 'failed', `${ending}\n${reply.text}${cut}`.trim())];
+/** What a parent's model is told of a delegate's reply. */
+export function delegateResult({ outcome, text, error, limit }: Reply): { status: 'ok' | 'failed'; content: string } {
+  if (outcome === 'answered') return { status: 'ok', content: text };
+  const detail = error?.message ?? limit;
+  const ending = `The delegate did not finish (${outcome}${detail ? `: ${detail}` : ''}).`;
+  return { status: 'failed', content: `${ending}\n${text}`.trim() };
+}
+
+export function afterDelegateEnded(state: SessionState, session: string, { usage, result }: DelegateEnded): Entry[] {
+  return delegations(state)
+    .filter(([, delegation]) => delegation.session === session)
+    .flatMap(([call]) => [...afterReport(state, { session, pending: [], usage }), afterCall(state, call, result)]);
 }
 
 export function afterDelegateLost(state: SessionState, session: string, why: string): Entry[] {

@@ -195,6 +195,7 @@ export type Report = z.infer<typeof reportInput>;
 
 export interface Head {
   readonly origin: Origin;
+  readonly taskQueue: string;
   readonly pin?: Pin;
   readonly left: readonly string[];
   readonly blockedSince?: number;

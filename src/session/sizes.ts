@@ -22,6 +22,8 @@ export const SUMMARY_BYTES = 64 * KB;
 /** Replies that the `reply` query can still answer without reading the log. The latest is always kept. */
 export const RECENT_REPLY_BYTES = 64 * KB;
 
+/** A delegate's task is part of a command, and the commands of one workflow task share a 4 MB message. */
+export const DELEGATE_STARTS = 8;
 export const QUEUED_MESSAGES = 64;
 export const REMEMBERED_MESSAGES = 1_000;
 export const REMEMBERED_DECISIONS = 500;

@@ -187,9 +187,23 @@ export function callKey({ key }: Pick<Step, 'key'>, call: number): string {
   return shortDigest(`${key}/${call}`);
 }
 
+/** A nonce begins with a digest of the root session's id, so that a deletion finds what any of its delegates left. */
+export function newNonce(root: string, random: string): string {
+  return shortDigest(root).slice(0, 12) + shortDigest(random).slice(0, 20);
+}
+
+function familyIdPrefix(kind: 'segment' | 'delegate', nonce: string): string {
+  return `longloop-${kind}-${shortDigest(nonce.slice(0, 12)).slice(0, 16)}-`;
+}
+
 /** The start of the workflow ids of one incarnation's segments or delegates. */
 export function ownedIdPrefix(kind: 'segment' | 'delegate', nonce: string): string {
-  return `longloop-${kind}-${shortDigest(`owner/${nonce}`).slice(0, 16)}-`;
+  return `${familyIdPrefix(kind, nonce)}${shortDigest(nonce).slice(0, 16)}-`;
+}
+
+/** The start of the ids of the segments of every incarnation of a root session, and of all delegates below them. */
+export function familySegmentPrefix(root: string): string {
+  return familyIdPrefix('segment', newNonce(root, ''));
 }
 
 /** The calls of the current step that have no result yet, each with its index. */

@@ -39,6 +39,17 @@ test('a tool-heavy exchange is valid on both sides of every cut that compaction 
   expect(cuts.size).toBe(13);
 });
 
+test('compaction keeps a step that the model has not seen, even if a steering message follows it', () => {
+  const messages: Message[] = [
+    { role: 'user', text: 'Read' },
+    { role: 'assistant', turn: { text: '', calls: [toolCall('a', 'read', '{}')] } },
+    toolResult('a', 'x'.repeat(5_000)),
+    { role: 'user', text: 'Hurry' },
+  ];
+  const context = messages.map((message, offset) => ({ offset, message }));
+  expect([false, true].map((drastic) => chooseCut(context, 10, drastic)?.keepFrom)).toEqual([1, 3]);
+});
+
 test('a watcher sees an exact prefix of the text however it samples the window, and all of it if it keeps up', () => {
   const chunk = fc.tuple(fc.constantFrom('a', 'b'), fc.integer({ min: 0, max: 9_000 }), fc.boolean());
   fc.assert(

@@ -40,6 +40,21 @@ test('usage that nears the window compacts mid-exchange, keeps the briefing, and
   expect((await session.transcript()).filter(({ role }) => role === 'tool')).toHaveLength(12);
 });
 
+test('a worker that caches nothing, with a rollover at every step, makes the same requests', async () => {
+  const model = { ...MODEL, capacity: { contextTokens: 1_500 } };
+  const requestsUnder = async (options: object) => {
+    const provider = await world.provider(reading());
+    await world.deploy(loopOf({ client: provider.client('openai'), model, tools: [read] }), options);
+    await world.session().ask('Read it all');
+    return provider.requests;
+  };
+  const warm = await requestsUnder({});
+  const cold = await requestsUnder({ logCacheBytes: 1, housekeeping: { rolloverEvents: 1 } });
+
+  expect(warm.some(isSummary)).toBe(true);
+  expect(cold.map(({ messages }) => messages)).toEqual(warm.map(({ messages }) => messages));
+});
+
 test('an overflow compacts, even if the summary request overflows too, and a message queued before it is kept', async () => {
   const script = reading();
   const provider = await world.provider((request) =>

@@ -1,4 +1,5 @@
 import { expect, test } from '@jest/globals';
+import { variedText } from '../support/history.js';
 import {
   aborted,
   callsThenEchoes,
@@ -115,6 +116,18 @@ test.each([
   await world.client.workflow.getHandle((await pendingOf(session))[0]!.delegate!).terminate();
   expect((await session.reply(id)).text).toMatch(/ended without a reply \(its workflow is terminated\)/);
   expect(await entriesOf(session, 'result')).toMatchObject([{ status: 'failed' }]);
+});
+
+test("a delegate's large answer is whole in its parent's log", async () => {
+  const answer = variedText(300_000);
+  const usage = { inputTokens: 7, outputTokens: 3, totalTokens: 10 };
+  await world.deploy(parentOf(helperOf({ script: () => ({ text: answer, usage }) })));
+  const session = world.session();
+  const reply = await session.ask('Go');
+
+  expect([reply.text.length < 66_000, reply.usage]).toEqual([true, usage]);
+  const results = await entriesOf(session, 'result');
+  expect(results.map(({ status, message }) => [status, message.content === answer])).toEqual([['ok', true]]);
 });
 
 test('an interrupt reaches a delegate and its running tool', async () => {

@@ -88,7 +88,10 @@ test('a probe that ends in the workflow task of an adoption does not block the s
   isHolding = false;
   const stalling = session.interrupt({ id: 'stall' });
   await stalled.opened;
-  for (const [left, release] of [[1, held.adoption], [0, held.probe]] as const) {
+  for (const [left, release] of [
+    [1, held.adoption],
+    [0, held.probe],
+  ] as const) {
     release!();
     await eventually(async () => (await world.handle(session).describe()).raw.pendingActivities?.length === left);
   }

@@ -116,6 +116,17 @@ test('large results, arguments, messages and answers are kept whole, and the mod
   expect(seen!.startsWith(whole[0]!.slice(0, 30_000)) && seen!.endsWith(whole[0]!.slice(-30_000))).toBe(true);
 });
 
+test('a lower resultBytes applies to results that the worker has cached', async () => {
+  const script = ({ messages }: any) =>
+    messages.length === 1 ? { calls: [{ name: 'read' }] } : `${messages[2].message.content.length}`;
+  const modes = { terse: { limits: { resultBytes: 2_000 } } };
+  await world.deploy(loopOf({ script, modes, tools: [toolOf('read', () => variedText(9_000))] }));
+  const session = world.session();
+  expect((await session.ask('One')).text).toBe('9000');
+  await session.setMode('terse');
+  expect(Number((await session.ask('Two')).text)).toBeLessThanOrEqual(2_000);
+});
+
 test('a 30 MB session needs none of its closed runs, nor the worker that wrote it', async () => {
   const pageBytes = (page: number) => (page % 4 === 0 ? 2.9 * MB : 100_000);
   const script = ({ messages }: any) => {
@@ -181,6 +192,24 @@ describe('with a rollover at every step', () => {
     expect(payments).toBe(1);
     expect((await world.workflows('loopSession')).length).toBeGreaterThan(200);
   }, 300_000);
+
+  test('a block, the queue, the mode and the usage carry over', async () => {
+    const usage = { inputTokens: 7, outputTokens: 3, totalTokens: 10 };
+    const build = (system: string) =>
+      loopOf({ system, modes: { calm: {} }, script: (request: any) => ({ text: request.system, usage }) });
+    await world.deploy(build('A'), { housekeeping });
+    const session = world.session();
+    await session.ask('One');
+    await session.setMode('calm');
+    await world.deploy(build('B'), { housekeeping });
+    const { fingerprint } = await session.ask('Two', { id: 'two' }).catch((error) => error);
+    const { runId } = await world.handle(session).describe();
+    await eventually(async () => (await world.handle(session).describe()).runId !== runId);
+
+    expect(await session.status()).toMatchObject({ state: 'blocked', mode: 'calm', usage, drift: { fingerprint } });
+    await session.adopt({ fingerprint });
+    expect((await session.reply('two')).text).toBe('B');
+  });
 
   test('a repeated id is one message with the same reply, however old', async () => {
     await world.deploy(loopOf({ script: ({ messages }: any) => variedText(40_000, messages.length) }), {

@@ -118,6 +118,34 @@ test('a fork outlives its deleted source, whose runs, segments and delegates are
   expect((await source.ask('Anew')).text).toBe('4 messages');
 });
 
+test('a deletion finds the segments of a session and a delegate whose own runs have expired', async () => {
+  const helper = loopOf({
+    name: 'helper',
+    description: 'Helps.',
+    tools: [big],
+    script: [{ calls: [{ name: 'big' }] }, 'Ok'],
+  });
+  const script = callsThenEchoes({ name: 'big' }, { name: 'helper', arguments: { task: 'Help' } });
+  await world.deploy(loopOf({ script, tools: [big], delegates: [helper] }));
+  const session = world.session();
+  await session.ask('Go');
+  await session.close();
+  const listed = (type: string, count: number) =>
+    eventually(async () => {
+      const found = await world.workflows(type);
+      return found.length === count && found;
+    });
+  await listed('loopSegment', 2);
+  for (const { workflowId, runId } of (await listed('loopSession', 2)) as any[]) {
+    const workflowExecution = { workflowId, runId };
+    await world.client.workflowService.deleteWorkflowExecution({ namespace: 'default', workflowExecution });
+  }
+  await listed('loopSession', 0);
+
+  await session.delete();
+  expect(await world.workflows('loopSegment')).toEqual([]);
+});
+
 test('a fork cut at any offset is idle and valid, and never runs a call of its source', async () => {
   let payments = 0;
   const provider = await world.provider(({ index }) =>
@@ -228,6 +256,7 @@ describe('import', () => {
       [`${hi}\n\n${lines([turn('a', 'b'), toolResult('a', '1')]).join('\n')}`, /line 3: the call "b" has no result/],
       [`${hi}\n${lines([toolResult('z', '1')])}`, /line 2: the result for "z"/],
       [lines([turn('a'), toolResult('a', '1'), toolResult('a', '2')]).join('\n'), /line 3: the result for "a"/],
+      [`${hi}\n${lines([{ role: 'user', text: 'x'.repeat(33 * 2 ** 20) }])}`, /line 2.*32 MB/],
       ['\r\n', /nothing to import/],
       [`${hi}\n{"role":`, /line 2: it is not JSON/],
       [`[${hi}, {"role":"robot"}]`, /item 2: .*role/],
