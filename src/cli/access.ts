@@ -1,5 +1,6 @@
 import type { Session } from '../client/session.js';
 import { LongloopError } from '../session/errors.js';
+import { DEFAULT_TASK_QUEUE } from '../session/protocol.js';
 import type { LoopFile } from './loop-file.js';
 import type { OperatorOptions, StartOptions } from './options.js';
 import { shellWord } from './safe-text.js';
@@ -11,7 +12,7 @@ import { note } from './terminal.js';
 /** Who must answer: the server alone, a worker of workflows, or a worker that has the session's loop. */
 type Needs = 'server' | 'workflows' | 'loop';
 
-export interface Access extends Connected {
+interface Access extends Connected {
   readonly server: Server;
 }
 
@@ -63,5 +64,7 @@ export function operateOn<T>(
 /** For a command that has given a session work to do. */
 export async function noteIfNoWorker(session: Session, { server, hasWorker }: Access): Promise<void> {
   if (!server.embedded || (await hasWorker())) return;
-  note(`No worker runs. To go on: longloop run <file> --session ${shellWord(session.id)}`);
+  const queue = server.taskQueue === DEFAULT_TASK_QUEUE ? [] : ['--task-queue', server.taskQueue];
+  const flags = ['--session', session.id, ...queue];
+  note(`No worker runs. To go on: longloop run <file> ${flags.map(shellWord).join(' ')}`);
 }

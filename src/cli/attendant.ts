@@ -8,11 +8,21 @@ import { attributionOf, type OperatorOptions } from './options.js';
 import { isInteractive, note } from './terminal.js';
 import { driftLines, driftWayOut, pendingLines, requestLines } from './wording.js';
 
-export interface AttendantOptions extends OperatorOptions {
+interface AttendantOptions extends OperatorOptions {
   /** Accept a changed loop without asking. */
   readonly adopt?: boolean;
   /** The command's own worker offers the change, and ends with the command. */
   readonly ownsWorker?: boolean;
+}
+
+export function resumeUnlessDrifted(session: Session): Promise<DriftError | undefined> {
+  return session.resume(attributionOf()).then(
+    () => undefined,
+    (error: unknown) => {
+      if (error instanceof DriftError) return error;
+      throw error;
+    },
+  );
 }
 
 /** Deals with what holds a session up: it asks the person at the terminal, or says what someone has to do. */
@@ -60,13 +70,7 @@ export class Attendant {
 
   /** A status may tell of a worker that has since been rolled back, so the present one is asked first. */
   async #unblock(signal: AbortSignal): Promise<boolean> {
-    const drift = await this.#session.resume(attributionOf()).then(
-      () => undefined,
-      (error: unknown) => {
-        if (error instanceof DriftError) return error;
-        throw error;
-      },
-    );
+    const drift = await resumeUnlessDrifted(this.#session);
     if (!drift) return true;
     note(driftLines(drift).join('\n'), 'yellow');
     const { fingerprint } = drift;

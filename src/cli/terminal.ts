@@ -1,7 +1,7 @@
 import { styleText } from 'node:util';
 import { escapedJson, plain } from './safe-text.js';
 
-export type Style = 'dim' | 'bold' | 'yellow' | 'red';
+type Style = 'dim' | 'bold' | 'yellow' | 'red';
 
 const { stdin, stdout, stderr } = process;
 const PIPED_PROGRESS_MS = 2_000;

@@ -7,7 +7,7 @@ import { print, write } from './terminal.js';
 import { attributed, changeLines, endingText, messageText } from './wording.js';
 
 /** A labelled piece of a transcript. `event` is what the session did, as opposed to what was said. */
-export type Row = readonly [label: Message['role'] | 'call' | 'result' | 'event', text: string];
+type Row = readonly [label: Message['role'] | 'call' | 'result' | 'event', text: string];
 
 export const DISCARDED = 'The text above was cut short, and is not part of the conversation.';
 

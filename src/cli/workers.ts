@@ -11,7 +11,7 @@ import { workflowBundle } from './workflow-bundle.js';
 
 const EMBEDDED_PACE_MS = 50;
 
-export interface Telemetry {
+interface Telemetry {
   /** Without it the worker logs nothing, and leaves the terminal to the command. */
   readonly logLevel?: LogLevel;
   /** Where Prometheus can scrape. */

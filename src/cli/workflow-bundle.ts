@@ -5,11 +5,11 @@ import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import type { DataConverter } from '@temporalio/common';
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
+import { DEFAULT_DIRECTORY } from '../server/directory.js';
+import { WORKFLOWS_PATH } from '../worker/workflows-path.js';
 
 const require = createRequire(import.meta.url);
-const workflowsPath = require.resolve('longloop/workflows');
 
-const CACHE = '.longloop';
 const PREFIX = 'workflows-';
 /** All of our code that the sandbox may import, from the folder of the workflows. */
 const OWN_CODE = ['.', '../src/session', '../src/messages'];
@@ -18,7 +18,7 @@ const PACKAGES = ['longloop', '@temporalio/worker', '@temporalio/workflow', 'zod
 
 async function cacheKey(): Promise<string> {
   const files = PACKAGES.map((name) => require.resolve(`${name}/package.json`));
-  for (const folder of OWN_CODE.map((part) => join(dirname(workflowsPath), part))) {
+  for (const folder of OWN_CODE.map((part) => join(dirname(WORKFLOWS_PATH), part))) {
     const names = (await readdir(folder, { recursive: true })).filter((name) => name.endsWith('.js'));
     files.push(...names.sort().map((name) => join(folder, name)));
   }
@@ -29,11 +29,11 @@ async function cacheKey(): Promise<string> {
 
 /** The file appears by a rename, so that no other command reads half of it. */
 async function save(name: string, code: string): Promise<void> {
-  const stale = (await readdir(CACHE)).filter((other) => other.startsWith(PREFIX) && other !== name);
-  await Promise.all(stale.map((other) => rm(join(CACHE, other), { force: true })));
-  const draft = join(CACHE, `${name}.${process.pid}`);
+  const stale = (await readdir(DEFAULT_DIRECTORY)).filter((other) => other.startsWith(PREFIX) && other !== name);
+  await Promise.all(stale.map((other) => rm(join(DEFAULT_DIRECTORY, other), { force: true })));
+  const draft = join(DEFAULT_DIRECTORY, `${name}.${process.pid}`);
   await writeFile(draft, code);
-  await rename(draft, join(CACHE, name));
+  await rename(draft, join(DEFAULT_DIRECTORY, name));
 }
 
 /** Bundling takes seconds, so the bundle is kept where a `.longloop` folder exists, unless it holds the user's code. */
@@ -42,11 +42,11 @@ export async function workflowBundle({ payloadConverterPath, failureConverterPat
 }> {
   const logger = new DefaultLogger('ERROR');
   const bundle = (): Promise<{ code: string }> =>
-    bundleWorkflowCode({ workflowsPath, payloadConverterPath, failureConverterPath, logger });
-  if (payloadConverterPath || failureConverterPath || !existsSync(CACHE)) return bundle();
+    bundleWorkflowCode({ workflowsPath: WORKFLOWS_PATH, payloadConverterPath, failureConverterPath, logger });
+  if (payloadConverterPath || failureConverterPath || !existsSync(DEFAULT_DIRECTORY)) return bundle();
 
   const name = `${PREFIX}${await cacheKey()}.js`;
-  const saved = await readFile(join(CACHE, name), 'utf8').catch(() => undefined);
+  const saved = await readFile(join(DEFAULT_DIRECTORY, name), 'utf8').catch(() => undefined);
   if (saved) return { code: saved };
   const { code } = await bundle();
   // A folder that cannot be written to costs only time.

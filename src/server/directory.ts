@@ -2,6 +2,8 @@ import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { z } from 'zod';
 
+export const DEFAULT_DIRECTORY = '.longloop';
+
 /** What the embedded server keeps in its directory. Only the database matters once nothing runs. */
 export const FILES = {
   database: 'temporal.db',

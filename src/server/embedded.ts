@@ -10,11 +10,11 @@ import { createInterface } from 'node:readline';
 import { z } from 'zod';
 import { errorText } from '../messages/text.js';
 import { LongloopError } from '../session/errors.js';
-import { FILES, prepareDirectory, readRecord } from './directory.js';
+import { DEFAULT_DIRECTORY, FILES, prepareDirectory, readRecord } from './directory.js';
 import { findTemporalCli, type ProgressOptions } from './find-cli.js';
 import { withLock } from './lock.js';
 
-export interface EmbeddedServerOptions extends ProgressOptions {
+interface EmbeddedServerOptions extends ProgressOptions {
   /** Default: `.longloop` in the working directory. */
   directory?: string;
 }
@@ -25,8 +25,6 @@ export interface EmbeddedServer {
   /** Ends this use, as the end of this process does too. For the last user it resolves once the server has stopped. */
   release: () => Promise<void>;
 }
-
-const DEFAULT_DIRECTORY = '.longloop';
 
 /** The one line that the keeper writes to each user. */
 const greetingSchema = z.union([z.object({ address: z.string(), uiUrl: z.string() }), z.object({ error: z.string() })]);

@@ -13,10 +13,7 @@ export type ScriptedTurn =
     };
 
 /** May throw an `InferenceError` to play a provider's failure. */
-export type Script = (
-  request: InferenceRequest,
-  options: { signal: AbortSignal },
-) => ScriptedTurn | Promise<ScriptedTurn>;
+type Script = (request: InferenceRequest, options: { signal: AbortSignal }) => ScriptedTurn | Promise<ScriptedTurn>;
 
 /**
  * A model that follows a script. A list gives the turns of a conversation in order. The next one is found from the

@@ -1,4 +1,3 @@
-import { createRequire } from 'node:module';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Connection, defaultGrpcRetryOptions, makeGrpcRetryInterceptor } from '@temporalio/client';
 import {
@@ -14,6 +13,7 @@ import { SessionClient } from '../client/session-client.js';
 import type { BuildOptions } from '../definition/build.js';
 import { startDevServer, type DevServer, type DevServerOptions } from '../server/dev-server.js';
 import { createLoopWorker, type LoopWorkerOptions } from '../worker/create-worker.js';
+import { WORKFLOWS_PATH } from '../worker/workflows-path.js';
 
 /** The options of `createLoopWorker`, but for those that the test kit sets. */
 export type TestWorkerOptions = Omit<LoopWorkerOptions, keyof BuildOptions | 'connection' | 'namespace'>;
@@ -31,8 +31,6 @@ export interface RunningWorker {
 /** Longer than the default, since tests often share a busy machine. */
 const CLIENT_TIMEOUT_MS = 30_000;
 const RETRY_MS = 100;
-
-const require = createRequire(import.meta.url);
 
 /** An in-memory dev server, connections to it, and a workflow bundle that all of its workers share. */
 export class Stage {
@@ -159,7 +157,7 @@ async function withBundle(options: TestWorkerOptions): Promise<TestWorkerOptions
   const bundle = (): Promise<WorkflowBundleOption> =>
     bundleWorkflowCode({
       ...custom,
-      workflowsPath: require.resolve('longloop/workflows'),
+      workflowsPath: WORKFLOWS_PATH,
       logger: new DefaultLogger('ERROR'),
     });
   const isPlain = Object.values(custom).every((value) => value === undefined);

@@ -1,4 +1,3 @@
-import { createRequire } from 'node:module';
 import { Runtime, Worker, type InjectedSinks, type WorkerOptions } from '@temporalio/worker';
 import type { Sinks } from '@temporalio/workflow';
 import { z } from 'zod';
@@ -11,6 +10,7 @@ import { parseInput } from '../session/errors.js';
 import { DEFAULT_TASK_QUEUE, type LogSink } from '../session/protocol.js';
 import type { Housekeeping } from '../session/settings.js';
 import { refuseUnfitConverter } from '../store/payloads.js';
+import { WORKFLOWS_PATH } from './workflows-path.js';
 
 /** The heartbeat throttle is worker-wide and carries live progress, so the application's code needs its own worker. */
 type Reserved = 'activities' | 'workflowsPath' | 'maxHeartbeatThrottleInterval' | 'defaultHeartbeatThrottleInterval';
@@ -51,8 +51,6 @@ const ownOptions = z.looseObject({
   defaultHeartbeatThrottleInterval: reserved,
 });
 
-const require = createRequire(import.meta.url);
-
 /** Makes a Temporal worker for these loops. When its `run` ends, what tool factories and MCP sources opened is closed. */
 export async function createLoopWorker(options: LoopWorkerOptions): Promise<Worker> {
   const { progressPaceMs, logCacheBytes, housekeeping } = parseInput('worker options', ownOptions, options);
@@ -82,7 +80,7 @@ export async function createLoopWorker(options: LoopWorkerOptions): Promise<Work
   };
 
   const worker = await Worker.create({
-    ...(!temporal.workflowBundle && { workflowsPath: require.resolve('longloop/workflows') }),
+    ...(!temporal.workflowBundle && { workflowsPath: WORKFLOWS_PATH }),
     // A dead worker's sessions move to another after this long.
     stickyQueueScheduleToStartTimeout: '1 second',
     // On SIGTERM, running tools and model calls finish, within their own timeouts.

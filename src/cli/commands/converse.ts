@@ -2,10 +2,10 @@ import type { Command } from 'commander';
 import type { SessionClient } from '../../client/session-client.js';
 import type { Session } from '../../client/session.js';
 import type { Loop } from '../../definition/loop.js';
-import { DriftError, LongloopError } from '../../session/errors.js';
+import { LongloopError } from '../../session/errors.js';
 import type { Status } from '../../session/status.js';
 import { readLoopFile } from '../access.js';
-import { Attendant } from '../attendant.js';
+import { Attendant, resumeUnlessDrifted } from '../attendant.js';
 import { followExchange, type Followed } from '../exchange.js';
 import { badInput, EXIT, explain, type ExitCode } from '../exit.js';
 import { readMessage } from '../input.js';
@@ -114,14 +114,7 @@ async function run(file: string, given: string | undefined, options: ConverseOpt
     if (message === undefined) {
       if (!status) throw badInput(`There is no session "${session.id}" to continue. Give a message to start it.`);
       // Resuming tries a failed exchange again, but not under a changed loop.
-      const isDrifted = await session.resume(attributionOf()).then(
-        () => false,
-        (error: unknown) => {
-          if (error instanceof DriftError) return true;
-          throw error;
-        },
-      );
-      if (isDrifted) {
+      if (await resumeUnlessDrifted(session)) {
         const { state, pending, drift, ...others } = await session.status();
         const code = await attendant.attend({ ...others, state, drift, pending: [] }, stop);
         if (code !== undefined && options.json) printJson({ state, pending, drift });
