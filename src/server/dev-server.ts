@@ -53,6 +53,9 @@ const TUNING: DynamicConfig = {
   // A dev server has one shard, which by default looks for new tasks at most 20 times a second.
   'history.transferProcessorMaxPollRPS': 1000,
   'system.enableActivityEagerExecution': true,
+  // With one partition, workers take tasks in turn. With the default four, one may be passed over until its polls expire.
+  'matching.numTaskqueueReadPartitions': 1,
+  'matching.numTaskqueueWritePartitions': 1,
   // By default a workflow that is in a task holds one query and refuses the next, which the SDK retries a second later.
   'history.MaxBufferedQueryCount': 100,
   // Otherwise deleting a closed workflow waits until its close task is acknowledged, which is done every 30 seconds.

@@ -48,11 +48,13 @@ test('a worker that caches nothing, with a rollover at every step, makes the sam
     await world.session().ask('Read it all');
     return provider.requests;
   };
+  // The provider makes up new call ids and signatures for each session.
+  const said = ({ messages }: any) => messages.map(({ role, text }: any) => [role, text]);
   const warm = await requestsUnder({});
   const cold = await requestsUnder({ logCacheBytes: 1, housekeeping: { rolloverEvents: 1 } });
 
   expect(warm.some(isSummary)).toBe(true);
-  expect(cold.map(({ messages }) => messages)).toEqual(warm.map(({ messages }) => messages));
+  expect(cold.map(said)).toEqual(warm.map(said));
 });
 
 test('an overflow compacts, even if the summary request overflows too, and a message queued before it is kept', async () => {

@@ -256,7 +256,7 @@ describe('import', () => {
       [`${hi}\n\n${lines([turn('a', 'b'), toolResult('a', '1')]).join('\n')}`, /line 3: the call "b" has no result/],
       [`${hi}\n${lines([toolResult('z', '1')])}`, /line 2: the result for "z"/],
       [lines([turn('a'), toolResult('a', '1'), toolResult('a', '2')]).join('\n'), /line 3: the result for "a"/],
-      [`${hi}\n${lines([{ role: 'user', text: 'x'.repeat(33 * 2 ** 20) }])}`, /line 2.*32 MB/],
+      [`${hi}\n${lines([{ role: 'user', text: 'x'.repeat(33 * 2 ** 20) }])}`, /Message 2 .*32 MB/],
       ['\r\n', /nothing to import/],
       [`${hi}\n{"role":`, /line 2: it is not JSON/],
       [`[${hi}, {"role":"robot"}]`, /item 2: .*role/],
