@@ -7,7 +7,9 @@ import type { AttemptFailure } from '../src/session/outcomes.js';
 /** Heartbeats detect a dead worker, and their answers deliver interrupts. */
 export const HEARTBEAT_MS = 400;
 
-const FIXED_MESSAGE = 'The attempt failed. The details say why.';
+function plainMessage(code: string): string {
+  return `The attempt failed with ${code}. The reason is in the failure's details, which watchers and the web UI show.`;
+}
 
 export function failureOf(error: unknown, fallbackCode: string): Failure {
   return { code: error instanceof LongloopError ? error.code : fallbackCode, message: errorText(error) };
@@ -16,7 +18,7 @@ export function failureOf(error: unknown, fallbackCode: string): Failure {
 /** Asks Temporal for another attempt. A failure's message bypasses payload codecs, so the text goes in its details. */
 export function retryableFailure(details: AttemptFailure, nextRetryDelay?: number): ApplicationFailure {
   const type = details.error.code;
-  const failure = ApplicationFailure.create({ message: FIXED_MESSAGE, type, details: [details], nextRetryDelay });
+  const failure = ApplicationFailure.create({ message: plainMessage(type), type, details: [details], nextRetryDelay });
   // Temporal's worker logs the failure, and a JSON logger would print the details with it.
   return Object.defineProperty(failure, 'details', { enumerable: false });
 }
@@ -27,7 +29,7 @@ export function attempt<Input, Output>(run: (input: Input) => Promise<Output>): 
     try {
       return await run(input);
     } catch (error) {
-      if (error instanceof ApplicationFailure && error.message === FIXED_MESSAGE) throw error;
+      if (error instanceof ApplicationFailure && error.message === plainMessage(error.type ?? '')) throw error;
       throw retryableFailure({ error: failureOf(error, 'internal') });
     }
   };

@@ -41,7 +41,12 @@ export async function operate<T>(
       // A listing decodes memos, so a missing data converter shows here, before it can fail a workflow task.
       await connected.sessions.list().next();
       const { withReader } = await import('./workers.js');
-      return withReader(server, dataConverter, work);
+      return withReader(server, dataConverter, work).catch((error: unknown) => {
+        if (error instanceof LongloopError && error.code === 'no_worker') {
+          error.message += '\nOn the embedded server, name that task queue with --task-queue instead.';
+        }
+        throw error;
+      });
     }
     if (await connected.hasWorker()) return work();
     const wayOut = 'Start one in this folder, in another terminal: longloop dev <file>';

@@ -8,6 +8,9 @@ import { attributionOf, type OperatorOptions } from './options.js';
 import { isInteractive, note } from './terminal.js';
 import { driftLines, driftWayOut, pendingLines, requestLines } from './wording.js';
 
+/** A reason follows `n`, or `no` and a comma or colon: "no problem" denies nothing. */
+const DENIAL = /^(?:no?$|(?:no?[,:]|n\s)\s*(.+))/i;
+
 interface AttendantOptions extends OperatorOptions {
   /** Accept a changed loop without asking. */
   readonly adopt?: boolean;
@@ -80,6 +83,7 @@ export class Attendant {
       await this.#session.adopt({ fingerprint, ...attributionOf() });
       return true;
     }
+    if (signal.aborted) return false;
     note(
       ownsWorker && fingerprint
         ? 'Your message is kept. To go on, undo the change or add --adopt, and run again without the message.'
@@ -101,11 +105,11 @@ export class Attendant {
     this.#untilDecided(request, from, over).then(withdraw, () => undefined);
     try {
       let answer: string | undefined = '';
-      while (answer !== undefined && !/^(y(es)?$|no?\b)/i.test(answer)) {
+      while (answer !== undefined && !isYes(answer) && !DENIAL.test(answer)) {
         answer = await this.keyboard.ask('Approve? [y, n, or n and a reason] ', over);
       }
       if (answer === undefined) return over.aborted;
-      const reason = /^no?\b[\s,:]*(.+)/i.exec(answer)?.[1];
+      const reason = DENIAL.exec(answer)?.[1];
       await this.#session.decide({ id: request.id, approved: isYes(answer), ...attributionOf({ reason }) });
       return true;
     } finally {

@@ -3,9 +3,11 @@ import type { Reply } from '../session/entries.js';
 import { LongloopError } from '../session/errors.js';
 import type { LogEntry } from '../session/log-entry.js';
 import type { Attendant } from './attendant.js';
-import { EXIT, type ExitCode } from './exit.js';
+import { EXIT, explain, type ExitCode } from './exit.js';
 import { LiveView } from './live-view.js';
 import { lastEntry } from './log-search.js';
+import { attributionOf } from './options.js';
+import { whenAborted } from './signals.js';
 import { note, outputClosed, print, printJson } from './terminal.js';
 import { endingText } from './wording.js';
 
@@ -16,7 +18,7 @@ interface Following {
   readonly output: 'stream' | 'text' | 'json';
   /** Ends the following, not the exchange. */
   readonly signal: AbortSignal;
-  /** Withdraws any question. */
+  /** Interrupts the exchange, and withdraws any question. */
   readonly interrupted?: AbortSignal;
 }
 
@@ -26,18 +28,28 @@ export interface Followed {
   readonly reply?: Reply;
 }
 
+const QUEUED = 'Your message is stored, and waits behind an earlier one. Do not send it again.';
+
 /** After one of these, the session may need a person. */
 const HOLD_UPS: LogEntry['type'][] = ['approval_requested', 'held', 'blocked', 'delegate_report'];
 
 /** Follows the exchange of a message up to its reply. Without `id`, the latest one, from where it last began. */
 export async function followExchange(following: Following, id?: string): Promise<Followed> {
   const { session, attendant, output, interrupted } = following;
-  const signal = AbortSignal.any([following.signal, outputClosed]);
+  const left = new AbortController();
+  const signal = AbortSignal.any([following.signal, outputClosed, left.signal]);
   const opening = await lastEntry(session, (entry) =>
     entry.type === 'message' ? entry.id === (id ?? entry.id) : entry.type === 'resumed' && id === undefined,
   );
   if (!opening) throw new LongloopError('invalid_input', `The session "${session.id}" has no message yet. Give one.`);
   const awaited = opening.type === 'message' ? opening.id : undefined;
+  if (interrupted) {
+    whenAborted(interrupted)
+      .then(() => interruptOrLeave(session, awaited, left))
+      .catch((error: unknown) => {
+        note(explain(error).message, 'red');
+      });
+  }
 
   const view = new LiveView(output === 'stream');
   // The status is acted on only once the view has caught up with it, so that a question follows the call it is about.
@@ -61,6 +73,7 @@ export async function followExchange(following: Following, id?: string): Promise
     if (lookAt !== undefined) continue;
     const code = await attendant.attend(status, AbortSignal.any([signal, ...(interrupted ? [interrupted] : [])]));
     if (code === undefined) continue;
+    if (code === EXIT.waiting && status.queued > 0 && status.exchange !== awaited) note(QUEUED);
     if (output === 'json') {
       const { state, pending, drift } = await session.status();
       printJson({ id: awaited, state, pending, drift });
@@ -71,6 +84,14 @@ export async function followExchange(following: Following, id?: string): Promise
   view.endLine();
   if (signal.aborted) return { code: EXIT.interrupted };
   throw new LongloopError('session_closed', `The session "${session.id}" ended before it replied.`);
+}
+
+/** An earlier message's exchange is not this command's to end. */
+async function interruptOrLeave(session: Session, id: string | undefined, left: AbortController): Promise<void> {
+  const { interrupted } = await session.interrupt({ id, ...attributionOf() });
+  if (interrupted || (await session.status()).queued === 0) return;
+  note(`Nothing was interrupted. ${QUEUED}`);
+  left.abort();
 }
 
 async function wasResumed(session: Session, replyOffset: number): Promise<boolean> {

@@ -1,5 +1,6 @@
 import { createInterface } from 'node:readline/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { badInput } from './exit.js';
 import { whenAborted } from './signals.js';
 import { isInteractive } from './terminal.js';
 
@@ -48,8 +49,9 @@ export function isYes(answer: string | undefined): boolean {
 }
 
 /** Asks one question of the person at the terminal. With nobody there, the command line stands as the answer. */
-export async function confirmed(question: string): Promise<boolean> {
-  if (!isInteractive()) return true;
+export async function confirmed(question: string, wayOut: string): Promise<boolean> {
+  if (!process.stdin.isTTY) return true;
+  if (!isInteractive()) throw badInput(`Nothing was done: with stderr redirected, you cannot be asked. ${wayOut}`);
   const keyboard = new Keyboard();
   try {
     return isYes(await keyboard.ask(`${question} [y/N] `));

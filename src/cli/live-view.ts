@@ -2,7 +2,7 @@ import type { WatchEvent } from '../client/watch.js';
 import type { LogEntry } from '../session/log-entry.js';
 import { oneLine, PlainStream } from './safe-text.js';
 import { note, write } from './terminal.js';
-import { DISCARDED, rowsOf, streamedText } from './transcript.js';
+import { DISCARDED, retryText, rowsOf, streamedText } from './transcript.js';
 
 const LINE_CHARACTERS = 160;
 const MARKS: Partial<Record<string, string>> = { call: '→', result: '←', event: '·' };
@@ -27,6 +27,8 @@ export class LiveView {
       this.endLine();
       if (this.#turnHasText) note(DISCARDED, 'yellow');
       this.#turnHasText = false;
+    } else if (event.type === 'retry') {
+      note(retryText(event), 'yellow');
     } else {
       this.#entry(event.entry);
     }

@@ -1,4 +1,5 @@
-import { Client, Connection } from '@temporalio/client';
+import { hostname } from 'node:os';
+import { Client, Connection, type ConnectionLike } from '@temporalio/client';
 import type { DataConverter } from '@temporalio/common';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
 import type { NativeConnectionOptions } from '@temporalio/worker';
@@ -70,7 +71,7 @@ export function unreachable({ connection }: Server, cause: unknown): LongloopErr
 }
 
 /** Other requests would report an unknown namespace as an unknown session. Other failures are left to them. */
-async function refuseUnknownNamespace(connection: Connection, namespace: string): Promise<void> {
+export async function refuseUnknownNamespace(connection: ConnectionLike, namespace: string): Promise<void> {
   try {
     await connection.withDeadline(Date.now() + CONNECT_MS, () =>
       connection.workflowService.describeNamespace({ namespace }),
@@ -81,9 +82,19 @@ async function refuseUnknownNamespace(connection: Connection, namespace: string)
   }
 }
 
+/** The server lists a worker for minutes after it has gone. Its default identity names its process. */
+function mayBeAlive(identity: string): boolean {
+  const [, pid, host] = /^(\d+)@(.*)$/.exec(identity) ?? [];
+  try {
+    return host !== hostname() || process.kill(Number(pid), 0);
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code !== 'ESRCH';
+  }
+}
+
 export interface Connected {
   readonly sessions: SessionClient;
-  /** Whether a worker with loops has asked for work in the last few minutes. */
+  /** Whether a worker with loops runs beside the embedded server. */
   readonly hasWorker: () => Promise<boolean>;
 }
 
@@ -100,7 +111,9 @@ export async function connect(server: Server, dataConverter: DataConverter | und
   const hasWorker = async (): Promise<boolean> => {
     const request = { namespace, taskQueue: { name: taskQueue }, taskQueueType: ACTIVITY_TASKS };
     // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- the client does not export this enum
-    return (await connection.workflowService.describeTaskQueue(request)).pollers.length > 0;
+    return (await connection.workflowService.describeTaskQueue(request)).pollers.some(({ identity }) =>
+      mayBeAlive(identity ?? ''),
+    );
   };
   return { sessions: new SessionClient(client, { taskQueue }), hasWorker };
 }

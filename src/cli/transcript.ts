@@ -79,6 +79,10 @@ export function rowsOf(entry: LogEntry): Row[] {
   return text === undefined ? [] : [['event', text]];
 }
 
+export function retryText({ attempt, error }: Extract<WatchEvent, { type: 'retry' }>): string {
+  return oneLine(`Attempt ${attempt} of the model call failed, and it will be tried again: ${error.message}`);
+}
+
 /** The text that a watcher is given of the turn in progress. */
 export function streamedText(event: WatchEvent): string {
   if (event.type !== 'progress') return '';
@@ -112,6 +116,8 @@ export class Transcript {
       if (rows.length > 0 || event.entry.type === 'turn') this.entry(event.entry, rows);
     } else if (event.type === 'reset') {
       if (this.endLine()) print(heading('event') + DISCARDED, 'dim');
+    } else if (event.type === 'retry') {
+      print(heading('event') + retryText(event), 'dim');
     } else if (streamedText(event) !== '') {
       if (!this.#streaming) write(heading('assistant'), 'dim');
       this.#streaming ??= new PlainStream();

@@ -5,7 +5,7 @@ import { createLoopWorker } from '../worker/create-worker.js';
 import { badInput } from './exit.js';
 import { jsonLogger } from './json-logger.js';
 import type { LoopFile } from './loop-file.js';
-import { unreachable, type Server } from './server.js';
+import { refuseUnknownNamespace, unreachable, type Server } from './server.js';
 import { withProgress } from './terminal.js';
 import { workflowBundle } from './workflow-bundle.js';
 
@@ -44,6 +44,7 @@ async function withWorker<T>(
   const connection = await NativeConnection.connect(server.connection).catch((error: unknown) => {
     throw unreachable(server, error);
   });
+  await refuseUnknownNamespace(connection, server.namespace);
   const worker = await waitFor('Starting a worker', () => create(connection));
   const running = worker.run();
   const using = use(logger);

@@ -181,7 +181,7 @@ export class Channel {
   notFoundError(): LongloopError {
     return new LongloopError(
       'not_found',
-      `There is no session "${this.id}". To start one, name its loop and send a message.`,
+      `There is no session "${this.id}". Check the id. A session starts with a message that names its loop.`,
     );
   }
 

@@ -1,7 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { WorkflowExecutionDescription } from '@temporalio/client';
+import type { Payload } from '@temporalio/common';
 import type { Progress } from '../messages/values.js';
+import type { Failure } from '../session/entries.js';
 import { decodeRecord, type LogEntry } from '../session/log-entry.js';
+import type { AttemptFailure } from '../session/outcomes.js';
 import { progressSince, type Heartbeat } from '../session/progress.js';
 import { readRecords } from '../store/log-reader.js';
 import { decodePayload } from '../store/payloads.js';
@@ -16,7 +19,9 @@ export type WatchEvent =
   | { readonly type: 'entry'; readonly entry: LogEntry }
   | { readonly type: 'progress'; readonly progress: Progress }
   /** Drop the progress since the last turn: its attempt failed. A watch from an offset past zero begins with one. */
-  | { readonly type: 'reset' };
+  | { readonly type: 'reset' }
+  /** A model call's `attempt` has failed, and another will follow. Live only. */
+  | { readonly type: 'retry'; readonly attempt: number; readonly error: Failure };
 
 type PendingActivity = NonNullable<WorkflowExecutionDescription['raw']['pendingActivities']>[number];
 
@@ -32,6 +37,10 @@ class Shown {
   #text = '';
   #blockId = '0';
   #any = false;
+
+  isOf(attempt: string): boolean {
+    return attempt === this.#attempt;
+  }
 
   *live(attempt: string, heartbeat: Heartbeat | undefined): Generator<WatchEvent> {
     if (attempt !== this.#attempt) yield* this.reset();
@@ -116,21 +125,33 @@ export async function* watch(
       await history.wait({ runId, event: historyLength });
       continue;
     }
-    const heartbeat = await heartbeatOf(channel, call);
+    const heartbeat = await detailOf<Heartbeat>(channel, call, call.heartbeatDetails?.payloads?.[0]);
     const current = heartbeat?.attempt === call.attempt ? heartbeat : undefined;
-    yield* shown.live([runId, call.activityId, call.attempt].join('/'), current);
+    const attempt = [runId, call.activityId, call.attempt].join('/');
+    if (call.lastFailure && !shown.isOf(attempt)) {
+      yield* shown.reset();
+      yield { type: 'retry', attempt: (call.attempt ?? 2) - 1, error: await lastError(channel, call) };
+    }
+    yield* shown.live(attempt, current);
     await sleep(current ? current.paceMs / 2 : heartbeat ? RETRY_LOOK_MS : FIRST_LOOK_MS);
   }
 }
 
-async function heartbeatOf(
+/** A failure has no details if the server timed the attempt out, or found them too large to keep. */
+async function lastError(channel: Channel, call: PendingActivity): Promise<Failure> {
+  const { applicationFailureInfo: thrown, message } = call.lastFailure ?? {};
+  const details = await detailOf<AttemptFailure>(channel, call, thrown?.details?.payloads?.[0]);
+  return details?.error ?? { code: thrown?.type ?? 'attempt_lost', message: message ?? '' };
+}
+
+async function detailOf<T>(
   { id, endpoint: { client } }: Channel,
   call: PendingActivity,
-): Promise<Heartbeat | undefined> {
-  const payload = call.heartbeatDetails?.payloads?.[0];
+  payload: Payload | undefined,
+): Promise<T | undefined> {
   if (!payload) return undefined;
   const { namespace } = client.options;
   const activityId = call.activityId ?? undefined;
   const context = { type: 'activity' as const, namespace, workflowId: id, activityId, isLocal: false };
-  return (await decodePayload(client, payload, context)) as Heartbeat;
+  return (await decodePayload(client, payload, context)) as T;
 }

@@ -15,6 +15,8 @@ export interface CrashTestOptions {
   readonly concurrency?: number;
   /** For one run's scenario. Default: 60 s. */
   readonly timeoutMs?: number;
+  /** Accept a failed reply or tool result in the run with no loss. Default: false, since it tells of a broken set-up. */
+  readonly allowFailures?: boolean;
   /** For `createLoopWorker`. The scenario's client takes its `taskQueue` and `dataConverter` too. */
   readonly worker?: TestWorkerOptions;
 }
@@ -22,6 +24,7 @@ export interface CrashTestOptions {
 const crashTestOptions = z.strictObject({
   concurrency: z.int().positive().default(1),
   timeoutMs: z.int32().positive().default(60_000),
+  allowFailures: z.boolean().default(false),
   worker: testWorkerOptions,
 });
 
@@ -40,13 +43,17 @@ const DYNAMIC_CONFIG = {
  */
 export async function crashTest(setUp: SetUp, options: CrashTestOptions = {}): Promise<CrashReport> {
   parseInput('crash test set-up', callback<SetUp>(), setUp);
-  const { concurrency, timeoutMs } = parseInput('crash test options', crashTestOptions, options);
+  const { concurrency, timeoutMs, allowFailures } = parseInput('crash test options', crashTestOptions, options);
   const stage = await Stage.open(options.worker ?? {}, { dynamicConfig: DYNAMIC_CONFIG });
   try {
     const clean = await runTrial(stage, setUp, timeoutMs);
     if (clean.failure) throw clean.failure.error;
     if (clean.activities.length === 0) {
       throw new LongloopError('invalid_input', 'The scenario ran no session. Have it wait for a reply, as `ask` does.');
+    }
+    if (clean.firstFailure && !allowFailures) {
+      const wayOut = 'Mend the set-up, or pass allowFailures if the scenario is about that failure.';
+      throw new LongloopError('invalid_input', `With no loss, ${clean.firstFailure}\n${wayOut}`);
     }
     const losses = clean.activities.flatMap((activity): Loss[] => [
       { when: 'before', activity },

@@ -9,6 +9,7 @@ import type { BuildOptions } from '../definition/build.js';
 import { callback } from '../definition/fields.js';
 import type { Pending } from '../session/entries.js';
 import { LongloopError, parseInput } from '../session/errors.js';
+import type { LogEntry } from '../session/log-entry.js';
 import { ActivityNames } from './activity-names.js';
 import type { Observed } from './report.js';
 import type { Stage } from './stage.js';
@@ -30,8 +31,12 @@ export interface Trial {
   /** Those that the first worker was given. */
   readonly activities: readonly string[];
   readonly wasLost: boolean;
+  /** Tells of a failed reply or tool result. */
+  readonly firstFailure?: string;
   readonly failure?: { readonly error: unknown };
 }
+
+type Logged = Omit<Observed, 'effects'> & Pick<Trial, 'firstFailure'>;
 
 const LOOK_MS = 100;
 
@@ -73,7 +78,7 @@ export async function runTrial(stage: Stage, setUp: SetUp, timeoutMs: number, lo
   await worker;
 
   let failure: Trial['failure'];
-  let logged: Omit<Observed, 'effects'>;
+  let logged: Logged;
   try {
     await Promise.race([
       Promise.resolve(sessions).then(scenario),
@@ -86,8 +91,9 @@ export async function runTrial(stage: Stage, setUp: SetUp, timeoutMs: number, lo
   } finally {
     await (await worker).stop();
   }
-  const observed = { effects: Object.fromEntries(effects), ...logged };
-  return { observed, activities: watch.activities, wasLost, failure };
+  const { replies, unknownOutcomes, firstFailure } = logged;
+  const observed = { effects: Object.fromEntries(effects), replies, unknownOutcomes };
+  return { observed, activities: watch.activities, wasLost, firstFailure, failure };
 }
 
 async function timeLimit(ms: number, signal: AbortSignal): Promise<never> {
@@ -117,21 +123,29 @@ async function attend(
   }
 }
 
-async function readLogs(sessions: SessionClient, names: ActivityNames): Promise<Omit<Observed, 'effects'>> {
+async function readLogs(sessions: SessionClient, names: ActivityNames): Promise<Logged> {
   const replies = new Map<string, Observed['replies'][string]>();
   const unknownOutcomes: string[] = [];
+  let firstFailure: string | undefined;
   const read = async (id: string, isDelegate: boolean): Promise<void> => {
     for await (const entry of sessions.session(id).log()) {
       if (entry.type === 'held' || (entry.type === 'result' && entry.status === 'unknown')) {
         unknownOutcomes.push(entry.tool);
       }
+      firstFailure ??= failureText(entry);
       if (entry.type !== 'reply' || isDelegate) continue;
       const { outcome, text, output } = entry;
       replies.set(id, [...(replies.get(id) ?? []), { outcome, text, ...(output !== undefined && { output }) }]);
     }
   };
   for (const { id, isDelegate } of names.sessions) await read(id, isDelegate).catch(ignoreMissing);
-  return { replies: Object.fromEntries(replies), unknownOutcomes };
+  return { replies: Object.fromEntries(replies), unknownOutcomes, firstFailure };
+}
+
+function failureText(entry: LogEntry): string | undefined {
+  if (entry.type === 'reply' && entry.outcome === 'failed') return `an exchange failed: ${entry.error?.message ?? ''}`;
+  if (entry.type !== 'result' || entry.status !== 'failed' || entry.message.role !== 'tool') return undefined;
+  return `a call of "${entry.tool}" failed: ${entry.message.content}`;
 }
 
 /** A scenario may delete a session or have one refused, and a delegate may never start. */

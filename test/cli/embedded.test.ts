@@ -1,6 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { expect, test } from '@jest/globals';
+import { openEmbeddedServer } from '../../dist/src/server/embedded.js';
 import { jsonLines, useProject } from './project.js';
 
 // These tests are one story, told in order, in a project without "type": "module".
@@ -57,7 +58,7 @@ test('chat on a terminal asks about drift and approvals, and Ctrl-C interrupts a
   chat.type('call pay {"to":"Bo\u200b"}\ry');
   await chat.sees('waits for approval:\r\n  {"to":"Bo\\u200b"}');
   await chat.sees('Approve? ');
-  chat.type('\r');
+  chat.type('no problem\r');
   await chat.sees('\n');
   await chat.sees('Approve? ');
   chat.type('n, wrong person\r');
@@ -101,5 +102,10 @@ test('dev serves the web UI and a worker, with the data converter of its file', 
   const sent = await run(['send', 'secret', 'Psst', '--loop', 'agent', '--file', 'secret.ts']);
   expect(sent).toMatchObject({ code: 0, stdout: 'model-a heard 1: Psst\n' });
   expect(await run(['show', 'secret'])).toMatchObject({ code: 2, stderr: expect.stringContaining('--file') });
+
+  // This use keeps the server up, and with it the record of a worker that has gone.
+  const server = await openEmbeddedServer({ directory: project.path('.longloop') });
   expect((await dev.kill('SIGINT')).code).toBe(0);
+  const unserved = await run(['send', 'secret', 'Hello?', '--file', 'secret.ts']).finally(server.release);
+  expect(unserved).toMatchObject({ code: 5, stderr: expect.stringContaining('longloop dev <file>') });
 });

@@ -71,6 +71,19 @@ test('send says what waits for approval, hidden characters included, and the com
   );
 });
 
+test('a question that cannot be shown approves nothing, and Ctrl-C leaves an earlier exchange alone', async () => {
+  const { id, session } = await sessionAfter('call pay {}', 'waiting');
+  expect((await run(['approve', id], { terminal: true, redirect: '2>errors' })).code).toBe(2);
+  expect(readFileSync(project.path('errors'), 'utf8')).toContain('Name the request');
+
+  const running = project.start(['run', 'agent.ts', 'Hi', '--session', id], { terminal: true });
+  await running.sees('Approve? ');
+  running.type('\x03');
+  await running.sees('Nothing was interrupted. Your message is stored');
+  expect((await running.ended).code).toBe(130);
+  expect(await session.status()).toMatchObject({ state: 'waiting', queued: 1 });
+});
+
 test('deny gives the model the reason', async () => {
   const { id, reply } = await sessionAfter('call pay {}', 'waiting');
   expect((await run(['deny', id, '--reason', 'Too much', '--actor', 'Bo'])).code).toBe(0);

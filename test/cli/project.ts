@@ -28,6 +28,8 @@ interface Options {
   input?: string | Buffer;
   /** Run on a pseudo-terminal, which gives both streams as stdout. */
   terminal?: boolean;
+  /** For the shell of that terminal, such as `2>errors`. */
+  redirect?: string;
 }
 
 /**
@@ -49,13 +51,15 @@ export function useProject({
   writeFileSync(path('package.json'), JSON.stringify(type === 'module' ? { type } : {}));
   copyFileSync(new URL('agent.ts', import.meta.url), path('agent.ts'));
 
-  function start(args: string[], { env, input, terminal }: Options = {}) {
+  function start(args: string[], { env, input, terminal, redirect = '' }: Options = {}) {
     if (embedded && !['run', 'chat', 'dev'].includes(args[0]!) && !existsSync(path('.longloop/temporal.db'))) {
       throw new Error('With no database, this command would try the default address.');
     }
     const words = [process.execPath, CLI, ...args, ...(embedded ? [] : ['--task-queue', taskQueue])];
     const quoted = words.map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(' ');
-    const [command, ...rest] = terminal ? ['script', '-qec', `stty cols 200; exec ${quoted}`, '/dev/null'] : words;
+    const [command, ...rest] = terminal
+      ? ['script', '-qec', `stty cols 200; exec ${quoted} ${redirect}`, '/dev/null']
+      : words;
     const { PATH, HOME, XDG_CACHE_HOME, TEMPORAL_CLI_PATH, TEST_TEMPORAL_ADDRESS } = process.env;
     const child = spawn(command!, rest, {
       cwd: folder,

@@ -60,10 +60,12 @@ test('a profile gives the namespace, and a flag overrides it', async () => {
   const address = process.env.TEST_TEMPORAL_ADDRESS;
   project.write('temporal.toml', `[profile.staging]\naddress = "${address}"\nnamespace = "staging"\n`);
   const env = { TEMPORAL_CONFIG_FILE: project.path('temporal.toml') };
-  const [unknown, listed] = await Promise.all([
+  const [unknown, worker, listed] = await Promise.all([
     project.run(['show', 's', '--profile', 'staging'], { env }),
+    project.run(['worker', 'agent.ts', '--profile', 'staging'], { env }),
     project.json(['ls', '--profile', 'staging', '--namespace', 'default'], { env }),
   ]);
   expect(unknown).toMatchObject({ code: 2, stderr: expect.stringContaining('no namespace "staging"') });
+  expect(worker).toMatchObject({ code: 2, stderr: expect.stringContaining('no namespace "staging"') });
   expect(listed).toEqual([]);
 });

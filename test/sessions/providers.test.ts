@@ -55,7 +55,10 @@ describe('failures', () => {
     expect(provider.requests[1]!.time - provider.requests[0]!.time).toBeGreaterThanOrEqual(5_000);
 
     const reply = session.ask('Two');
-    await eventually(async () => (await world.handle(session).describe()).raw.pendingActivities?.[0]?.attempt === 2);
+    let retry: WatchEvent | undefined;
+    for await (retry of session.watch()) if (retry.type === 'retry') break;
+    const error = { code: 'provider_unavailable', message: expect.stringContaining('429') };
+    expect(retry).toEqual({ type: 'retry', attempt: 1, error });
     await session.interrupt();
     expect([(await reply).outcome, provider.requests.length]).toEqual(['interrupted', 3]);
   });

@@ -150,6 +150,13 @@ describe('crashTest', () => {
     );
   });
 
+  test.each([
+    [{ script: [] }, /With no loss, an exchange failed.*allowFailures/s],
+    [{ script: callsThenEchoes({ name: 'typo' }) }, /With no loss, a call of "typo" failed/],
+  ])('refuses a set-up that fails with no loss %#', async (options, problem) => {
+    await expect(crashTest(() => ({ loops: [loopOf(options)], scenario: ask }), OPTIONS)).rejects.toThrow(problem);
+  });
+
   test('refuses a scenario that tests nothing, and options that it does not know', async () => {
     const idle = () => ({ loops: [loopOf()], scenario: async () => undefined });
     await expect(crashTest(idle, OPTIONS)).rejects.toThrow('The scenario ran no session');

@@ -41,7 +41,7 @@ function adoptOne(id: string, options: AdoptOptions): Promise<ExitCode> {
           'No worker has the loop of this session and accepts its context. Run one that does.',
         );
       if (isInteractive()) note(driftLines(drift).join('\n'));
-      if (!(await confirmed('Adopt the change?'))) return EXIT.blocked;
+      if (!(await confirmed('Adopt the change?', `Add --fingerprint ${fingerprint}`))) return EXIT.blocked;
     }
 
     await session.adopt({ fingerprint, ...attributionOf(options) });

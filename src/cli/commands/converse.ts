@@ -7,7 +7,7 @@ import type { Status } from '../../session/status.js';
 import { readLoopFile } from '../access.js';
 import { Attendant, resumeUnlessDrifted } from '../attendant.js';
 import { followExchange, type Followed } from '../exchange.js';
-import { badInput, EXIT, explain, type ExitCode } from '../exit.js';
+import { badInput, EXIT, type ExitCode } from '../exit.js';
 import { readMessage } from '../input.js';
 import type { LoopFile } from '../loop-file.js';
 import { addCommand, attributionOf, jsonOption, startOptions } from '../options.js';
@@ -83,9 +83,6 @@ async function converse(
     const stop = stopSignal(() => {
       if (!interruption || interruption.signal.aborted) return false;
       interruption.abort();
-      session.interrupt(attributionOf()).catch((error: unknown) => {
-        note(explain(error).message, 'red');
-      });
       return true;
     });
     const exchange = async (message?: string): Promise<Followed> => {
@@ -144,6 +141,7 @@ function chat(file: string, options: ConverseOptions): Promise<ExitCode> {
       }
       if (line.trim() !== '') last = await exchange(line);
     }
+    if (!isInteractive()) note('Any further input was not sent.');
     return last.code;
   });
 }

@@ -41,7 +41,7 @@ function giveVerdict(id: string, named: string | undefined, options: Options, ve
     if (request === undefined) {
       const only = await onlyRequest(session, verdict.kind, options);
       note(requestLines(only).join('\n'));
-      if (!(await confirmed(verdict.question))) return EXIT.failed;
+      if (!(await confirmed(verdict.question, `Name the request: ${only.id}`))) return EXIT.failed;
       request = only.id;
     }
     await verdict.give(session, request);

@@ -53,7 +53,7 @@ function close(id: string, options: OperatorOptions & Attribution): Promise<Exit
 }
 
 async function deleteSession(id: string, options: OperatorOptions & { readonly yes?: boolean }): Promise<ExitCode> {
-  if (!options.yes && !(await confirmed(oneLine(`Delete ${id} for good?`)))) return EXIT.failed;
+  if (!options.yes && !(await confirmed(oneLine(`Delete ${id} for good?`), 'Add --yes.'))) return EXIT.failed;
   return operateOn(id, options, 'server', async (session) => {
     await withProgress('Deleting', () => session.delete());
     note(oneLine(`Deleted ${id}.`));
