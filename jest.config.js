@@ -6,6 +6,7 @@ export default {
   moduleNameMapper: { '^(\\.{1,2}/.*)\\.js$': '$1' },
   globalSetup: './test/support/global-setup.js',
   globalTeardown: './test/support/global-teardown.js',
-  maxWorkers: 2,
+  // One more than the two cores that the suite is sized for, since many tests wait on timeouts.
+  maxWorkers: 3,
   testTimeout: 120_000,
 };

@@ -114,7 +114,10 @@ function launch(
 
   let complaint = '';
   child.on('error', (error) => (complaint = error.message));
-  child.stderr.setEncoding('utf8').on('data', (text: string) => (complaint = (complaint + text).slice(-1000)));
+  // The web UI tells of a port that it cannot bind on stdout.
+  for (const stream of [child.stdout, child.stderr]) {
+    stream.setEncoding('utf8').on('data', (text: string) => (complaint = (complaint + text).slice(-1000)));
+  }
   const exited = new Promise<void>((resolve) => {
     child.once('close', () => {
       process.off('exit', kill);

@@ -1,7 +1,8 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterEach, expect, test } from '@jest/globals';
+import { afterEach, expect, jest, test } from '@jest/globals';
 import { startDevServer, type DevServer, type DevServerOptions } from '../../src/server/dev-server.js';
+import { findTemporalCli } from '../../src/server/find-cli.js';
 import { isRunning, scratchFolders, statusOf, store, until, withClient } from './probes.js';
 
 const folder = scratchFolders();
@@ -68,6 +69,15 @@ test('does not take another server on its port for its own', async () => {
     code: 'no_server',
     message: expect.stringContaining('address already in use'),
   });
+});
+
+test("tries again when the web UI's port was taken, which is told on stdout", async () => {
+  const cli = join(folder(), 'temporal');
+  const once = `mkdir "$0.tried" 2>/dev/null && echo 'bind: address already in use' && exit 1`;
+  writeFileSync(cli, `#!/bin/sh\n${once}\nexec '${await findTemporalCli()}' "$@"\n`, { mode: 0o755 });
+  const env = jest.replaceProperty(process, 'env', { ...process.env, TEMPORAL_CLI_PATH: cli });
+  const server = await start().finally(() => env.restore());
+  expect([existsSync(`${cli}.tried`), isRunning(server.pid)]).toEqual([true, true]);
 });
 
 test('names a file that is no database, and leaves it alone', async () => {
