@@ -30,7 +30,7 @@ export interface Housekeeping {
 }
 
 export const DEFAULT_HOUSEKEEPING: Housekeeping = {
-  rolloverEvents: 2_000,
+  rolloverEvents: 1_250,
   idleRolloverMs: 30_000,
   maxProbeMs: 300_000,
   onceBlockedMs: 3_600_000,
