@@ -40,6 +40,14 @@ test('usage that nears the window compacts mid-exchange, keeps the briefing, and
   expect((await session.transcript()).filter(({ role }) => role === 'tool')).toHaveLength(12);
 });
 
+/** The provider makes up new call ids and signatures for each session, so each becomes its order of appearance. */
+function numberedMessages(requests: readonly { messages: unknown }[]): unknown {
+  const madeUp = /call_\w+|sig\+[^"]+/g;
+  const json = JSON.stringify(requests.map(({ messages }) => messages));
+  const order = [...new Set(json.match(madeUp))];
+  return JSON.parse(json.replace(madeUp, (value) => `#${order.indexOf(value)}`));
+}
+
 test('a worker that caches nothing, with a rollover at every step, makes the same requests', async () => {
   const model = { ...MODEL, capacity: { contextTokens: 1_500 } };
   const requestsUnder = async (options: object) => {
@@ -48,13 +56,11 @@ test('a worker that caches nothing, with a rollover at every step, makes the sam
     await world.session().ask('Read it all');
     return provider.requests;
   };
-  // The provider makes up new call ids and signatures for each session.
-  const said = ({ messages }: any) => messages.map(({ role, text }: any) => [role, text]);
   const warm = await requestsUnder({});
   const cold = await requestsUnder({ logCacheBytes: 1, housekeeping: { rolloverEvents: 1 } });
 
   expect(warm.some(isSummary)).toBe(true);
-  expect(cold.map(said)).toEqual(warm.map(said));
+  expect(numberedMessages(cold)).toEqual(numberedMessages(warm));
 });
 
 test('an overflow compacts, even if the summary request overflows too, and a message queued before it is kept', async () => {
