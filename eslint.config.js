@@ -4,20 +4,22 @@ import { createNodeResolver, importX } from 'eslint-plugin-import-x';
 import { defineConfig, globalIgnores } from 'eslint/config';
 import tseslint from 'typescript-eslint';
 
-const PURE = ['src/session', 'src/messages'];
+const PURE = ['src/context', 'src/session', 'src/messages'];
+const CLIENT = ['src/client', 'src/operations'];
 const SERVICES = ['src/definition', 'src/store', 'src/providers', 'src/mcp', 'src/server'];
 const TEMPORAL_CODE = ['activities', 'workflows'];
-const LIBRARY = ['src/index.ts', 'src/client', 'src/worker', ...TEMPORAL_CODE, ...SERVICES, ...PURE];
+const LIBRARY = ['src/index.ts', ...CLIENT, 'src/worker', ...TEMPORAL_CODE, ...SERVICES, ...PURE];
 
 /** What each part may import besides itself. */
 const MAY_IMPORT = {
   'src/cli': ['src/http', ...LIBRARY],
-  'src/console': ['src/http', 'src/client', ...PURE],
-  'src/http': ['src/client', ...PURE],
+  'src/console': ['src/http', ...CLIENT, ...PURE],
+  'src/http': [...CLIENT, ...PURE],
   'src/testing': LIBRARY,
-  'src/index.ts': ['src/client', 'src/definition', ...PURE],
+  'src/index.ts': [...CLIENT, 'src/definition', ...PURE],
   'src/worker': [...TEMPORAL_CODE, ...SERVICES, ...PURE],
-  'src/client': [...TEMPORAL_CODE, ...SERVICES, ...PURE],
+  'src/client': ['src/operations', ...SERVICES, ...PURE],
+  'src/operations': ['src/client', ...SERVICES, ...PURE],
   activities: [...SERVICES, ...PURE],
   workflows: ['activities', ...PURE],
   'src/mcp': ['src/definition', ...PURE],
@@ -25,6 +27,7 @@ const MAY_IMPORT = {
   'src/store': PURE,
   'src/providers': PURE,
   'src/server': PURE,
+  'src/context': ['src/session', 'src/messages'],
   'src/session': ['src/messages'],
   'src/messages': [],
 };
@@ -95,7 +98,7 @@ export default defineConfig(
       'import-x/no-restricted-paths': ['error', { basePath: import.meta.dirname, zones }],
     },
   },
-  forbidImports(['src/{session,messages}/**/*.ts'], NO_NODE, {
+  forbidImports(['src/{context,session,messages}/**/*.ts'], NO_NODE, {
     group: ['@temporalio/*'],
     message: 'The rules of a session are tested without Temporal.',
   }),
@@ -104,7 +107,7 @@ export default defineConfig(
     allowTypeImports: true,
     message: 'Activities run outside the sandbox: use `import type`.',
   }),
-  forbidImports(['src/{client,store,definition,http}/**/*.ts', 'src/index.ts'], {
+  forbidImports(['src/{client,operations,store,definition,http}/**/*.ts', 'src/index.ts'], {
     group: ['@temporalio/worker', '@temporalio/testing'],
     message: "Importing 'longloop' must load no native module.",
   }),

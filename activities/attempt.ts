@@ -1,8 +1,8 @@
 import { ApplicationFailure, Context } from '@temporalio/activity';
 import { errorText } from '../src/messages/text.js';
-import type { Failure } from '../src/session/entries.js';
+import type { Failure } from '../src/session/log/entries.js';
 import { LongloopError } from '../src/session/errors.js';
-import type { AttemptFailure } from '../src/session/outcomes.js';
+import type { AttemptFailure } from '../src/session/protocol/outcomes.js';
 
 function plainMessage(code: string): string {
   return `The attempt failed with ${code}. The reason is in the failure's details, which watchers and the web UI show.`;

@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import pTimeout from 'p-timeout';
-import type { BoundLoop } from '../src/definition/loop.js';
+import type { BoundLoop } from '../src/definition/loop/loop.js';
 
 const BIND_TIMEOUT = { milliseconds: 60_000, message: 'a tool factory did not finish within a minute.' };
 

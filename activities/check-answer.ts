@@ -1,11 +1,11 @@
 import { Context } from '@temporalio/activity';
-import type { OutputCheck } from '../src/definition/answer.js';
-import type { CheckSubjects } from '../src/definition/check.js';
-import type { Offer } from '../src/definition/offer.js';
+import type { OutputCheck } from '../src/definition/loop/answer.js';
+import type { CheckSubjects } from '../src/definition/policy/check.js';
+import type { Offer } from '../src/definition/loop/offer.js';
 import type { InferenceResult } from '../src/messages/inference.js';
 import { toolCall } from '../src/messages/values.js';
-import { refusalOf } from '../src/session/check-rules.js';
-import type { CheckedEntry, Position, Refusal } from '../src/session/entries.js';
+import { refusalOf } from '../src/session/rules/check-rules.js';
+import type { CheckedEntry, Position, Refusal } from '../src/session/log/entries.js';
 import { shortDigest } from '../src/session/frozen/ids.js';
 import type { Checks } from './checks.js';
 

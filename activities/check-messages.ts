@@ -1,13 +1,13 @@
 import { Context } from '@temporalio/activity';
 import { abridge, jsonBytes } from '../src/messages/text.js';
 import type { Message } from '../src/messages/values.js';
-import { refusalOf } from '../src/session/check-rules.js';
-import { contextOf } from '../src/session/context.js';
-import type { ConversationItem } from '../src/session/conversation.js';
-import type { CheckedEntry, Loss, Refusal } from '../src/session/entries.js';
+import { refusalOf } from '../src/session/rules/check-rules.js';
+import { contextOf } from '../src/context/context.js';
+import type { ConversationItem } from '../src/context/conversation.js';
+import type { CheckedEntry, Loss, Refusal } from '../src/session/log/entries.js';
 import { shortDigest } from '../src/session/frozen/ids.js';
 import { INLINE_BYTES } from '../src/session/frozen/thresholds.js';
-import type { LogEntry } from '../src/session/log-entry.js';
+import type { LogEntry } from '../src/session/log/log-entry.js';
 import { readRecord, type LogSource } from '../src/store/log-reader.js';
 import { entryOf, type ReadEntry } from '../src/store/losses.js';
 import { plainInput, type Checks } from './checks.js';

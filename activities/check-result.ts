@@ -1,6 +1,6 @@
 import { decodeResultMessage } from '../src/messages/codecs.js';
-import type { Position, ResultBody } from '../src/session/entries.js';
-import type { CallOutcome, Drifted } from '../src/session/outcomes.js';
+import type { Position, ResultBody } from '../src/session/log/entries.js';
+import type { CallOutcome, Drifted } from '../src/session/protocol/outcomes.js';
 import { present } from '../src/session/present.js';
 import { readRecord } from '../src/store/log-reader.js';
 import { plainInput } from './checks.js';

@@ -1,15 +1,15 @@
 import { log } from '@temporalio/activity';
-import type { CheckSubjects } from '../src/definition/check.js';
-import type { Offer } from '../src/definition/offer.js';
-import { runChecks, type Checked, type CheckSetting } from '../src/definition/run-checks.js';
+import type { CheckSubjects } from '../src/definition/policy/check.js';
+import type { Offer } from '../src/definition/loop/offer.js';
+import { runChecks, type Checked, type CheckSetting } from '../src/definition/policy/run-checks.js';
 import { digestText } from '../src/messages/digest.js';
 import { parseArguments } from '../src/messages/parse-json.js';
 import { stackFrames } from '../src/messages/text.js';
 import type { ToolCall } from '../src/messages/values.js';
-import type { Guard } from '../src/session/activity-inputs.js';
-import { refusalOf } from '../src/session/check-rules.js';
+import type { Guard } from '../src/session/protocol/activity-inputs.js';
+import { refusalOf } from '../src/session/rules/check-rules.js';
 import { RESULT_WITHHELD } from '../src/session/frozen/texts.js';
-import { hasChecks, type CheckKind, type Finding } from '../src/session/pin.js';
+import { hasChecks, type CheckKind, type Finding } from '../src/session/state/pin.js';
 import { bindingOf, valuesOf, type Host } from './host.js';
 
 /** Runs a loop's checks for one session. */
@@ -52,7 +52,7 @@ export class Checks {
     subject: CheckSubjects[On],
     attempt: Pick<CheckSetting, 'idempotencyKey' | 'signal'>,
   ): Promise<Checked<{ readonly text: string }>> {
-    const { admitted } = this.#host.cache;
+    const { admitted } = this.#host;
     const key = [
       this.#guard.nonce,
       this.#guard.fingerprint,

@@ -1,11 +1,11 @@
-import type { Target } from '../src/definition/mode.js';
-import type { Offer } from '../src/definition/offer.js';
+import type { Target } from '../src/definition/loop/mode.js';
+import type { Offer } from '../src/definition/loop/offer.js';
 import { InferenceError } from '../src/messages/inference.js';
 import { abridge } from '../src/messages/text.js';
-import { CHARACTERS_PER_TOKEN, chooseCut, nextChunk } from '../src/session/compaction.js';
-import type { ConversationItem } from '../src/session/conversation.js';
-import { NOTHING_TO_COMPACT, type CompactOutcome, type Drifted } from '../src/session/outcomes.js';
-import { SUMMARY_BYTES } from '../src/session/sizes.js';
+import { CHARACTERS_PER_TOKEN, chooseCut, nextChunk } from '../src/context/compaction.js';
+import type { ConversationItem } from '../src/context/conversation.js';
+import { NOTHING_TO_COMPACT, type CompactOutcome, type Drifted } from '../src/session/protocol/outcomes.js';
+import { SUMMARY_BYTES } from '../src/session/log/sizes.js';
 import { Checks } from './checks.js';
 import { drifted, pinnedOffer, type Host } from './host.js';
 import { ModelCall, type ModelCallInput } from './model-call.js';

@@ -1,7 +1,7 @@
 import { ApplicationFailure, getClient } from '@temporalio/activity';
 import { WorkflowUpdateFailedError } from '@temporalio/client';
-import type { Envelope } from '../src/session/inputs.js';
-import type { Failed } from '../src/session/outcomes.js';
+import type { Envelope } from '../src/session/protocol/inputs.js';
+import type { Failed } from '../src/session/protocol/outcomes.js';
 
 export interface DelegateDecision {
   readonly nonce: string;

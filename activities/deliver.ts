@@ -1,12 +1,12 @@
 import { cancellationSignal, getClient, log } from '@temporalio/activity';
 import { stackFrames } from '../src/messages/text.js';
-import type { Guard } from '../src/session/activity-inputs.js';
-import type { Pending, Reply } from '../src/session/entries.js';
+import type { Guard } from '../src/session/protocol/activity-inputs.js';
+import type { Pending, Reply } from '../src/session/log/entries.js';
 import { deliveryKey } from '../src/session/frozen/ids.js';
-import { decodeRecord, type LogEntry } from '../src/session/log-entry.js';
-import { MEMO_KEY, readMemo } from '../src/session/memo.js';
-import type { Delivery } from '../src/session/state.js';
-import type { Failed } from '../src/session/outcomes.js';
+import { decodeRecord, type LogEntry } from '../src/session/log/log-entry.js';
+import { MEMO_KEY, readMemo } from '../src/session/views/memo.js';
+import type { Delivery } from '../src/session/state/state.js';
+import type { Failed } from '../src/session/protocol/outcomes.js';
 import { present } from '../src/session/present.js';
 import { readRecord, type LogSource } from '../src/store/log-reader.js';
 import { failureOf } from './attempt.js';

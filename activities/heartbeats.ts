@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { Context } from '@temporalio/activity';
 import { LRUCache } from 'lru-cache';
-import type { NudgeSink } from '../src/session/activity-inputs.js';
+import type { NudgeSink } from '../src/session/protocol/activity-inputs.js';
 
 /** A heartbeat shows that the worker lives, and its answer delivers an interrupt. Each one is billed, so they are few. */
 export const USUAL_HEARTBEAT_MS = 2_000;

@@ -1,28 +1,28 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { activityInfo, getClient } from '@temporalio/activity';
-import type { Build } from '../src/definition/build.js';
-import type { Clients } from '../src/definition/client-source.js';
-import type { BoundLoop } from '../src/definition/loop.js';
-import type { Offer } from '../src/definition/offer.js';
-import type { Binding } from '../src/definition/tool.js';
+import type { Build } from '../src/definition/loop/build.js';
+import type { Clients } from '../src/definition/loop/client-source.js';
+import type { BoundLoop } from '../src/definition/loop/loop.js';
+import type { Offer } from '../src/definition/loop/offer.js';
+import type { Binding } from '../src/definition/tools/tool.js';
 import type { JsonObject } from '../src/messages/values.js';
-import type { Guard } from '../src/session/activity-inputs.js';
-import { follows } from '../src/session/frozen/versions.js';
-import { INTERNAL } from '../src/session/names.js';
-import type { Drifted } from '../src/session/outcomes.js';
-import type { Change } from '../src/session/pin.js';
+import type { Guard } from '../src/session/protocol/activity-inputs.js';
+import { INTERNAL } from '../src/session/protocol/names.js';
+import type { Drifted } from '../src/session/protocol/outcomes.js';
+import type { Change } from '../src/session/state/pin.js';
 import { present } from '../src/session/present.js';
-import type { Head, TailPage } from '../src/session/queries.js';
-import type { Housekeeping } from '../src/session/settings.js';
-import type { Origin } from '../src/session/state.js';
-import type { Status } from '../src/session/status.js';
-import type { TraceRef } from '../src/session/trace.js';
+import type { Head, TailPage } from '../src/session/protocol/queries.js';
+import type { Housekeeping } from '../src/session/state/settings.js';
+import type { Origin } from '../src/session/state/state.js';
+import type { Status } from '../src/session/views/status.js';
+import type { TraceRef } from '../src/session/views/trace.js';
 import type { LogSource } from '../src/store/log-reader.js';
 import { Segments } from '../src/store/segments.js';
 import { hasRunAhead, isOutdatedWorker } from '../src/store/server-calls.js';
+import type { Admitted } from './admitted.js';
 import type { Bindings } from './bindings.js';
 import type { Nudges } from './heartbeats.js';
-import type { LogCache } from './log-cache.js';
+import type { LogCache } from '../src/store/log-cache.js';
 import type { SpanOwner } from './spans.js';
 import type { ValuesCache } from './values.js';
 
@@ -30,6 +30,7 @@ import type { ValuesCache } from './values.js';
 export interface Host {
   readonly build: Build;
   readonly cache: LogCache;
+  readonly admitted: Admitted;
   readonly bindings: Bindings;
   readonly clients: Clients;
   readonly nudges: Nudges;
@@ -120,7 +121,7 @@ export async function misfit(host: Host, offer: Offer, guard: Guard): Promise<Ch
 }
 
 export async function drifted(host: Host, guard: Guard): Promise<Drifted> {
-  const mayAdopt = follows(guard, 'adoptionComesFirst') && (await offerFor(host, guard))?.hasOnDrift === true;
+  const mayAdopt = (await offerFor(host, guard))?.hasOnDrift === true;
   return { kind: 'drift', ...(activityInfo().attempt > 1 && { retried: true }), ...(mayAdopt && { mayAdopt }) };
 }
 

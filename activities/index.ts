@@ -1,6 +1,6 @@
 import { Context } from '@temporalio/activity';
-import { unfenced, type Guard } from '../src/session/activity-inputs.js';
-import type { SegmentOwner } from '../src/session/segment-links.js';
+import { unfenced, type Guard } from '../src/session/protocol/activity-inputs.js';
+import type { SegmentOwner } from '../src/session/log/segment-links.js';
 import { attempt } from './attempt.js';
 import { checkResult } from './check-result.js';
 import { compact } from './compact.js';

@@ -1,9 +1,7 @@
 import { InferenceError, withoutForeignReplay, type InferenceResult } from '../src/messages/inference.js';
-import { COMPACT_AT, tokensIn } from '../src/session/compaction.js';
-import { forRequest, suspects } from '../src/session/context.js';
-import { LongloopError } from '../src/session/errors.js';
-import { follows } from '../src/session/frozen/versions.js';
-import type { Drifted, InferOutcome } from '../src/session/outcomes.js';
+import { COMPACT_AT, tokensIn } from '../src/context/compaction.js';
+import { forRequest, suspects } from '../src/context/context.js';
+import type { Drifted, InferOutcome } from '../src/session/protocol/outcomes.js';
 import { checkAnswer } from './check-answer.js';
 import { Checks } from './checks.js';
 import { drifted, pinnedOffer, type Host } from './host.js';
@@ -29,14 +27,14 @@ export async function infer(host: Host, input: InferInput): Promise<InferOutcome
     current = call;
     return nextTurn(host, input, call);
   });
-  if (outcome.kind !== 'aborted' || !current?.text || !follows(input, 'richEntries')) return outcome;
+  if (outcome.kind !== 'aborted' || !current?.text) return outcome;
   return { ...outcome, turn: await cutOffTurn(host, input, current.model, current.text).catch(() => undefined) };
 }
 
 async function nextTurn(host: Host, input: InferInput, call: ModelCall): Promise<InferOutcome | Drifted> {
   const offer = await pinnedOffer(host, input);
   if (!offer) return drifted(host, input);
-  if (input.settings !== undefined && input.settings !== settingsOf(host, input, offer, input.mode).digest)
+  if (input.settings !== undefined && input.settings !== settingsOf(host, offer, input.mode).digest)
     return { kind: 'stale' };
   const mode = offer.resolve(input.mode);
   const checks = new Checks(host, input, offer);
@@ -76,7 +74,6 @@ async function nextTurn(host: Host, input: InferInput, call: ModelCall): Promise
     const { result, answer, checked, refusal, objection } = await checkAnswer(checks, offer, response, input.last);
     // Asking the model again cannot mend a schema that makes a value which JSON cannot hold.
     const error = answer && 'unkept' in answer ? { code: 'invalid_output', message: answer.unkept } : undefined;
-    if (error && !follows(input, 'richEntries')) throw new LongloopError('invalid_input', error.message);
     const turn = { ...(await turnEntry(host, input, model, result, answer)), objection, fallback };
     call.noteVerdicts(checked, refusal);
     return { kind: 'turn', turn, hide, error, stamp: stampNow() };

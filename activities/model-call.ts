@@ -1,7 +1,7 @@
 import { Context } from '@temporalio/activity';
 import type { Span } from '@opentelemetry/api';
-import { ClientLookupError } from '../src/definition/client-source.js';
-import type { Offer } from '../src/definition/offer.js';
+import { ClientLookupError } from '../src/definition/loop/client-source.js';
+import type { Offer } from '../src/definition/loop/offer.js';
 import {
   InferenceError,
   type InferenceClient,
@@ -12,26 +12,25 @@ import {
 } from '../src/messages/inference.js';
 import { errorText } from '../src/messages/text.js';
 import type { Progress, Usage } from '../src/messages/values.js';
-import type { ContextRange, Guard } from '../src/session/activity-inputs.js';
-import type { ConversationItem } from '../src/session/conversation.js';
-import type { CheckedEntry, Refusal } from '../src/session/entries.js';
+import type { ContextRange, Guard } from '../src/session/protocol/activity-inputs.js';
+import type { ConversationItem } from '../src/context/conversation.js';
+import type { CheckedEntry, Refusal } from '../src/session/log/entries.js';
 import { LongloopError } from '../src/session/errors.js';
 import { REMEMBERED_LOSSES } from '../src/session/frozen/thresholds.js';
-import { follows } from '../src/session/frozen/versions.js';
-import type { Aborted, Failed, ModelCallFacts } from '../src/session/outcomes.js';
+import type { Aborted, Failed, ModelCallFacts } from '../src/session/protocol/outcomes.js';
 import { present } from '../src/session/present.js';
-import { ProgressWindow, type Heartbeat } from '../src/session/progress.js';
-import { firstRoute, type Route } from '../src/session/route.js';
-import { plusRequest, type Spending } from '../src/session/spending.js';
-import type { TraceRef } from '../src/session/trace.js';
+import { ProgressWindow, type Heartbeat } from '../src/session/protocol/progress.js';
+import { firstRoute, type Route } from '../src/session/protocol/route.js';
+import { plusRequest, type Spending } from '../src/session/state/spending.js';
+import type { TraceRef } from '../src/session/views/trace.js';
 import { failureOf, retryableFailure, unlessCancelled } from './attempt.js';
 import { checkMessages } from './check-messages.js';
 import type { Checks } from './checks.js';
 import { USUAL_HEARTBEAT_MS } from './heartbeats.js';
 import { ownLog, spanOwner, type Host } from './host.js';
-import { parseResult, usageShape } from './inference-result.js';
+import { parseResult, usageShape } from '../src/messages/inference-result.js';
 import { isProviderFault, Models } from './models.js';
-import { priced } from './prices.js';
+import { priced } from '../src/definition/policy/prices.js';
 import { requestAttributes, requestContent, resultAttributes, resultContent } from './span-attributes.js';
 import { failSpan, inSpan, usageAttributes } from './spans.js';
 
@@ -69,8 +68,7 @@ export class ModelCall {
   private constructor(host: Host, input: ModelCallInput) {
     this.#host = host;
     this.#input = input;
-    // A session under the first rules cannot say whether it is watched.
-    this.#isWatched = input.watched ?? !follows(input, 'watchersAreKnown');
+    this.#isWatched = input.watched ?? false;
     const { spent, spentBy, route } = (this.#context.info.heartbeatDetails ?? {}) as Partial<Heartbeat>;
     this.#spending = { spent, spentBy };
     this.#route = route ?? firstRoute(input.fallback ?? 0);
@@ -144,8 +142,7 @@ export class ModelCall {
   async readContext(checks: Checks, resultBytes: number): Promise<ConversationItem[] | undefined> {
     const source = ownLog(this.#host, this.#input.nonce);
     const { entries, lost } = await this.#host.cache.context(source, this.#input, resultBytes, checks.has('result'));
-    if (lost.length > 0 && follows(this.#input, 'segmentsAreKept'))
-      this.#facts = { lost: lost.slice(0, REMEMBERED_LOSSES) };
+    if (lost.length > 0) this.#facts = { lost: lost.slice(0, REMEMBERED_LOSSES) };
     const { items, checked, refusal } = await checkMessages(checks, source, { entries, lost }, resultBytes);
     this.noteVerdicts(checked, refusal);
     return items;
@@ -167,9 +164,9 @@ export class ModelCall {
     return plusRequest(this.#spending, this.#priced(this.#reported), this.#modelOf());
   }
 
-  /** The model to count a request for. Under the first rules there is none, since they have no cost and no split. */
+  /** The model to count a request for. */
   #modelOf(answered?: ModelKey): Model | undefined {
-    return follows(this.#input, 'costIsCounted') ? (this.model ?? answered) : undefined;
+    return this.model ?? answered;
   }
 
   #priced(usage: Usage | undefined, answered?: ModelKey): Usage | undefined {

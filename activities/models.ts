@@ -1,12 +1,12 @@
-import type { Target } from '../src/definition/mode.js';
-import type { Offer } from '../src/definition/offer.js';
+import type { Target } from '../src/definition/loop/mode.js';
+import type { Offer } from '../src/definition/loop/offer.js';
 import { InferenceError, type InferenceClient } from '../src/messages/inference.js';
-import type { Guard } from '../src/session/activity-inputs.js';
+import type { Guard } from '../src/session/protocol/activity-inputs.js';
 import { LongloopError } from '../src/session/errors.js';
 import { present } from '../src/session/present.js';
-import { firstRoute, isFresh, nextRoute, type Route } from '../src/session/route.js';
+import { firstRoute, isFresh, nextRoute, type Route } from '../src/session/protocol/route.js';
 import { bindingOf, originOf, type Host } from './host.js';
-import { hasCostLimit, priceProblem } from './prices.js';
+import { hasCostLimit, priceProblem } from '../src/definition/policy/prices.js';
 
 /** The models of a mode, and the one among them that this attempt goes to. */
 export class Models {

@@ -1,24 +1,22 @@
-import { changesBetween } from '../src/definition/drift.js';
-import type { Offer } from '../src/definition/offer.js';
+import { changesBetween } from '../src/definition/policy/drift.js';
+import type { Offer } from '../src/definition/loop/offer.js';
 import { byteLength, errorText, jsonBytes } from '../src/messages/text.js';
 import { toJson } from '../src/messages/to-json.js';
 import type { JsonObject } from '../src/messages/values.js';
-import type { Guard } from '../src/session/activity-inputs.js';
-import { COMPACT_AT } from '../src/session/compaction.js';
-import { mayAdoptItself } from '../src/session/drift-rules.js';
+import type { Guard } from '../src/session/protocol/activity-inputs.js';
+import { COMPACT_AT } from '../src/context/compaction.js';
+import { mayAdoptItself } from '../src/session/rules/drift-rules.js';
 import { LongloopError, refuseOver } from '../src/session/errors.js';
 import { shortDigest } from '../src/session/frozen/ids.js';
-import { follows } from '../src/session/frozen/versions.js';
-import type { Drifted, ProbeOutcome, RestoreOutcome } from '../src/session/outcomes.js';
-import type { Change } from '../src/session/pin.js';
-import { editsBetween, textKey, type TextIndex, type Texts } from '../src/session/policy-texts.js';
+import type { Drifted, ProbeOutcome, RestoreOutcome } from '../src/session/protocol/outcomes.js';
+import type { Change } from '../src/session/state/pin.js';
+import { editsBetween, textKey, type TextIndex, type Texts } from '../src/session/log/policy-texts.js';
 import { present } from '../src/session/present.js';
-import { DEFAULT_TOOL_SETTINGS, type Settings } from '../src/session/settings.js';
-import { BRIEFING_BYTES, POLICY_TEXT_BYTES } from '../src/session/sizes.js';
-import type { Origin } from '../src/session/state.js';
+import { DEFAULT_TOOL_SETTINGS, type Settings } from '../src/session/state/settings.js';
+import { BRIEFING_BYTES, POLICY_TEXT_BYTES } from '../src/session/log/sizes.js';
+import type { Origin } from '../src/session/state/state.js';
 import { failureOf } from './attempt.js';
 import { drifted, misfit, offerFor, originOf, ownHead, pinnedOffer, valuesOf, type Host } from './host.js';
-import { hasCostLimit } from './prices.js';
 
 /** `fingerprint` is empty for a session that is not pinned yet. */
 export interface RestoreInput extends Guard {
@@ -35,17 +33,11 @@ export async function restore(host: Host, input: RestoreInput): Promise<RestoreO
     const offer = isNew ? await firstOffer(host, origin) : await pinnedOffer(host, input);
     if (!offer) return await drifted(host, input);
     const mode = isNew ? (origin.mode ?? offer.pin.manifest.initialMode) : input.mode;
-    if (needsLaterRules(input, offer, mode)) {
-      throw new LongloopError(
-        'upgrade_needed',
-        'The loop uses options that the rules of longloop 0.1.0 lack. Upgrade every worker first.',
-      );
-    }
-    const settings = settingsOf(host, input, offer, mode);
+    const settings = settingsOf(host, offer, mode);
     const context = offer.parseContext(origin.context);
     const briefing =
       input.briefing === undefined ? undefined : await brief(offer, context, await valuesOf(host, input));
-    const texts = isNew && recordsTexts(input, offer) ? textsToLog(offer, Object.keys(offer.texts)) : undefined;
+    const texts = isNew && offer.recordsPolicy ? textsToLog(offer, Object.keys(offer.texts)) : undefined;
     const isNews = briefing !== undefined && shortDigest(briefing) !== input.briefing;
     return {
       kind: 'restored',
@@ -58,10 +50,6 @@ export async function restore(host: Host, input: RestoreInput): Promise<RestoreO
     const isBadStart = isNew && ['unknown_loop', 'invalid_runtime', 'invalid_input'].includes(failure.code);
     return { kind: isBadStart ? 'refused' : 'failed', error: failure };
   }
-}
-
-function recordsTexts(guard: Guard, offer: Offer): boolean {
-  return offer.recordsPolicy && follows(guard, 'policyTexts');
 }
 
 /** Gives those of these texts that the log lacks. One that does not fit beside the ones before it is left out whole. */
@@ -78,14 +66,6 @@ function textsToLog(offer: Offer, digests: readonly string[], logged: TextIndex 
   return texts;
 }
 
-function needsLaterRules(guard: Guard, offer: Offer, mode: string | null): boolean {
-  const { fallbacks, limits } = offer.resolve(mode);
-  const hasWaits = offer.hasState || (offer.onReply ?? offer.onRequest ?? limits.idleMs) !== undefined;
-  const hasPolicy =
-    offer.checks.length + fallbacks.length > 0 || limits.patienceMs !== undefined || hasCostLimit(limits);
-  return (hasWaits && !follows(guard, 'waits')) || (hasPolicy && !follows(guard, 'policy'));
-}
-
 async function firstOffer({ build }: Host, { loop, runtime, parent, context }: Origin): Promise<Offer> {
   return build.start(
     loop,
@@ -95,19 +75,15 @@ async function firstOffer({ build }: Host, { loop, runtime, parent, context }: O
   );
 }
 
-/** The workflow acts on all of these, so they hold no field that the session's rules do not know. */
-export function settingsOf(host: Host, guard: Guard, offer: Offer, mode: string | null): Settings {
+/** What the workflow needs to know of the worker's loop besides its pin. */
+export function settingsOf(host: Host, offer: Offer, mode: string | null): Settings {
   const { limits, contextTokens } = offer.resolve(mode);
   const defaults = JSON.stringify(DEFAULT_TOOL_SETTINGS);
-  const settings = {
+  const settings: Settings = {
     limits,
     compactAt: offer.compaction ? Math.floor(contextTokens * COMPACT_AT) : undefined,
     tools: offer.toolSettings.filter((tool) => JSON.stringify({ ...tool, name: undefined }) !== defaults),
     housekeeping: host.housekeeping,
-  };
-  if (!follows(guard, 'settingsCheckedByModelCall')) return settings;
-  const all: Settings = {
-    ...settings,
     ...(offer.briefing && { briefs: true }),
     ...(host.searchAttributes && { searchAttributes: true }),
     ...(offer.onReply && { onReply: true }),
@@ -115,7 +91,7 @@ export function settingsOf(host: Host, guard: Guard, offer: Offer, mode: string 
     ...(offer.hasState && { stateDefaults: toJson(offer.parseState({})) as JsonObject }),
     ...(host.testClock && { testClock: true }),
   };
-  return { ...all, digest: shortDigest(JSON.stringify(all)) };
+  return { ...settings, digest: shortDigest(JSON.stringify(settings)) };
 }
 
 async function brief(offer: Offer, context: unknown, values: JsonObject): Promise<string | undefined> {
@@ -171,7 +147,7 @@ export async function probe(host: Host, input: ProbeInput): Promise<ProbeOutcome
   const allowed = offer.adopts(changes) && mayAdoptItself(head.left, fingerprint) && !mayBeOnItsWayOut;
   const pin = allowed || fingerprint === input.wanted ? { ...offer.pin, workerSince: host.since } : undefined;
   const offered = { kind: 'offer', fingerprint, changes, allowed, pin } as const;
-  if (!recordsTexts(input, offer) || fingerprint !== (input.wanted ?? fingerprint)) return offered;
+  if (!offer.recordsPolicy || fingerprint !== (input.wanted ?? fingerprint)) return offered;
 
   // A blocked session needs only the changed texts, for a person to review.
   const edits = editsBetween(pinned, offer.pin);

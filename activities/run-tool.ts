@@ -1,11 +1,10 @@
 import { Context } from '@temporalio/activity';
-import type { BoundTool } from '../src/definition/bound-tool.js';
-import { UnknownOutcomeError } from '../src/definition/tool.js';
+import type { BoundTool } from '../src/definition/tools/bound-tool.js';
+import { UnknownOutcomeError } from '../src/definition/tools/tool.js';
 import { errorText, stackFrames } from '../src/messages/text.js';
 
 import { attemptKey } from '../src/session/frozen/ids.js';
-import { follows } from '../src/session/frozen/versions.js';
-import type { CallOutcome, Drifted, OutOfTurn, RunOutcome } from '../src/session/outcomes.js';
+import type { CallOutcome, Drifted, OutOfTurn, RunOutcome } from '../src/session/protocol/outcomes.js';
 import { failureOf, retryableFailure, unlessCancelled } from './attempt.js';
 import { drifted, valuesOf, type Host } from './host.js';
 import { startIfLive, toolSignal } from './liveness.js';
@@ -90,7 +89,7 @@ export async function runTool(host: Host, input: RunInput): Promise<Answer> {
 
   const runInTurn = async (opened: OpenedCall): Promise<Answer> => {
     const writers = opened.offer.toolSettings.filter(({ writesState }) => writesState);
-    if (follows(input, 'waits') && !input.hasTurn && writers.some(({ name }) => name === opened.call.name))
+    if (!input.hasTurn && writers.some(({ name }) => name === opened.call.name))
       return { kind: 'out_of_turn', writers, ...(earlierInDoubt && { retried: true }) };
     return inToolSpan(host, input, opened, () => run(opened));
   };

@@ -11,9 +11,9 @@ import {
   type SpanContext,
 } from '@opentelemetry/api';
 import type { Usage } from '../src/messages/values.js';
-import type { Origin } from '../src/session/state.js';
-import { exchangeSpan, type EndedExchange, type TraceRef } from '../src/session/trace.js';
-import type { SpanIds } from '../src/session/entries.js';
+import type { Origin } from '../src/session/state/state.js';
+import { exchangeSpan, type EndedExchange, type TraceRef } from '../src/session/views/trace.js';
+import type { SpanIds } from '../src/session/log/entries.js';
 
 // Spans follow OpenTelemetry's conventions for generative AI. They go to the SDK that the application has registered,
 // and nowhere if it has none.

@@ -1,19 +1,18 @@
-import type { BoundTool } from '../src/definition/bound-tool.js';
-import { toolOutput, unkeptOutput, type ToolOutput } from '../src/definition/tool-output.js';
-import { isWait, parseWait } from '../src/definition/wait.js';
+import type { BoundTool } from '../src/definition/tools/bound-tool.js';
+import { toolOutput, unkeptOutput, type ToolOutput } from '../src/definition/tools/tool-output.js';
+import { isWait, parseWait } from '../src/definition/tools/wait.js';
 import { partToJson } from '../src/messages/codecs.js';
 import { errorText } from '../src/messages/text.js';
 import type { JsonObject, ToolCall } from '../src/messages/values.js';
-import type { Guard } from '../src/session/activity-inputs.js';
-import { textBody } from '../src/session/call-rules.js';
-import type { ResultBody } from '../src/session/entries.js';
+import type { Guard } from '../src/session/protocol/activity-inputs.js';
+import { textBody } from '../src/session/calls/call-rules.js';
+import type { ResultBody } from '../src/session/log/entries.js';
 import { LongloopError } from '../src/session/errors.js';
-import { follows } from '../src/session/frozen/versions.js';
-import type { CallOutcome, RunOutcome } from '../src/session/outcomes.js';
+import type { CallOutcome, RunOutcome } from '../src/session/protocol/outcomes.js';
 import { present } from '../src/session/present.js';
-import type { PastWait } from '../src/session/state.js';
-import type { Wake } from '../src/session/wait-entries.js';
-import { wakeResult } from '../src/session/waits.js';
+import type { PastWait } from '../src/session/state/state.js';
+import type { Wake } from '../src/session/log/wait-entries.js';
+import { wakeResult } from '../src/session/calls/waits.js';
 import { ownLog, type Host } from './host.js';
 import type { OpenedCall } from './tools.js';
 
@@ -54,8 +53,6 @@ export async function outcomeOf(
 ): Promise<RunOutcome> {
   if (!isWait(value)) return { ...(await storeResult(host, guard, opened, toolOutput(value))), state };
   try {
-    if (!follows(guard, 'waits'))
-      throw new Error('The session still runs under the rules of longloop 0.1.0, which have no waits.');
     const wait = parseWait(value);
     const at = wait.afterMs === undefined ? wait.at : Date.now() + wait.afterMs;
     const background = wait.background === undefined ? undefined : await opened.checks.checkedText(wait.background);

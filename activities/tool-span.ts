@@ -1,6 +1,6 @@
 import { activityInfo } from '@temporalio/activity';
 import { decodeResultMessage } from '../src/messages/codecs.js';
-import type { RunOutcome } from '../src/session/outcomes.js';
+import type { RunOutcome } from '../src/session/protocol/outcomes.js';
 import { spanOwner, type Host } from './host.js';
 import { spanText } from './span-attributes.js';
 import { failSpan, inSpan } from './spans.js';

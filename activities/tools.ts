@@ -1,24 +1,23 @@
 import { activityInfo, Context, log } from '@temporalio/activity';
-import type { BoundTool } from '../src/definition/bound-tool.js';
-import { delegateInput } from '../src/definition/delegate.js';
-import type { Offer } from '../src/definition/offer.js';
+import type { BoundTool } from '../src/definition/tools/bound-tool.js';
+import { delegateInput } from '../src/definition/tools/delegate.js';
+import type { Offer } from '../src/definition/loop/offer.js';
 import { canonicalJson } from '../src/messages/digest.js';
 import { parseArguments } from '../src/messages/parse-json.js';
 import { errorText, jsonBytes, wellFormedJson } from '../src/messages/text.js';
 import { toJson } from '../src/messages/to-json.js';
 import type { Json, ToolCall } from '../src/messages/values.js';
-import type { Guard } from '../src/session/activity-inputs.js';
-import { refusalOf } from '../src/session/check-rules.js';
-import type { Position, Stored } from '../src/session/entries.js';
+import type { Guard } from '../src/session/protocol/activity-inputs.js';
+import { refusalOf } from '../src/session/rules/check-rules.js';
+import type { Position, Stored } from '../src/session/log/entries.js';
 import { parseInput, refuseOver } from '../src/session/errors.js';
 import { attemptKey } from '../src/session/frozen/ids.js';
 import { WHY } from '../src/session/frozen/texts.js';
 import { INLINE_BYTES } from '../src/session/frozen/thresholds.js';
-import { follows } from '../src/session/frozen/versions.js';
-import type { CallOutcome, Drifted } from '../src/session/outcomes.js';
+import type { CallOutcome, Drifted } from '../src/session/protocol/outcomes.js';
 import { present } from '../src/session/present.js';
-import type { PastWait } from '../src/session/state.js';
-import type { TraceRef } from '../src/session/trace.js';
+import type { PastWait } from '../src/session/state/state.js';
+import type { TraceRef } from '../src/session/views/trace.js';
 import { CallChecks, Checks } from './checks.js';
 import { drifted, ownLog, pinnedOffer, valuesOf, withBinding, type Host } from './host.js';
 import { stampNow } from './liveness.js';
@@ -143,7 +142,7 @@ export async function screenCall(host: Host, input: CallInput): Promise<CallOutc
   const isEdit = input.arguments !== undefined;
   const screen = async (needsApproval: boolean, parsed: unknown): Promise<CallOutcome> => {
     // A call that nobody is asked about meets its checks when it runs.
-    if (!follows(input, 'richEntries') || !(needsApproval || input.wasAsked)) {
+    if (!(needsApproval || input.wasAsked)) {
       return { kind: 'screened', needsApproval, stamp: stampNow() };
     }
     const held = await heldBack(host, input, opened, isEdit);

@@ -1,16 +1,15 @@
-import type { OutputCheck } from '../src/definition/answer.js';
+import type { OutputCheck } from '../src/definition/loop/answer.js';
 import { callToJson, turnReplayToJson } from '../src/messages/codecs.js';
 import { digestJson, digestText } from '../src/messages/digest.js';
 import type { InferenceResult, ModelKey } from '../src/messages/inference.js';
 import { parseArguments } from '../src/messages/parse-json.js';
 import { head, jsonBytes, wellFormedJson } from '../src/messages/text.js';
 import type { ToolCall } from '../src/messages/values.js';
-import type { Guard } from '../src/session/activity-inputs.js';
-import type { TurnBody, TurnEntry } from '../src/session/entries.js';
+import type { Guard } from '../src/session/protocol/activity-inputs.js';
+import type { TurnBody, TurnEntry } from '../src/session/log/entries.js';
 import { refuseOver } from '../src/session/errors.js';
 import { shortDigest } from '../src/session/frozen/ids.js';
 import { INLINE_BYTES } from '../src/session/frozen/thresholds.js';
-import { follows } from '../src/session/frozen/versions.js';
 import { ownLog, type Host } from './host.js';
 import type { ModelCallInput } from './model-call.js';
 
@@ -31,9 +30,7 @@ export async function turnEntry(
   const output = answer && 'output' in answer ? answer.output : undefined;
   const invalidOutput = answer && 'invalid' in answer ? answer.invalid : undefined;
   const calls = turn.calls.map((call) => callToJson(call) as TurnBody['calls'][number]);
-  // The rules before this change leave citations out of a reply, so two workers would disagree about its digest.
-  const rich = follows(input, 'richEntries') ? result : undefined;
-  const citations = rich?.citations?.length ? rich.citations : undefined;
+  const citations = result.citations?.length ? result.citations : undefined;
   const body: TurnBody = { text: turn.text, calls, replay: turnReplayToJson(turn), output, citations };
   const signatures = turn.calls.map(signature);
   const facts = {
@@ -43,7 +40,7 @@ export async function turnEntry(
     prefix,
     stop,
     usage,
-    contextTokens: rich?.contextTokens,
+    contextTokens: result.contextTokens,
     signatures,
     key: calls.length > 0 ? shortDigest([input.last.digest, ...signatures].join('/')) : undefined,
     invalidOutput,

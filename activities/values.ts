@@ -1,8 +1,8 @@
 import { LRUCache } from 'lru-cache';
 import { jsonBytes } from '../src/messages/text.js';
 import type { JsonObject } from '../src/messages/values.js';
-import type { Guard, ValuesSink } from '../src/session/activity-inputs.js';
-import type { Values } from '../src/session/queries.js';
+import type { Guard, ValuesSink } from '../src/session/protocol/activity-inputs.js';
+import type { Values } from '../src/session/protocol/queries.js';
 
 const CACHE_BYTES = 16 * 1024 * 1024;
 

@@ -9,7 +9,7 @@ import {
 import type { Activities } from '../activities/index.js';
 import { GAVE_UP, WHY } from '../src/session/frozen/texts.js';
 import { CHECK_ATTEMPTS } from '../src/session/frozen/thresholds.js';
-import type { Aborted, AttemptFailure, Failed } from '../src/session/outcomes.js';
+import type { Aborted, AttemptFailure, Failed } from '../src/session/protocol/outcomes.js';
 
 export type ActivityInput<Name extends keyof Activities> = Parameters<Activities[Name]>[0];
 export type ActivityOutput<Name extends keyof Activities> = Awaited<ReturnType<Activities[Name]>>;

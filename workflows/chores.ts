@@ -1,9 +1,9 @@
 import { condition } from '@temporalio/workflow';
-import { delegations } from '../src/session/calls.js';
-import { deadlines } from '../src/session/deadlines.js';
+import { delegations } from '../src/session/calls/calls.js';
+import { deadlines } from '../src/session/rules/deadlines.js';
 import { IDLE_TAIL_BYTES } from '../src/session/frozen/thresholds.js';
 import { follows } from '../src/session/frozen/versions.js';
-import { housekeeping } from '../src/session/settings.js';
+import { housekeeping } from '../src/session/state/settings.js';
 import { activity, CHECK, outcomeOfFailure } from './activities.js';
 import { checkDelegates, DELEGATES_ALARM } from './delegates.js';
 import { DELIVERY_ALARM, retryTime } from './deliveries.js';

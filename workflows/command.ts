@@ -1,10 +1,10 @@
 import { CancellationScope, condition } from '@temporalio/workflow';
 import type { z } from 'zod';
-import type { Entry } from '../src/session/entries.js';
+import type { Entry } from '../src/session/log/entries.js';
 import { LongloopError, type ErrorCode } from '../src/session/errors.js';
 import { parseCommand } from '../src/session/frozen/refusals.js';
 import { follows } from '../src/session/frozen/versions.js';
-import type { Envelope } from '../src/session/inputs.js';
+import type { Envelope } from '../src/session/protocol/inputs.js';
 import { withinExpiry } from './expiry.js';
 import type { Run } from './run.js';
 

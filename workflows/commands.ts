@@ -1,5 +1,5 @@
-import { readCarried } from '../src/session/carried.js';
-import { onClose, onCompact, onInterrupt, onSetMode } from '../src/session/commands.js';
+import { readCarried } from '../src/session/state/carried.js';
+import { onClose, onCompact, onInterrupt, onSetMode } from '../src/session/rules/commands.js';
 import { LongloopError } from '../src/session/errors.js';
 import {
   advanceInput,
@@ -9,9 +9,9 @@ import {
   notifyInput,
   setModeInput,
   switchLogInput,
-} from '../src/session/inputs.js';
-import { INTERNAL, type UpdateName } from '../src/session/names.js';
-import { onNotify } from '../src/session/waits.js';
+} from '../src/session/protocol/inputs.js';
+import { INTERNAL, type UpdateName } from '../src/session/protocol/names.js';
+import { onNotify } from '../src/session/calls/waits.js';
 import { accepted, command, loggingCommand, needsNewRules, pinnedCommand, type Command } from './command.js';
 import { driftCommands } from './drift-commands.js';
 import type { Run } from './run.js';

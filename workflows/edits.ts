@@ -1,11 +1,11 @@
 import type { z } from 'zod';
-import { callAt, delegateWith } from '../src/session/calls.js';
-import { checkedEntries } from '../src/session/check-rules.js';
+import { callAt, delegateWith } from '../src/session/calls/calls.js';
+import { checkedEntries } from '../src/session/rules/check-rules.js';
 import { DriftError, LongloopError, type ErrorCode } from '../src/session/errors.js';
-import type { decideInput, Envelope } from '../src/session/inputs.js';
-import type { Aborted, CallOutcome, Failed } from '../src/session/outcomes.js';
+import type { decideInput, Envelope } from '../src/session/protocol/inputs.js';
+import type { Aborted, CallOutcome, Failed } from '../src/session/protocol/outcomes.js';
 import { present } from '../src/session/present.js';
-import { callWithRequest, onDecide } from '../src/session/verdicts.js';
+import { callWithRequest, onDecide } from '../src/session/calls/verdicts.js';
 import { activity, CHECK, outcomeOfFailure } from './activities.js';
 import { guarded } from './guard.js';
 import type { Run } from './run.js';

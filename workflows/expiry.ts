@@ -1,6 +1,6 @@
 import { ApplicationFailure, CancellationScope, sleep } from '@temporalio/workflow';
 import { LongloopError } from '../src/session/errors.js';
-import type { Envelope } from '../src/session/inputs.js';
+import type { Envelope } from '../src/session/protocol/inputs.js';
 
 // The server keeps an update for a worker that may come much later, when its caller has long been told that it failed.
 // So a caller says when its command expires.

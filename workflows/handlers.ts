@@ -1,6 +1,6 @@
 import { CancellationScope, condition, defineSignal, defineUpdate, setHandler } from '@temporalio/workflow';
-import { refuseMismatch } from '../src/session/commands.js';
-import { afterReport } from '../src/session/delegate-rules.js';
+import { refuseMismatch } from '../src/session/rules/commands.js';
+import { afterReport } from '../src/session/calls/delegate-rules.js';
 import { LongloopError } from '../src/session/errors.js';
 import { parseCommand } from '../src/session/frozen/refusals.js';
 import { loggedErrorText } from '../src/session/frozen/texts.js';
@@ -14,12 +14,12 @@ import {
   NO_ENVELOPE,
   refuseUnreadable,
   type Envelope,
-} from '../src/session/inputs.js';
-import { callWithKey, lateResultInput, onLateResult } from '../src/session/late-results.js';
-import { INTERNAL } from '../src/session/names.js';
-import { reportInput } from '../src/session/reports.js';
-import { workReport } from '../src/session/work-report.js';
-import { onWorkEnded } from '../src/session/waits.js';
+} from '../src/session/protocol/inputs.js';
+import { callWithKey, lateResultInput, onLateResult } from '../src/session/calls/late-results.js';
+import { INTERNAL } from '../src/session/protocol/names.js';
+import { reportInput } from '../src/session/calls/reports.js';
+import { workReport } from '../src/session/calls/work-report.js';
+import { onWorkEnded } from '../src/session/calls/waits.js';
 import type { Command } from './command.js';
 import { commands } from './commands.js';
 import { refuseUntimely } from './expiry.js';

@@ -1,7 +1,7 @@
 import { CancellationScope, sleep } from '@temporalio/workflow';
 import { jsonBytes } from '../src/messages/text.js';
 import { INPUT_DEPTH, KB, RECEIVED_LIMITS, STEPS_IN_ONE_TASK } from '../src/session/frozen/thresholds.js';
-import { isShallow, undecodableBytes } from '../src/session/inputs.js';
+import { isShallow, undecodableBytes } from '../src/session/protocol/inputs.js';
 
 type Work = () => Promise<void>;
 

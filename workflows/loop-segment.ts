@@ -1,6 +1,6 @@
 import { sleep } from '@temporalio/workflow';
 import { parseInput } from '../src/session/errors.js';
-import { segmentOwner, type SegmentOwner } from '../src/session/segment-links.js';
+import { segmentOwner, type SegmentOwner } from '../src/session/log/segment-links.js';
 import { activity, retries } from './activities.js';
 import { asFailure } from './failures.js';
 

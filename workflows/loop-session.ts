@@ -7,13 +7,13 @@ import {
 } from '@temporalio/workflow';
 import { safeText } from '../src/messages/text.js';
 import type { Json } from '../src/messages/values.js';
-import { onClose } from '../src/session/commands.js';
-import type { Reply } from '../src/session/entries.js';
+import { onClose } from '../src/session/rules/commands.js';
+import type { Reply } from '../src/session/log/entries.js';
 import { REASON } from '../src/session/frozen/texts.js';
 import { follows } from '../src/session/frozen/versions.js';
-import { NEVER_STARTED } from '../src/session/names.js';
-import { LOOP, nextAction, type Action } from '../src/session/next-action.js';
-import type { SessionInput } from '../src/session/start-input.js';
+import { NEVER_STARTED } from '../src/session/protocol/names.js';
+import { LOOP, nextAction, type Action } from '../src/session/rules/next-action.js';
+import type { SessionInput } from '../src/session/protocol/start-input.js';
 import { doChoreOrWait, setAlarms } from './chores.js';
 import { dismissDelegate, parentReporter, startDelegate } from './delegates.js';
 import { Deliveries } from './deliveries.js';

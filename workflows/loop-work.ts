@@ -11,10 +11,10 @@ import { errorText, jsonBytes } from '../src/messages/text.js';
 import { toJson } from '../src/messages/to-json.js';
 import { refuseOver } from '../src/session/errors.js';
 import { WAKE_VALUE_BYTES } from '../src/session/frozen/thresholds.js';
-import { INTERNAL } from '../src/session/names.js';
+import { INTERNAL } from '../src/session/protocol/names.js';
 import { present } from '../src/session/present.js';
-import type { WorkReport } from '../src/session/work-report.js';
-import type { WaitRequest } from '../src/session/wait-entries.js';
+import type { WorkReport } from '../src/session/calls/work-report.js';
+import type { WaitRequest } from '../src/session/log/wait-entries.js';
 import { failureText } from './failures.js';
 
 const ACTIVITY_TIMEOUT_MS = 600_000;

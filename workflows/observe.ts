@@ -1,9 +1,9 @@
 import { log, metricMeter, proxySinks, workflowInfo, type Sinks } from '@temporalio/workflow';
 import type { Usage } from '../src/messages/values.js';
-import type { Entry } from '../src/session/entries.js';
-import { toolPolicy } from '../src/session/pin.js';
-import type { SessionState } from '../src/session/state.js';
-import { exchangeSpan, traceRefOf, type TraceSink } from '../src/session/trace.js';
+import type { Entry } from '../src/session/log/entries.js';
+import { toolPolicy } from '../src/session/state/pin.js';
+import type { SessionState } from '../src/session/state/state.js';
+import { exchangeSpan, traceRefOf, type TraceSink } from '../src/session/views/trace.js';
 
 const { longloop: worker } = proxySinks<Sinks & { longloop: TraceSink }>();
 

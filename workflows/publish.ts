@@ -1,7 +1,7 @@
 import { setCurrentDetails, upsertMemo, upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
-import { detailsOf } from '../src/session/details.js';
-import { MEMO_KEY, memoOf, memoTrigger, type Memo } from '../src/session/memo.js';
-import { SEARCH_ATTRIBUTES, searchValue } from '../src/session/search-attributes.js';
+import { detailsOf } from '../src/session/views/details.js';
+import { MEMO_KEY, memoOf, memoTrigger, type Memo } from '../src/session/views/memo.js';
+import { SEARCH_ATTRIBUTES, searchValue } from '../src/session/views/search-attributes.js';
 import type { Run } from './run.js';
 
 /** Makes the function that shows the state to listings and to Temporal's web UI. It writes only what has changed. */

@@ -1,11 +1,11 @@
 import { defineQuery, setHandler, workflowInfo } from '@temporalio/workflow';
 import { LongloopError, parseInput } from '../src/session/errors.js';
-import { replyInput, tailInput, type Envelope } from '../src/session/inputs.js';
-import { INTERNAL } from '../src/session/names.js';
-import type { Head, Located, Snapshot, TailPage, Values } from '../src/session/queries.js';
-import { receiptOf, recentReply, replyDueAt } from '../src/session/replies.js';
-import { sealedLength } from '../src/session/segment-links.js';
-import { driftOf, statusOf } from '../src/session/status.js';
+import { replyInput, tailInput, type Envelope } from '../src/session/protocol/inputs.js';
+import { INTERNAL } from '../src/session/protocol/names.js';
+import type { Head, Located, Snapshot, TailPage, Values } from '../src/session/protocol/queries.js';
+import { receiptOf, recentReply, replyDueAt } from '../src/session/views/replies.js';
+import { sealedLength } from '../src/session/log/segment-links.js';
+import { driftOf, statusOf } from '../src/session/views/status.js';
 import type { Run } from './run.js';
 import { guardAgainstRunningAhead } from './running-ahead.js';
 

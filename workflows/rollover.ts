@@ -5,15 +5,15 @@ import {
   makeContinueAsNewFunc,
   workflowInfo,
 } from '@temporalio/workflow';
-import { callAt } from '../src/session/calls.js';
-import { startArguments } from '../src/session/carried.js';
-import type { Entry } from '../src/session/entries.js';
+import { callAt } from '../src/session/calls/calls.js';
+import { startArguments } from '../src/session/state/carried.js';
+import type { Entry } from '../src/session/log/entries.js';
 import { CARRIED_TAIL_BYTES, IDLE_TAIL_BYTES, OVERDUE_EVENTS, RUN_BYTES } from '../src/session/frozen/thresholds.js';
 import { follows } from '../src/session/frozen/versions.js';
-import { SESSION_WORKFLOW } from '../src/session/names.js';
-import { LOOP } from '../src/session/next-action.js';
-import type { SegmentLink } from '../src/session/segment-links.js';
-import { housekeeping, settingsOfTool } from '../src/session/settings.js';
+import { SESSION_WORKFLOW } from '../src/session/protocol/names.js';
+import { LOOP } from '../src/session/rules/next-action.js';
+import type { SegmentLink } from '../src/session/log/segment-links.js';
+import { housekeeping, settingsOfTool } from '../src/session/state/settings.js';
 import { activity, retries } from './activities.js';
 import { recheckDrift } from './guard.js';
 import type { Run } from './run.js';

@@ -1,7 +1,7 @@
 import { executeChild, type ChildWorkflowOptions } from '@temporalio/workflow';
-import type { Reply } from '../src/session/entries.js';
-import { DEFAULT_TASK_QUEUE, SESSION_WORKFLOW } from '../src/session/names.js';
-import type { SessionInput } from '../src/session/start-input.js';
+import type { Reply } from '../src/session/log/entries.js';
+import { DEFAULT_TASK_QUEUE, SESSION_WORKFLOW } from '../src/session/protocol/names.js';
+import type { SessionInput } from '../src/session/protocol/start-input.js';
 
 /** All that this helper needs of a loop's type. Import the loop with `import type`, which keeps it out of the sandbox. */
 interface Typed {

@@ -1,5 +1,5 @@
 import { CancellationScope, condition, workflowInfo } from '@temporalio/workflow';
-import type { Tentative } from '../src/session/queries.js';
+import type { Tentative } from '../src/session/protocol/queries.js';
 
 interface Position {
   readonly length: number;

@@ -1,11 +1,11 @@
 import { uuid4, workflowInfo } from '@temporalio/workflow';
 import type { z } from 'zod';
-import { onSend } from '../src/session/commands.js';
+import { onSend } from '../src/session/rules/commands.js';
 import { follows } from '../src/session/frozen/versions.js';
-import { firstSendInput, NO_ENVELOPE, sendInput, type Envelope } from '../src/session/inputs.js';
-import type { Located } from '../src/session/queries.js';
-import { replyDueAt } from '../src/session/replies.js';
-import { driftOf } from '../src/session/status.js';
+import { firstSendInput, NO_ENVELOPE, sendInput, type Envelope } from '../src/session/protocol/inputs.js';
+import type { Located } from '../src/session/protocol/queries.js';
+import { replyDueAt } from '../src/session/views/replies.js';
+import { driftOf } from '../src/session/views/status.js';
 import { accepted, command, type Command } from './command.js';
 import type { Run } from './run.js';
 

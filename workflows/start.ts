@@ -1,17 +1,17 @@
 import { uuid4, workflowInfo } from '@temporalio/workflow';
 import { messageToJson } from '../src/messages/codecs.js';
 import { jsonBytes } from '../src/messages/text.js';
-import { carriedIn, readCarried, unfencedInput } from '../src/session/carried.js';
-import { onSend } from '../src/session/commands.js';
-import type { Entry } from '../src/session/entries.js';
+import { carriedIn, readCarried, unfencedInput } from '../src/session/state/carried.js';
+import { onSend } from '../src/session/rules/commands.js';
+import type { Entry } from '../src/session/log/entries.js';
 import { refuseOver } from '../src/session/errors.js';
 import { newNonce, START_MESSAGE_ID } from '../src/session/frozen/ids.js';
 import { INLINE_BYTES } from '../src/session/frozen/thresholds.js';
-import { checkedConversation } from '../src/session/imports.js';
-import { refuseUnreadable, undecodableBytes } from '../src/session/inputs.js';
-import { NEVER_STARTED } from '../src/session/names.js';
-import { parseStart } from '../src/session/start-input.js';
-import { initialState } from '../src/session/state.js';
+import { checkedConversation } from '../src/session/log/imports.js';
+import { refuseUnreadable, undecodableBytes } from '../src/session/protocol/inputs.js';
+import { NEVER_STARTED } from '../src/session/protocol/names.js';
+import { parseStart } from '../src/session/protocol/start-input.js';
+import { initialState } from '../src/session/state/state.js';
 import { asFailure, undecodable } from './failures.js';
 import { Run } from './run.js';
 

@@ -1,7 +1,7 @@
 import { jsonBytes } from '../src/messages/text.js';
-import type { LogRecord } from '../src/session/entries.js';
-import { sealedLength, type SegmentLink } from '../src/session/segment-links.js';
-import { PAGE_BYTES } from '../src/session/sizes.js';
+import type { LogRecord } from '../src/session/log/entries.js';
+import { sealedLength, type SegmentLink } from '../src/session/log/segment-links.js';
+import { PAGE_BYTES } from '../src/session/log/sizes.js';
 
 type OnAdd = (record: LogRecord, previous: string | undefined, bytes: number) => void;
 

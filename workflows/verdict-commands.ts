@@ -1,10 +1,10 @@
 import type { z } from 'zod';
-import { delegateWith } from '../src/session/calls.js';
-import type { Entry } from '../src/session/entries.js';
-import { answerInput, cancelWaitInput, decideInput, settleInput } from '../src/session/inputs.js';
+import { delegateWith } from '../src/session/calls/calls.js';
+import type { Entry } from '../src/session/log/entries.js';
+import { answerInput, cancelWaitInput, decideInput, settleInput } from '../src/session/protocol/inputs.js';
 import { present } from '../src/session/present.js';
-import { onAnswer, onDecide, onSettle, refuseExpired } from '../src/session/verdicts.js';
-import { onCancelWait } from '../src/session/waits.js';
+import { onAnswer, onDecide, onSettle, refuseExpired } from '../src/session/calls/verdicts.js';
+import { onCancelWait } from '../src/session/calls/waits.js';
 import { command, needsNewRules, type Command } from './command.js';
 import { forward } from './delegates.js';
 import { approveWithEdit } from './edits.js';

@@ -1,8 +1,8 @@
 import { CancellationScope, getExternalWorkflowHandle, startChild, workflowInfo } from '@temporalio/workflow';
 import { workId } from '../src/session/frozen/ids.js';
-import { WORK_WORKFLOW } from '../src/session/names.js';
-import type { WorkReport } from '../src/session/work-report.js';
-import type { WaitingEntry } from '../src/session/wait-entries.js';
+import { WORK_WORKFLOW } from '../src/session/protocol/names.js';
+import type { WorkReport } from '../src/session/calls/work-report.js';
+import type { WaitingEntry } from '../src/session/log/wait-entries.js';
 import { failureText } from './failures.js';
 import type { WorkInput } from './loop-work.js';
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pMap from 'p-map';
-import { MEMO_KEY, readMemo } from '../../src/session/memo.js';
+import { MEMO_KEY, readMemo } from '../../src/session/views/memo.js';
 import { actionsOf, counted } from '../harness/actions.js';
 import { Lab } from '../harness/lab.js';
 import { at, median, range, sum } from '../harness/lists.js';

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import type { Session, SessionClient, Status } from 'longloop';
-import { withConsole } from '../../src/cli/console-server.js';
+import { withConsole } from '../../src/cli/hosting/console-server.js';
 import { openStage } from './stage.js';
 
 const SHOP = fileURLToPath(new URL('shop.ts', import.meta.url));

@@ -1,9 +1,9 @@
 import type { Session } from '../client/session.js';
 import { LongloopError } from '../session/errors.js';
-import type { LoopFile } from './loop-file.js';
+import type { LoopFile } from './hosting/loop-file.js';
 import { commandLine, sessionOptionsOf, type OperatorOptions, type StartOptions } from './options.js';
-import type { Connected, Server } from './server.js';
-import { note } from './terminal.js';
+import type { Connected, Server } from './hosting/server.js';
+import { note } from './render/terminal.js';
 
 // Temporal's client, its worker and tsx each take a good part of a second to load, so each is imported when needed.
 
@@ -11,7 +11,7 @@ import { note } from './terminal.js';
 type Needs = 'server' | 'workflows' | 'loop';
 
 export async function readLoopFile(file: string): Promise<LoopFile> {
-  const { loadLoopFile } = await import('./loop-file.js');
+  const { loadLoopFile } = await import('./hosting/loop-file.js');
   return loadLoopFile(file);
 }
 
@@ -25,7 +25,7 @@ export async function operate<T>(
   use: (connected: Connected) => Promise<T>,
   { loopFile, sessionId }: { loopFile?: LoopFile; sessionId?: string } = {},
 ): Promise<T> {
-  const { connect, withServer } = await import('./server.js');
+  const { connect, withServer } = await import('./hosting/server.js');
   const dataConverter = (loopFile ?? (options.file ? await readLoopFile(options.file) : undefined))?.dataConverter;
   return withServer(options, 'if-present', async (found) => {
     const connected = await connect(found, dataConverter, sessionId);
@@ -36,7 +36,7 @@ export async function operate<T>(
       const { done: hasNoSession } = await sessions.list().next();
       // With nothing to read, `plan` needs no worker. It would take ours as a sign that the task queue is in use.
       if (hasNoSession && sessionId === undefined) return use(connected);
-      const { withReader } = await import('./workers.js');
+      const { withReader } = await import('./hosting/workers.js');
       return withReader(server, dataConverter, () => use(connected));
     }
     if (await connected.hasWorker()) return use(connected);

@@ -1,12 +1,12 @@
 import type { Session } from '../client/session.js';
-import type { Pending } from '../session/entries.js';
+import type { Pending } from '../session/log/entries.js';
 import { DriftError, LongloopError } from '../session/errors.js';
-import type { Status } from '../session/status.js';
+import type { Status } from '../session/views/status.js';
 import { EXIT, type ExitCode } from './exit.js';
 import { isYes, Keyboard } from './keyboard.js';
 import { attributionOf, type OperatorOptions } from './options.js';
-import { isInteractive, note } from './terminal.js';
-import { driftLines, driftWayOut, pendingLines, requestLines } from './wording.js';
+import { isInteractive, note } from './render/terminal.js';
+import { driftLines, driftWayOut, pendingLines, requestLines } from './render/wording.js';
 
 /** Matches `n` or `no`, with an optional reason. After `no` a reason needs a comma or colon, so "no problem" is not a denial. */
 const DENIAL = /^(?:no?$|(?:no?[,:]|n\s)\s*(.+))/i;

@@ -2,7 +2,7 @@ import type { Session } from '../client/session.js';
 import type { Attendant } from './attendant.js';
 import { HOLD_UPS, type Opening } from './exchange.js';
 import { whenAborted } from './signals.js';
-import { isInteractive } from './terminal.js';
+import { isInteractive } from './render/terminal.js';
 
 /** Watches from an offset until the session starts an exchange, or may need a person. Undefined if the watch ends first. */
 async function nextStir(session: Session, from: number, signal: AbortSignal): Promise<Opening | undefined> {

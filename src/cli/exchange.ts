@@ -1,15 +1,15 @@
 import type { Session } from '../client/session.js';
-import type { Reply } from '../session/entries.js';
+import type { Reply } from '../session/log/entries.js';
 import { LongloopError } from '../session/errors.js';
-import type { LogEntry } from '../session/log-entry.js';
+import type { LogEntry } from '../session/log/log-entry.js';
 import type { Attendant } from './attendant.js';
 import { EXIT, explain, type ExitCode } from './exit.js';
-import { LiveView } from './live-view.js';
-import { lastEntry } from '../client/log-search.js';
+import { LiveView } from './render/live-view.js';
+import { lastEntry } from '../client/read/log-search.js';
 import { attributionOf } from './options.js';
 import { whenAborted } from './signals.js';
-import { note, outputClosed, print, printJson } from './terminal.js';
-import { outcomeText } from './wording.js';
+import { note, outputClosed, print, printJson } from './render/terminal.js';
+import { outcomeText } from './render/wording.js';
 
 interface Following {
   readonly session: Session;

@@ -2,7 +2,7 @@ import { createInterface } from 'node:readline/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { badInput } from './exit.js';
 import { whenAborted } from './signals.js';
-import { isInteractive } from './terminal.js';
+import { isInteractive } from './render/terminal.js';
 
 const TYPE_AHEAD_MS = 50;
 

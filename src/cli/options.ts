@@ -3,12 +3,12 @@ import { InvalidArgumentError, Option, type Command } from 'commander';
 import type { SessionOptions } from '../client/session.js';
 import { parseModelJson } from '../messages/parse-json.js';
 import { errorText } from '../messages/text.js';
-import type { Attribution } from '../session/entries.js';
-import { DEFAULT_TASK_QUEUE } from '../session/names.js';
-import type { RuntimeChoice } from '../session/pin.js';
-import { loadEnvFiles } from './env-file.js';
+import type { Attribution } from '../session/log/entries.js';
+import { DEFAULT_TASK_QUEUE } from '../session/protocol/names.js';
+import type { RuntimeChoice } from '../session/state/pin.js';
+import { loadEnvFiles } from './hosting/env-file.js';
 import { EXIT, type ExitCode } from './exit.js';
-import { shellWord } from './safe-text.js';
+import { shellWord } from './render/safe-text.js';
 
 export interface ServerOptions {
   readonly address?: string;

@@ -1,5 +1,5 @@
 import { EXIT, explain, type ExitCode } from './exit.js';
-import { flushed, note, outputClosed, watchOutput } from './terminal.js';
+import { flushed, note, outputClosed, watchOutput } from './render/terminal.js';
 
 /** Runs a command. If it throws, this tells the person why and returns the exit code for that error. */
 export async function reportingErrors(command: () => Promise<ExitCode>): Promise<ExitCode> {

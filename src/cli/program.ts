@@ -16,7 +16,7 @@ import { addWaitCommands } from './commands/waits.js';
 import { EXIT, EXIT_HELP, type ExitCode } from './exit.js';
 import { exitCodeOf } from './options.js';
 import { reportingErrors } from './process.js';
-import { note } from './terminal.js';
+import { note } from './render/terminal.js';
 
 const GROUPS = {
   'Run loops:': [addConverseCommands, addServeCommands],

@@ -1,12 +1,12 @@
 import type { Session } from '../client/session.js';
-import type { Pending } from '../session/entries.js';
+import type { Pending } from '../session/log/entries.js';
 import { LongloopError } from '../session/errors.js';
 import { noteIfNoWorker, operateOn } from './access.js';
 import { badInput, EXIT, type ExitCode } from './exit.js';
 import { confirmed } from './keyboard.js';
 import type { OperatorOptions } from './options.js';
-import { note } from './terminal.js';
-import { pendingLines, requestLines } from './wording.js';
+import { note } from './render/terminal.js';
+import { pendingLines, requestLines } from './render/wording.js';
 
 /** A person's response to a pending request. */
 interface Verdict {

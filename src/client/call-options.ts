@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { identifier } from '../session/inputs.js';
-import { messageValue } from './sending.js';
+import { identifier } from '../session/protocol/inputs.js';
+import { messageValue } from './write/sending.js';
 
 // The checks on the options of `Session` and its methods. An operator's commands are checked by the session itself.
 

@@ -1,18 +1,18 @@
 import type { Client } from '@temporalio/client';
 import pMap from 'p-map';
 import { z } from 'zod';
-import type { ContextOf, Loop } from '../definition/loop.js';
-import type { Attribution, Failure } from '../session/entries.js';
+import type { ContextOf, Loop } from '../definition/loop/loop.js';
+import type { Attribution, Failure } from '../session/log/entries.js';
 import { LongloopError, parseInput } from '../session/errors.js';
-import { adoptInput, attributionInput, identifier } from '../session/inputs.js';
-import { DEFAULT_TASK_QUEUE } from '../session/names.js';
-import { SESSION_STATES } from '../session/status.js';
+import { adoptInput, attributionInput, identifier } from '../session/protocol/inputs.js';
+import { DEFAULT_TASK_QUEUE } from '../session/protocol/names.js';
+import { SESSION_STATES } from '../session/views/status.js';
 import { refuseUnfitConverter } from '../store/payloads.js';
-import type { Endpoint } from './address.js';
-import { listSessions, summaryOf, type ListOptions, type SessionSummary } from './listing.js';
-import { plan, type Plan, type PlanOptions } from './plan.js';
-import type { RehearseOptions } from './rehearsal/options.js';
-import type { Rehearsal } from './rehearsal/report.js';
+import type { Endpoint } from './transport/address.js';
+import { listSessions, summaryOf, type ListOptions, type SessionSummary } from './read/listing.js';
+import { plan, type Plan, type PlanOptions } from '../operations/plan/plan.js';
+import type { RehearseOptions } from '../operations/rehearsal/options.js';
+import type { Rehearsal } from '../operations/rehearsal/report.js';
 import { Session, type SessionOptions } from './session.js';
 
 export interface SessionClientOptions {
@@ -104,7 +104,7 @@ export class SessionClient {
    */
   async rehearse(options: RehearseOptions): Promise<Rehearsal> {
     // It needs the price table, which is too large for every client to load.
-    const { rehearse } = await import('./rehearsal/live.js');
+    const { rehearse } = await import('../operations/rehearsal/live.js');
     return rehearse(this.#endpoint, options);
   }
 

@@ -4,7 +4,7 @@ import { partJson } from '../messages/codecs.js';
 import { digestJson } from '../messages/digest.js';
 import type { Content, Json } from '../messages/values.js';
 import { JSON_DEPTH } from '../session/frozen/thresholds.js';
-import { identifier, isShallow, jsonValue, labelList } from '../session/inputs.js';
+import { identifier, isShallow, jsonValue, labelList } from '../session/protocol/inputs.js';
 import { HttpError } from './errors.js';
 import type { Action } from './options.js';
 import { publicStatus } from './public-view.js';

@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import type { SessionSummary } from '../client/listing.js';
+import type { SessionSummary } from '../client/read/listing.js';
 import type { Session } from '../client/session.js';
-import type { Status } from '../client/status.js';
+import type { Status } from '../client/read/status.js';
 import { jsonBytes } from '../messages/text.js';
-import type { LogEntry } from '../session/log-entry.js';
-import { SESSION_STATES } from '../session/status.js';
-import { backwards } from '../client/log-search.js';
+import type { LogEntry } from '../session/log/log-entry.js';
+import { SESSION_STATES } from '../session/views/status.js';
+import { backwards } from '../client/read/log-search.js';
 import { wholeNumber, type Route, type Visit } from './visit.js';
 import { watchStream } from './watch-stream.js';
 

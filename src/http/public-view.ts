@@ -1,13 +1,13 @@
 // What the action `read` may show. Every field is copied by name, so that nothing new in the log gets out by default.
 
-import type { Status } from '../client/status.js';
-import type { WatchEvent } from '../client/watch.js';
+import type { Status } from '../client/read/status.js';
+import type { WatchEvent } from '../client/read/watch.js';
 import type { Citation } from '../messages/inference.js';
 import type { Content, Json, Message, ToolCall } from '../messages/values.js';
-import type { Failure, Pending, Reply, ResultStatus } from '../session/entries.js';
+import type { Failure, Pending, Reply, ResultStatus } from '../session/log/entries.js';
 import { DELEGATE_UNFINISHED } from '../session/frozen/texts.js';
-import type { LogEntry } from '../session/log-entry.js';
-import type { WaitRequest, WaitStatus } from '../session/wait-entries.js';
+import type { LogEntry } from '../session/log/log-entry.js';
+import type { WaitRequest, WaitStatus } from '../session/log/wait-entries.js';
 import { publicFailure } from './errors.js';
 
 export type PublicRequest = Pick<

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { Session } from '../client/session.js';
 import { errorText } from '../messages/text.js';
 import { parseInput } from '../session/errors.js';
-import { identifier } from '../session/inputs.js';
+import { identifier } from '../session/protocol/inputs.js';
 import { HttpError } from './errors.js';
 import type { Access, Action, Grant, Settings } from './options.js';
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { Status } from '../client/status.js';
-import type { WatchEvent } from '../client/watch.js';
+import type { Status } from '../client/read/status.js';
+import type { WatchEvent } from '../client/read/watch.js';
 import { parseInput } from '../session/errors.js';
 import { describeError, HttpError, isNotFound, isTransient } from './errors.js';
 import { eventStream, type Frame } from './event-stream.js';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { quoted } from '../definition/fields.js';
-import { UnknownOutcomeError } from '../definition/tool.js';
+import { UnknownOutcomeError } from '../definition/tools/tool.js';
 import { redact } from '../messages/redact.js';
 import { errorText } from '../messages/text.js';
 import { LongloopError } from '../session/errors.js';

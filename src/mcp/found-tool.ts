@@ -1,8 +1,8 @@
 import type { JsonSchemaType, Tool } from '@modelcontextprotocol/client';
-import { withoutAbsentNulls } from '../definition/absent-nulls.js';
+import { withoutAbsentNulls } from '../definition/tools/absent-nulls.js';
 import { TOOL_NAME } from '../definition/fields.js';
 import { schemaDigest } from '../definition/schema.js';
-import type { DeclaredTool, Handling } from '../definition/tool.js';
+import type { DeclaredTool, Handling } from '../definition/tools/tool.js';
 import { digestText } from '../messages/digest.js';
 import type { JsonObject } from '../messages/values.js';
 import { offeredSchema } from './offered-schema.js';

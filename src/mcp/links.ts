@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import type { SessionContext } from '../definition/tool-entry.js';
+import type { SessionContext } from '../definition/tools/tool-entry.js';
 import { unavailable } from './failure.js';
 import { Link } from './link.js';
 import type { Endpoint } from './options.js';

@@ -1,8 +1,8 @@
 import type { Duration } from '@temporalio/common';
 import { z } from 'zod';
 import { byName, callback, durationMs, label, parseDefinition, titled, toolName } from '../definition/fields.js';
-import type { UntypedState } from '../definition/state.js';
-import { handlingFields, type ToolHandling } from '../definition/tool.js';
+import type { UntypedState } from '../definition/loop/state.js';
+import { handlingFields, type ToolHandling } from '../definition/tools/tool.js';
 import type { JsonObject } from '../messages/values.js';
 
 /** Node fires a longer timer at once. */

@@ -1,5 +1,5 @@
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client';
-import { toolContent } from '../definition/tool-content.js';
+import { toolContent } from '../definition/tools/tool-content.js';
 import { canonicalJson } from '../messages/digest.js';
 import { isPlainObject } from '../messages/to-json.js';
 import type { Content } from '../messages/values.js';

@@ -1,7 +1,7 @@
 import { parseDefinition } from '../definition/fields.js';
 import { KIND } from '../definition/mark.js';
-import type { UntypedState } from '../definition/state.js';
-import type { Lease, ToolSource } from '../definition/tool-entry.js';
+import type { UntypedState } from '../definition/loop/state.js';
+import type { Lease, ToolSource } from '../definition/tools/tool-entry.js';
 import { serverTitle } from './failure.js';
 import { Links } from './links.js';
 import {

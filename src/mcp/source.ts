@@ -1,9 +1,9 @@
 import type { Tool } from '@modelcontextprotocol/client';
 import { quoted } from '../definition/fields.js';
-import { policyOf } from '../definition/manifest.js';
-import type { AbsentTools, SessionContext } from '../definition/tool-entry.js';
-import type { RunnableTool } from '../definition/tool.js';
-import { DEFAULT_TOOL_SETTINGS } from '../session/settings.js';
+import { policyOf } from '../definition/policy/manifest.js';
+import type { AbsentTools, SessionContext } from '../definition/tools/tool-entry.js';
+import type { RunnableTool } from '../definition/tools/tool.js';
+import { DEFAULT_TOOL_SETTINGS } from '../session/state/settings.js';
 import { digestJson } from '../messages/digest.js';
 import type { JsonObject } from '../messages/values.js';
 import { LongloopError } from '../session/errors.js';

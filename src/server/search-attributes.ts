@@ -1,5 +1,5 @@
 import type { Connection } from '@temporalio/client';
-import { SEARCH_ATTRIBUTES } from '../session/search-attributes.js';
+import { SEARCH_ATTRIBUTES } from '../session/views/search-attributes.js';
 
 /** Temporal's `IndexedValueType`, which the client does not export. */
 const VALUE_TYPES = { KEYWORD: 2, KEYWORD_LIST: 7 };

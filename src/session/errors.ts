@@ -2,7 +2,7 @@ import type { z } from 'zod';
 import { issuesText } from '../messages/text.js';
 import { driftText } from './frozen/texts.js';
 import { KB } from './frozen/thresholds.js';
-import type { Change, Drift } from './pin.js';
+import type { Change, Drift } from './state/pin.js';
 
 /** Later releases may add codes. */
 export type ErrorCode =

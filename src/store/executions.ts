@@ -3,7 +3,7 @@ import {
   type WorkflowExecutionDescription,
   type WorkflowExecutionInfo,
 } from '@temporalio/client';
-import { MEMO_KEY, readMemo, type Memo } from '../session/memo.js';
+import { MEMO_KEY, readMemo, type Memo } from '../session/views/memo.js';
 import { askServer, type Server } from './server-calls.js';
 
 /** One run of a workflow, as it is listed or described. */

@@ -1,7 +1,7 @@
-import type { LogRecord } from '../session/entries.js';
+import type { LogRecord } from '../session/log/entries.js';
 import { LongloopError } from '../session/errors.js';
-import type { TailPage } from '../session/queries.js';
-import { linkToward, sealedLength, withSegment, type SegmentLink } from '../session/segment-links.js';
+import type { TailPage } from '../session/protocol/queries.js';
+import { linkToward, sealedLength, withSegment, type SegmentLink } from '../session/log/segment-links.js';
 import type { SealedPart } from './log-writer.js';
 import { entryOf, gapRecords, isGap, lostError, type ReadEntry } from './losses.js';
 import { lostSegmentIn, type Segments } from './segments.js';

@@ -1,7 +1,7 @@
 import { jsonBytes } from '../messages/text.js';
-import type { LogRecord } from '../session/entries.js';
-import { withSegment, type SegmentLink } from '../session/segment-links.js';
-import { SEGMENT_BYTES } from '../session/sizes.js';
+import type { LogRecord } from '../session/log/entries.js';
+import { withSegment, type SegmentLink } from '../session/log/segment-links.js';
+import { SEGMENT_BYTES } from '../session/log/sizes.js';
 import type { Segments } from './segments.js';
 
 /** The JSON in a segment of a log. */

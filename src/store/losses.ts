@@ -1,8 +1,8 @@
 import { messageToJson, turnReplayToJson } from '../messages/codecs.js';
 import { toolResult } from '../messages/values.js';
-import type { LogRecord, Loss, ResultBody, TurnBody } from '../session/entries.js';
+import type { LogRecord, Loss, ResultBody, TurnBody } from '../session/log/entries.js';
 import { LongloopError } from '../session/errors.js';
-import { decodeRecord, type LogEntry } from '../session/log-entry.js';
+import { decodeRecord, type LogEntry } from '../session/log/log-entry.js';
 import { lostSegmentIn, type Segments } from './segments.js';
 
 /** An entry as a reader gets it. It has `lost` if it is a placeholder, or if its body is. A cache may hold it `abridged`. */

@@ -1,5 +1,5 @@
 import { toolResult, type Message, type ToolCall } from '../messages/values.js';
-import type { LogEntry } from '../session/log-entry.js';
+import type { LogEntry } from '../session/log/log-entry.js';
 import { isGap, LOST_MESSAGE, LOST_RESULT, type ReadEntry } from './losses.js';
 
 const LOST_PART = '[Part of the conversation is lost here: the storage that held it is gone.]';

@@ -3,7 +3,7 @@ import type { DeliverInput } from '../../activities/deliver.js';
 import type { Activities } from '../../activities/index.js';
 import type { RunInput } from '../../activities/tools.js';
 import { callKey, ownedIdPrefix } from '../session/frozen/ids.js';
-import type { InferOutcome } from '../session/outcomes.js';
+import type { InferOutcome } from '../session/protocol/outcomes.js';
 import { present } from '../session/present.js';
 
 interface Seen {

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { abridge } from '../messages/text.js';
 import type { JsonObject } from '../messages/values.js';
-import type { Reply } from '../session/entries.js';
+import type { Reply } from '../session/log/entries.js';
 
 /** The result of one run of the scenario. */
 export interface Observed {

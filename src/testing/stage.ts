@@ -9,7 +9,7 @@ import {
 } from '@temporalio/worker';
 import { z } from 'zod';
 import { SessionClient } from '../client/session-client.js';
-import type { BuildOptions } from '../definition/build.js';
+import type { BuildOptions } from '../definition/loop/build.js';
 import { startDevServer, type DevServer, type DevServerOptions } from '../server/dev-server.js';
 import { registerSearchAttributes } from '../server/search-attributes.js';
 import { LongloopError } from '../session/errors.js';

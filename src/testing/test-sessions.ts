@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { SessionClient } from '../client/session-client.js';
 import type { Session } from '../client/session.js';
-import type { Status } from '../client/status.js';
-import type { Pending } from '../session/entries.js';
+import type { Status } from '../client/read/status.js';
+import type { Pending } from '../session/log/entries.js';
 import { LongloopError } from '../session/errors.js';
 import { catchAssertions } from './assertions.js';
 import { ignoreNotFound, openWaits, type OpenWait } from './waits.js';

@@ -5,9 +5,9 @@ import type { Session } from '../client/session.js';
 import { durationMs } from '../definition/fields.js';
 import { LongloopError, parseInput } from '../session/errors.js';
 import { workId } from '../session/frozen/ids.js';
-import { INTERNAL } from '../session/names.js';
-import type { Head } from '../session/queries.js';
-import type { WaitStatus } from '../session/wait-entries.js';
+import { INTERNAL } from '../session/protocol/names.js';
+import type { Head } from '../session/protocol/queries.js';
+import type { WaitStatus } from '../session/log/wait-entries.js';
 
 /** A session, or its id. */
 export type SessionOrId = Pick<Session, 'id'> | string;

@@ -7,26 +7,27 @@ import {
 } from '@temporalio/worker';
 import type { Sinks } from '@temporalio/workflow';
 import { z } from 'zod';
+import { admittedCache } from '../../activities/admitted.js';
 import { Bindings } from '../../activities/bindings.js';
 import { Nudges } from '../../activities/heartbeats.js';
 import { createActivities } from '../../activities/index.js';
-import { LogCache } from '../../activities/log-cache.js';
-import { priceProblems } from '../../activities/prices.js';
+import { LogCache } from '../store/log-cache.js';
+import { priceProblems } from '../definition/policy/prices.js';
 import { deliverResult } from '../../activities/result-delivery.js';
 import type { RunInput } from '../../activities/tools.js';
 import { recordExchange } from '../../activities/spans.js';
 import { ValuesCache } from '../../activities/values.js';
-import { Build, type BuildOptions } from '../definition/build.js';
-import { Clients } from '../definition/client-source.js';
+import { Build, type BuildOptions } from '../definition/loop/build.js';
+import { Clients } from '../definition/loop/client-source.js';
 import { invalidDefinition } from '../definition/fields.js';
 import { errorText } from '../messages/text.js';
-import type { LogSink, NudgeSink, ValuesSink } from '../session/activity-inputs.js';
+import type { LogSink, NudgeSink, ValuesSink } from '../session/protocol/activity-inputs.js';
 import { parseInput } from '../session/errors.js';
 import { DEFAULT_HOUSEKEEPING } from '../session/frozen/thresholds.js';
-import { DEFAULT_TASK_QUEUE } from '../session/names.js';
-import type { RunOutcome } from '../session/outcomes.js';
-import type { Housekeeping } from '../session/settings.js';
-import type { TraceSink } from '../session/trace.js';
+import { DEFAULT_TASK_QUEUE } from '../session/protocol/names.js';
+import type { RunOutcome } from '../session/protocol/outcomes.js';
+import type { Housekeeping } from '../session/state/settings.js';
+import type { TraceSink } from '../session/views/trace.js';
 import { refuseUnfitConverter } from '../store/payloads.js';
 import { sharedModules, WORKFLOWS_PATH } from './bundle-options.js';
 import { refuseUnregistered } from './search-attributes.js';
@@ -158,6 +159,7 @@ export async function createLoopWorker(options: LoopWorkerOptions): Promise<Work
   const host = {
     build,
     cache,
+    admitted: admittedCache(),
     bindings,
     clients: new Clients(),
     traceContent,

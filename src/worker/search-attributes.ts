@@ -1,7 +1,7 @@
 import { Client, isGrpcServiceError } from '@temporalio/client';
 import { NativeConnection, type WorkerOptions } from '@temporalio/worker';
 import { LongloopError } from '../session/errors.js';
-import { SEARCH_ATTRIBUTES } from '../session/search-attributes.js';
+import { SEARCH_ATTRIBUTES } from '../session/views/search-attributes.js';
 
 const INVALID_ARGUMENT = 3;
 

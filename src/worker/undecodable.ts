@@ -7,7 +7,7 @@ import {
   type PayloadConverter,
   type SerializationContext,
 } from '@temporalio/common';
-import { UNDECODABLE } from '../session/inputs.js';
+import { UNDECODABLE } from '../session/protocol/inputs.js';
 
 /**
  * Adds a last step to a worker's decoding, which puts a mark in place of each payload that the converter cannot read.

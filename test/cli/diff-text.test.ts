@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { diffLines } from '../../src/cli/diff-text.js';
+import { diffLines } from '../../src/cli/render/diff-text.js';
 
 test('a diff shows hidden characters, shortens only what is unchanged, and cannot be forged by its text', () => {
   const filler = 'word '.repeat(500);

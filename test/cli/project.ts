@@ -7,7 +7,7 @@ import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll } from '@jest/globals';
-import { bundleFileName } from '../../dist/src/cli/workflow-bundle.js';
+import { bundleFileName } from '../../dist/src/cli/hosting/workflow-bundle.js';
 import { runInProcess } from './in-process.js';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { escapedJson, oneLine, plain, PlainStream, shellWord, visible } from '../../src/cli/safe-text.js';
+import { escapedJson, oneLine, plain, PlainStream, shellWord, visible } from '../../src/cli/render/safe-text.js';
 
 const pieces = fc.array(
   fc.constantFrom(...'\x1b\x1b[[]P\\;031m a\x07\r\n\b\x9b\x9d\x9c\u202e', '😀', '\x1b[2J', '\x1b]0;title\x07'),

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { rowsOf } from '../../src/cli/transcript.js';
+import { rowsOf } from '../../src/cli/render/transcript.js';
 
 const message = { role: 'tool', callId: 'c', content: 'Paid.' };
 const citation = { title: 'Rates', url: 'https://a.example/' };

@@ -1,10 +1,10 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { LogCache } from '../../activities/log-cache.js';
-import { messagesOf } from '../../src/client/transcript.js';
+import { LogCache } from '../../src/store/log-cache.js';
+import { messagesOf } from '../../src/client/read/transcript.js';
 import { LongloopError, messageToJson, toolCall, toolResult, turnReplayToJson } from '../../src/index.js';
-import { contextOf } from '../../src/session/context.js';
-import { checkedConversation } from '../../src/session/imports.js';
+import { contextOf } from '../../src/context/context.js';
+import { checkedConversation } from '../../src/session/log/imports.js';
 import { readEntries } from '../../src/store/log-reader.js';
 import { sealRecords } from '../../src/store/log-writer.js';
 import { Segments } from '../../src/store/segments.js';

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { z } from 'zod';
-import { defineToolFactory } from '../../src/definition/tool-factory.js';
+import { defineToolFactory } from '../../src/definition/tools/tool-factory.js';
 import { binding, call, client, failure, loop, model, names, offerOf, tool } from './fixtures.js';
 
 function factory(name: string, create: (binding: any) => any) {

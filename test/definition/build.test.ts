@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { Build } from '../../src/definition/build.js';
+import { Build } from '../../src/definition/loop/build.js';
 import { failure, loop, names, offerOf, tool } from './fixtures.js';
 
 const leaf = loop({ name: 'leaf', description: 'Looks.' });

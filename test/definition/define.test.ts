@@ -1,9 +1,9 @@
 import { createRequire } from 'node:module';
 import { describe, expect, test } from '@jest/globals';
 import { z } from 'zod';
-import { isLoop } from '../../src/definition/loop.js';
-import { isToolContent, toolContent } from '../../src/definition/tool-content.js';
-import { UnknownOutcomeError } from '../../src/definition/tool.js';
+import { isLoop } from '../../src/definition/loop/loop.js';
+import { isToolContent, toolContent } from '../../src/definition/tools/tool-content.js';
+import { UnknownOutcomeError } from '../../src/definition/tools/tool.js';
 import { binding, client, failure, loop, model, names, newClient, offerOf, tool } from './fixtures.js';
 
 const many = <T>(count: number, make: (index: number) => T) => Array.from({ length: count }, (_, index) => make(index));

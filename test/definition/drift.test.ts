@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import { z } from 'zod';
-import { changesBetween } from '../../src/definition/drift.js';
-import { defineToolFactory } from '../../src/definition/tool-factory.js';
+import { changesBetween } from '../../src/definition/policy/drift.js';
+import { defineToolFactory } from '../../src/definition/tools/tool-factory.js';
 import { failure, loop, model, newClient, offerOf, tool } from './fixtures.js';
 
 type Options = Record<string, unknown>;

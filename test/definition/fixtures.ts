@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { Build } from '../../src/definition/build.js';
-import { defineLoop } from '../../src/definition/define-loop.js';
-import type { LoopOptions } from '../../src/definition/loop-options.js';
-import type { Loop } from '../../src/definition/loop.js';
-import type { Offer } from '../../src/definition/offer.js';
-import { defineTool } from '../../src/definition/tool.js';
+import { Build } from '../../src/definition/loop/build.js';
+import { defineLoop } from '../../src/definition/loop/define-loop.js';
+import type { LoopOptions } from '../../src/definition/loop/loop-options.js';
+import type { Loop } from '../../src/definition/loop/loop.js';
+import type { Offer } from '../../src/definition/loop/offer.js';
+import { defineTool } from '../../src/definition/tools/tool.js';
 import type { InferenceClient } from '../../src/messages/inference.js';
 
 export function newClient(): InferenceClient {

@@ -29,6 +29,6 @@ test('no file imports itself through others, not even for a type', () => {
   const graph = importGraph(['src', 'workflows', 'activities']);
   expect(cycles(graph)).toEqual([]);
 
-  graph.get('src/definition/mark.ts')!.push('src/definition/loop.ts');
+  graph.get('src/definition/mark.ts')!.push('src/definition/loop/loop.ts');
   expect(cycles(graph)).not.toEqual([]);
 });

@@ -1,9 +1,9 @@
 import { execFileSync } from 'node:child_process';
 import { describe, expect, test } from '@jest/globals';
-import { priced, priceProblem } from '../../activities/prices.js';
-import { covers } from '../../src/definition/drift-pattern.js';
-import { changesBetween } from '../../src/definition/drift.js';
-import { runChecks } from '../../src/definition/run-checks.js';
+import { priced, priceProblem } from '../../src/definition/policy/prices.js';
+import { covers } from '../../src/definition/policy/drift-pattern.js';
+import { changesBetween } from '../../src/definition/policy/drift.js';
+import { runChecks } from '../../src/definition/policy/run-checks.js';
 import { defineCheck } from '../../src/index.js';
 import { addUsage, NO_USAGE } from '../../src/messages/values.js';
 import { binding, call, client, failure, loop, model, newClient, offerOf } from './fixtures.js';
@@ -186,7 +186,7 @@ describe('prices', () => {
     ['src/index.js', false],
     ['src/cli/program.js', false],
     ['workflows/index.js', false],
-    ['activities/prices.js', true],
+    ['src/definition/policy/prices.js', true],
   ])('%s loads the table: %s', (file, loads) => {
     const probe = ['test/package/loaded-files.mjs', new URL(`../../dist/${file}`, import.meta.url).href];
     expect(execFileSync(process.execPath, probe, { encoding: 'utf8' }).includes('genai-prices')).toBe(loads);

@@ -1,10 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
-import { Build } from '../../src/definition/build.js';
-import { changesBetween } from '../../src/definition/drift.js';
-import { defineRuntimeCatalog } from '../../src/definition/runtime-catalog.js';
-import { runtimeIdentityDigest } from '../../src/definition/runtime-identity.js';
-import { choiceOf, type RuntimeChoice } from '../../src/session/pin.js';
+import { Build } from '../../src/definition/loop/build.js';
+import { changesBetween } from '../../src/definition/policy/drift.js';
+import { defineRuntimeCatalog } from '../../src/definition/runtimes/runtime-catalog.js';
+import { runtimeIdentityDigest } from '../../src/definition/runtimes/runtime-identity.js';
+import { choiceOf, type RuntimeChoice } from '../../src/session/state/pin.js';
 import { binding, client, failure, loop, model, newClient } from './fixtures.js';
 
 const { vectors } = JSON.parse(readFileSync(new URL('../vectors/runtime-identity.json', import.meta.url), 'utf8'));

@@ -1,9 +1,9 @@
 import { expect, test } from '@jest/globals';
 import { z } from 'zod';
 import { z as olderZod } from 'zod-4.1';
-import { toolContent } from '../../src/definition/tool-content.js';
-import { toolOutput } from '../../src/definition/tool-output.js';
-import { waitFor } from '../../src/definition/wait.js';
+import { toolContent } from '../../src/definition/tools/tool-content.js';
+import { toolOutput } from '../../src/definition/tools/tool-output.js';
+import { waitFor } from '../../src/definition/tools/wait.js';
 import { binding, call, failure, loop, offerOf, tool } from './fixtures.js';
 
 async function bound(options: object) {

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { z } from 'zod';
-import { defineToolFactory } from '../../src/definition/tool-factory.js';
-import { isWait, parseWait, waitFor } from '../../src/definition/wait.js';
+import { defineToolFactory } from '../../src/definition/tools/tool-factory.js';
+import { isWait, parseWait, waitFor } from '../../src/definition/tools/wait.js';
 import { binding, call, failure, loop, offerOf, tool } from './fixtures.js';
 
 const work = { type: 'pay', taskQueue: 'billing' };

@@ -20,6 +20,6 @@ test('the annotated exchange is what a session logs', async () => {
 });
 
 test('the tables list every type of entry', () => {
-  const source = read('src/session/entries.ts') + read('src/session/wait-entries.ts');
+  const source = read('src/session/log/entries.ts') + read('src/session/log/wait-entries.ts');
   expect(found(page, /^\| `(\w+)`/gm).sort()).toEqual(found(source, /readonly type: '(\w+)'/g).sort());
 });

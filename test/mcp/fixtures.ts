@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, jest } from '@jest/globals';
-import { Build } from '../../src/definition/build.js';
-import { changesBetween } from '../../src/definition/drift.js';
-import type { Offer } from '../../src/definition/offer.js';
-import type { ToolEntry } from '../../src/definition/tool-entry.js';
+import { Build } from '../../src/definition/loop/build.js';
+import { changesBetween } from '../../src/definition/policy/drift.js';
+import type { Offer } from '../../src/definition/loop/offer.js';
+import type { ToolEntry } from '../../src/definition/tools/tool-entry.js';
 import { mcpServer } from '../../src/mcp/index.js';
 import { binding, call, loop } from '../definition/fixtures.js';
 import { HttpMcpServer, type HttpMcpOptions, type ServedTool } from '../support/mcp.js';

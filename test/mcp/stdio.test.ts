@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from '@jest/globals';
-import { isToolContent } from '../../src/definition/tool-content.js';
+import { isToolContent } from '../../src/definition/tools/tool-content.js';
 import { mcpServer } from '../../src/mcp/index.js';
 import { binding, call, failure, loop, names } from '../definition/fixtures.js';
 import { filesystemServer } from '../support/mcp.js';

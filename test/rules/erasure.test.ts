@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { Eraser } from '../../src/session/erasure.js';
+import { Eraser } from '../../src/session/log/erasure.js';
 
 const CARD = '4111111111111111';
 

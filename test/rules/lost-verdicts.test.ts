@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { uncheckedIn } from '../../activities/check-messages.js';
-import { contextOf } from '../../src/session/context.js';
+import { contextOf } from '../../src/context/context.js';
 import { Mender } from '../../src/store/mender.js';
 
 const logOf = (...entries: object[]): any[] => entries.map((entry, offset) => ({ offset, time: 0, ...entry }));

@@ -1,7 +1,7 @@
 import { afterAll, expect, jest, test } from '@jest/globals';
 import { InferenceError } from '../../src/messages/inference.js';
 import { DEFAULT_HOUSEKEEPING } from '../../src/session/frozen/thresholds.js';
-import { firstRoute, nextRoute } from '../../src/session/route.js';
+import { firstRoute, nextRoute } from '../../src/session/protocol/route.js';
 import { loop, offerOf } from '../definition/fixtures.js';
 import { asSent, Sandbox, workflowApi, type Activity } from './sandbox.js';
 

@@ -2,9 +2,9 @@ import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { messageToJson } from '../../src/messages/codecs.js';
 import { toolCall, toolResult, type Message, type Progress } from '../../src/messages/values.js';
-import { chooseCut, nextChunk, itemText } from '../../src/session/compaction.js';
-import { checkedConversation } from '../../src/session/imports.js';
-import { progressSince, ProgressWindow } from '../../src/session/progress.js';
+import { chooseCut, nextChunk, itemText } from '../../src/context/compaction.js';
+import { checkedConversation } from '../../src/session/log/imports.js';
+import { progressSince, ProgressWindow } from '../../src/session/protocol/progress.js';
 import { readRecords } from '../../src/store/log-reader.js';
 import { sealRecords } from '../../src/store/log-writer.js';
 

@@ -7,7 +7,7 @@ import { afterEach, expect, jest, test } from '@jest/globals';
 import type { Connection } from '@temporalio/client';
 import { startDevServer, type DevServer, type DevServerOptions } from '../../src/server/dev-server.js';
 import { findTemporalCli } from '../../src/server/find-cli.js';
-import { SEARCH_ATTRIBUTES } from '../../src/session/search-attributes.js';
+import { SEARCH_ATTRIBUTES } from '../../src/session/views/search-attributes.js';
 import { isRunning, scratchFolders, statusOf, store, until, withClient } from '../server/probes.js';
 
 const folder = scratchFolders();

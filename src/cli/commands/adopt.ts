@@ -1,18 +1,18 @@
 import type { Command } from 'commander';
 import type { Session } from '../../client/session.js';
-import type { Attribution } from '../../session/entries.js';
+import type { Attribution } from '../../session/log/entries.js';
 import { LongloopError } from '../../session/errors.js';
-import type { Change } from '../../session/pin.js';
-import type { TextChange } from '../../session/policy-texts.js';
+import type { Change } from '../../session/state/pin.js';
+import type { TextChange } from '../../session/log/policy-texts.js';
 import { operate, operateOn } from '../access.js';
 import { badInput, EXIT, type ExitCode } from '../exit.js';
 import { confirmed } from '../keyboard.js';
-import { lastEntry } from '../../client/log-search.js';
+import { lastEntry } from '../../client/read/log-search.js';
 import { addCommand, attributionOf, attributionOptions, commandLine, fileOption, jsonOption } from '../options.js';
 import type { OperatorOptions } from '../options.js';
-import { oneLine } from '../safe-text.js';
-import { isInteractive, note, print, printJson, withProgress } from '../terminal.js';
-import { changeLines, counted, driftLines } from '../wording.js';
+import { oneLine } from '../render/safe-text.js';
+import { isInteractive, note, print, printJson, withProgress } from '../render/terminal.js';
+import { changeLines, counted, driftLines } from '../render/wording.js';
 
 interface AdoptOptions extends OperatorOptions, Attribution {
   readonly fingerprint?: string;

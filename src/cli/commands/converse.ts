@@ -1,22 +1,22 @@
 import type { Command } from 'commander';
 import type { SessionClient } from '../../client/session-client.js';
 import type { Session } from '../../client/session.js';
-import type { Loop } from '../../definition/loop.js';
+import type { Loop } from '../../definition/loop/loop.js';
 import { LongloopError } from '../../session/errors.js';
-import type { Status } from '../../session/status.js';
+import type { Status } from '../../session/views/status.js';
 import { readLoopFile } from '../access.js';
 import { Attendant, resumeUnlessDrifted } from '../attendant.js';
 import { prompt } from '../chat-prompt.js';
 import { followExchange, openingOf, type Followed, type Opening } from '../exchange.js';
 import { badInput, EXIT, type ExitCode } from '../exit.js';
 import { readMessage } from '../input.js';
-import type { LoopFile } from '../loop-file.js';
+import type { LoopFile } from '../hosting/loop-file.js';
 import { addCommand, attributionOf, jsonOption, portOption, sessionOptionsOf, startOptions } from '../options.js';
 import type { ServerOptions, StartOptions } from '../options.js';
-import { oneLine } from '../safe-text.js';
+import { oneLine } from '../render/safe-text.js';
 import { stopSignal } from '../signals.js';
-import { isInteractive, note, printJson } from '../terminal.js';
-import { waitText } from '../wording.js';
+import { isInteractive, note, printJson } from '../render/terminal.js';
+import { waitText } from '../render/wording.js';
 
 interface ConverseOptions extends ServerOptions, StartOptions {
   readonly session?: string;
@@ -77,8 +77,8 @@ async function converse(
   talk: (dialogue: Dialogue) => Promise<ExitCode>,
 ): Promise<ExitCode> {
   const [{ connect, withServer }, { withLoopWorker }] = await Promise.all([
-    import('../server.js'),
-    import('../workers.js'),
+    import('../hosting/server.js'),
+    import('../hosting/workers.js'),
   ]);
   const loopFile = await readLoopFile(file);
   chosenLoop(loopFile, options.loop);

@@ -1,10 +1,10 @@
 import { Option, type Command } from 'commander';
-import type { Attribution } from '../../session/entries.js';
+import type { Attribution } from '../../session/log/entries.js';
 import { operateOn } from '../access.js';
 import { badInput, EXIT, type ExitCode } from '../exit.js';
 import { addCommand, attributionOf, attributionOptions, fileOption, jsonOption } from '../options.js';
 import type { OperatorOptions } from '../options.js';
-import { print, printJson } from '../terminal.js';
+import { print, printJson } from '../render/terminal.js';
 import { giveVerdict } from '../verdict.js';
 
 type Options = OperatorOptions & Attribution;

@@ -1,13 +1,13 @@
 import { createInterface } from 'node:readline/promises';
 import type { Command } from 'commander';
-import type { Attribution } from '../../session/entries.js';
+import type { Attribution } from '../../session/log/entries.js';
 import { operateOn } from '../access.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import { readText } from '../input.js';
 import { addCommand, attributionOf, attributionOptions, fileOption, type OperatorOptions } from '../options.js';
-import { oneLine } from '../safe-text.js';
-import { note, withProgress } from '../terminal.js';
-import { counted } from '../wording.js';
+import { oneLine } from '../render/safe-text.js';
+import { note, withProgress } from '../render/terminal.js';
+import { counted } from '../render/wording.js';
 
 /** The text is never an argument, since arguments show in the shell's history and in the list of processes. */
 async function readSecret(): Promise<string> {

@@ -1,16 +1,16 @@
 import { Option, type Command } from 'commander';
-import type { ListOptions, SessionSummary } from '../../client/listing.js';
-import { SESSION_STATES } from '../../session/status.js';
+import type { ListOptions, SessionSummary } from '../../client/read/listing.js';
+import { SESSION_STATES } from '../../session/views/status.js';
 import { operate, operateOn } from '../access.js';
-import { policyLines } from '../diff-text.js';
+import { policyLines } from '../render/diff-text.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import { addCommand, fileOption, filterOptions, jsonOption, offset, type OperatorOptions } from '../options.js';
-import { escapedJson } from '../safe-text.js';
-import { printSessions } from '../session-table.js';
+import { escapedJson } from '../render/safe-text.js';
+import { printSessions } from '../render/session-table.js';
 import { stopSignal } from '../signals.js';
-import { flushed, note, outputClosed, print, printJson, withProgress } from '../terminal.js';
-import { rowsOf, Transcript } from '../transcript.js';
-import { counted, statusLines } from '../wording.js';
+import { flushed, note, outputClosed, print, printJson, withProgress } from '../render/terminal.js';
+import { rowsOf, Transcript } from '../render/transcript.js';
+import { counted, statusLines } from '../render/wording.js';
 
 const OUTCOMES = ['answered', 'refused', 'limit', 'interrupted', 'failed'] satisfies ListOptions['lastOutcome'][];
 

@@ -1,15 +1,15 @@
 import type { Command } from 'commander';
-import type { Attribution } from '../../session/entries.js';
-import { checkedConversation } from '../../session/imports.js';
+import type { Attribution } from '../../session/log/entries.js';
+import { checkedConversation } from '../../session/log/imports.js';
 import { operateOn } from '../access.js';
 import { badInput, EXIT, type ExitCode } from '../exit.js';
 import { readText } from '../input.js';
 import { confirmed } from '../keyboard.js';
 import { addCommand, attributionOf, attributionOptions, fileOption, offset, startOptions } from '../options.js';
 import type { OperatorOptions, StartOptions } from '../options.js';
-import { escapedJson, oneLine } from '../safe-text.js';
-import { flushed, note, withProgress, write } from '../terminal.js';
-import { counted } from '../wording.js';
+import { escapedJson, oneLine } from '../render/safe-text.js';
+import { flushed, note, withProgress, write } from '../render/terminal.js';
+import { counted } from '../render/wording.js';
 
 function fork(id: string, newId: string, options: OperatorOptions & { readonly at?: number }): Promise<ExitCode> {
   return operateOn(id, options, 'workflows', async (session) => {
@@ -38,7 +38,7 @@ async function importSession(id: string, file: string, options: OperatorOptions 
   if (options.loop === undefined) throw badInput('Name the loop of the new session, with --loop.');
   const text = await readText(file);
   // A bad file is refused here, so that it is reported as such even when there is no server or worker.
-  const { storedMessages } = await import('../../client/seeding.js');
+  const { storedMessages } = await import('../../operations/fork/seeding.js');
   if (text.trim() === '') throw badInput(`There is nothing to import: ${file} is empty, as a failed export leaves it.`);
   checkedConversation(storedMessages(text));
   return operateOn(id, options, 'loop', async (session) => {

@@ -1,13 +1,13 @@
 import type { Command } from 'commander';
-import type { Plan } from '../../client/plan.js';
+import type { Plan } from '../../operations/plan/plan.js';
 import { LongloopError } from '../../session/errors.js';
 import { operate, readLoopFile } from '../access.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import { addCommand, commandLine, jsonOption } from '../options.js';
 import type { OperatorOptions } from '../options.js';
-import { oneLine } from '../safe-text.js';
-import { note, print, printJson, withProgress } from '../terminal.js';
-import { changeLines, counted, someOf } from '../wording.js';
+import { oneLine } from '../render/safe-text.js';
+import { note, print, printJson, withProgress } from '../render/terminal.js';
+import { changeLines, counted, someOf } from '../render/wording.js';
 
 function groupLines(group: Plan['groups'][number], options: OperatorOptions): string[] {
   const { action, loop, from, fingerprint, changes, texts, sessions, askedAgain, waiting } = group;

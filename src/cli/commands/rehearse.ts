@@ -1,17 +1,17 @@
 import { appendFile, writeFile } from 'node:fs/promises';
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import type { RehearseOptions } from '../../client/rehearsal/options.js';
-import type { Rehearsal } from '../../client/rehearsal/report.js';
+import type { RehearseOptions } from '../../operations/rehearsal/options.js';
+import type { Rehearsal } from '../../operations/rehearsal/report.js';
 import { errorText } from '../../messages/text.js';
 import { operate, readLoopFile } from '../access.js';
 import { badInput, EXIT, type ExitCode } from '../exit.js';
 import { readText } from '../input.js';
-import type { LoopFile } from '../loop-file.js';
+import type { LoopFile } from '../hosting/loop-file.js';
 import { addCommand, filterOptions, json, jsonOption, offset, type OperatorOptions } from '../options.js';
-import { estimateText, percent } from '../rehearsal/summary.js';
-import { reportLines } from '../rehearsal/text.js';
+import { estimateText, percent } from '../render/rehearsal/summary.js';
+import { reportLines } from '../render/rehearsal/text.js';
 import { stopSignal } from '../signals.js';
-import { note, print, printJson, withProgress } from '../terminal.js';
+import { note, print, printJson, withProgress } from '../render/terminal.js';
 
 interface Flags extends OperatorOptions, Pick<RehearseOptions, 'loop' | 'sample' | 'seed' | 'maxCost' | 'maxTokens'> {
   readonly label?: readonly string[];
@@ -40,7 +40,7 @@ async function rehearseWith(loopFile: LoopFile, options: RehearseOptions, flags:
   if (!files) return operate(flags, 'workflows', ({ sessions }) => sessions.rehearse(options), { loopFile });
   const texts = new Map<string, string>();
   for (const file of files) texts.set(file, await readText(file));
-  const { rehearseExports } = await import('../../client/rehearsal/exported.js');
+  const { rehearseExports } = await import('../../operations/rehearsal/exported.js');
   return rehearseExports(options, { texts, mode, context });
 }
 
@@ -91,7 +91,8 @@ async function rehearse(file: string, flags: Flags): Promise<ExitCode> {
     if (flags.json) printJson(flags.estimate ? report.estimate : report);
     else print(flags.estimate ? estimateText(report.estimate) : reportLines(report).join('\n'));
   } finally {
-    if (html !== undefined) await writeFile(html, await (await import('../rehearsal/page.js')).reportPage(report));
+    if (html !== undefined)
+      await writeFile(html, await (await import('../render/rehearsal/page.js')).reportPage(report));
   }
   if (stopped.aborted) return EXIT.interrupted;
   if (flags.estimate) return EXIT.ok;

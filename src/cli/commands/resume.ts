@@ -1,13 +1,13 @@
 import type { Command } from 'commander';
-import type { Attribution } from '../../session/entries.js';
+import type { Attribution } from '../../session/log/entries.js';
 import { DriftError } from '../../session/errors.js';
 import { operate, operateOn } from '../access.js';
 import { badInput, EXIT, type ExitCode } from '../exit.js';
 import { addCommand, attributionOf, attributionOptions, fileOption, filterOptions, jsonOption } from '../options.js';
 import type { OperatorOptions } from '../options.js';
-import { oneLine } from '../safe-text.js';
-import { note, print, printJson, withProgress } from '../terminal.js';
-import { counted, driftLines, driftWayOut, statusLines } from '../wording.js';
+import { oneLine } from '../render/safe-text.js';
+import { note, print, printJson, withProgress } from '../render/terminal.js';
+import { counted, driftLines, driftWayOut, statusLines } from '../render/wording.js';
 
 interface ResumeOptions extends OperatorOptions, Attribution {
   readonly all?: boolean;

@@ -8,9 +8,9 @@ import { EXIT, type ExitCode } from '../exit.js';
 import { readMessage } from '../input.js';
 import { addCommand, fileOption, jsonOption, startOptions } from '../options.js';
 import type { OperatorOptions, StartOptions } from '../options.js';
-import { shellWord } from '../safe-text.js';
+import { shellWord } from '../render/safe-text.js';
 import { stopSignal } from '../signals.js';
-import { print, printJson } from '../terminal.js';
+import { print, printJson } from '../render/terminal.js';
 
 interface Options extends OperatorOptions, StartOptions, Pick<SendOptions, 'id' | 'whenBusy' | 'actor'> {
   readonly wait: boolean;

@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import { operate, readLoopFile } from '../access.js';
-import type { ConsoleOptions } from '../console-server.js';
+import type { ConsoleOptions } from '../hosting/console-server.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import {
   actorOption,
@@ -10,23 +10,23 @@ import {
   portOption,
   type OperatorOptions,
 } from '../options.js';
-import type { ServeOptions } from '../serving.js';
+import type { ServeOptions } from '../hosting/serving.js';
 import { stopSignal, whenAborted } from '../signals.js';
-import { print } from '../terminal.js';
+import { print } from '../render/terminal.js';
 
 async function dev(file: string, options: ServeOptions & ConsoleOptions): Promise<ExitCode> {
-  const { Supervisor } = await import('../dev/supervisor.js');
+  const { Supervisor } = await import('../hosting/dev/supervisor.js');
   return new Supervisor(file, options).run();
 }
 
 async function worker(file: string, options: ServeOptions): Promise<ExitCode> {
-  const { serve } = await import('../serving.js');
+  const { serve } = await import('../hosting/serving.js');
   await serve(await readLoopFile(file), options, 'never', () => stopSignal());
   return EXIT.ok;
 }
 
 async function serveConsole(options: OperatorOptions & ConsoleOptions): Promise<ExitCode> {
-  const { withConsole } = await import('../console-server.js');
+  const { withConsole } = await import('../hosting/console-server.js');
   return operate(options, 'server', ({ server, sessions }) =>
     withConsole(sessions, options, async (url) => {
       const stop = stopSignal();

@@ -1,12 +1,12 @@
 import { Option, type Command } from 'commander';
-import type { SessionSummary } from '../../client/listing.js';
+import type { SessionSummary } from '../../client/read/listing.js';
 import { addUsage, NO_USAGE, type Usage } from '../../messages/values.js';
 import { operate } from '../access.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import { addCommand, fileOption, filterOptions, jsonOption, type OperatorOptions } from '../options.js';
-import { printTable, type Column } from '../table.js';
-import { note, printJson, withProgress } from '../terminal.js';
-import { costText, counted, usageText } from '../wording.js';
+import { printTable, type Column } from '../render/table.js';
+import { note, printJson, withProgress } from '../render/terminal.js';
+import { costText, counted, usageText } from '../render/wording.js';
 
 /** A part of a session's usage, with the name of its group. The name is null if it belongs to none. */
 type Share = readonly [name: string | null, usage: Usage];

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { Session } from '../../client/session.js';
-import type { Attribution } from '../../session/entries.js';
+import type { Attribution } from '../../session/log/entries.js';
 import { LongloopError } from '../../session/errors.js';
 import { noteIfNoWorker, operateOn } from '../access.js';
 import { badInput, EXIT, type ExitCode } from '../exit.js';
@@ -15,10 +15,10 @@ import {
   jsonOption,
 } from '../options.js';
 import type { OperatorOptions } from '../options.js';
-import { oneLine } from '../safe-text.js';
-import { note, print, printJson } from '../terminal.js';
+import { oneLine } from '../render/safe-text.js';
+import { note, print, printJson } from '../render/terminal.js';
 import { giveVerdict } from '../verdict.js';
-import { requestLines, waitText } from '../wording.js';
+import { requestLines, waitText } from '../render/wording.js';
 
 type Options = OperatorOptions & Attribution;
 

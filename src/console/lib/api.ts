@@ -1,9 +1,9 @@
 import { createParser } from 'eventsource-parser';
-import type { WatchEvent } from '../../client/watch.js';
+import type { WatchEvent } from '../../client/read/watch.js';
 import type { ErrorBody } from '../../http/errors.js';
 import type { Details, Listing, LogPage } from '../../http/operator-routes.js';
-import type { LogEntry } from '../../session/log-entry.js';
-import type { TextChange } from '../../session/policy-texts.js';
+import type { LogEntry } from '../../session/log/log-entry.js';
+import type { TextChange } from '../../session/log/policy-texts.js';
 import { Store } from './store.js';
 
 /** The handler gives up on Temporal sooner than this, and a live stream is never silent for so long. */

@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import type { SessionSummary } from '../../client/listing.js';
+import type { SessionSummary } from '../../client/read/listing.js';
 import type { Details } from '../../http/operator-routes.js';
 import { ApiError, readDetails } from './api.js';
 

@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
-import type { LogEntry } from '../../session/log-entry.js';
+import type { LogEntry } from '../../session/log/log-entry.js';
 import { duration, pretty, spending, structured, words } from '../lib/format.js';
 import { sessionHref } from '../lib/route.js';
 import { Badge, type Tone } from '../ui/basics.js';

@@ -1,5 +1,5 @@
-import type { LogEntry } from '../../session/log-entry.js';
-import type { WaitRequest } from '../../session/wait-entries.js';
+import type { LogEntry } from '../../session/log/log-entry.js';
+import type { WaitRequest } from '../../session/log/wait-entries.js';
 import { by, duration, plural, spending, words } from '../lib/format.js';
 import type { Tone } from '../ui/basics.js';
 

@@ -1,6 +1,6 @@
 import { useEffect, useState } from 'preact/hooks';
-import type { WatchEvent } from '../../client/watch.js';
-import type { LogEntry } from '../../session/log-entry.js';
+import type { WatchEvent } from '../../client/read/watch.js';
+import type { LogEntry } from '../../session/log/log-entry.js';
 import { ApiError, followLog, readLog } from '../lib/api.js';
 import { sleep } from '../lib/hooks.js';
 import { isVisible, Store } from '../lib/store.js';

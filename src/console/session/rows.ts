@@ -1,5 +1,5 @@
 import type { Usage } from '../../messages/values.js';
-import type { LogEntry } from '../../session/log-entry.js';
+import type { LogEntry } from '../../session/log/log-entry.js';
 
 export type EntryOf<Type extends LogEntry['type']> = Extract<LogEntry, { type: Type }>;
 

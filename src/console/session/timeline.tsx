@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import type { LogEntry } from '../../session/log-entry.js';
+import type { LogEntry } from '../../session/log/log-entry.js';
 import { dollars, duration } from '../lib/format.js';
 import { Empty } from '../ui/basics.js';
 import { Earlier } from './conversation.js';

@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { useEffect, useLayoutEffect, useRef } from 'preact/hooks';
-import type { Status } from '../../session/status.js';
+import type { Status } from '../../session/views/status.js';
 import { ApiError } from '../lib/api.js';
 import { relativeTime } from '../lib/format.js';
 import { useTask } from '../lib/hooks.js';

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import type { Pending } from '../../session/entries.js';
+import type { Pending } from '../../session/log/entries.js';
 import { pretty } from '../lib/format.js';
 import { useTask } from '../lib/hooks.js';
 import { Field, Form, Problem } from './basics.js';

@@ -1,4 +1,4 @@
-import type { SessionSummary } from '../../client/listing.js';
+import type { SessionSummary } from '../../client/read/listing.js';
 import { listSessions } from '../lib/api.js';
 
 const LIMIT = '1000';

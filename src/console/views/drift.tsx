@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import type { JSX } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import type { Drift as DriftOf } from '../../session/pin.js';
+import type { Drift as DriftOf } from '../../session/state/pin.js';
 import { command } from '../lib/api.js';
 import { DetailsCache } from '../lib/details-cache.js';
 import { plural } from '../lib/format.js';

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import type { SessionSummary } from '../../client/listing.js';
+import type { SessionSummary } from '../../client/read/listing.js';
 import { listSessions } from '../lib/api.js';
 import { count, dollars, plural, words } from '../lib/format.js';
 import { useLoaded } from '../lib/hooks.js';

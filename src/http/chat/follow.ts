@@ -1,5 +1,5 @@
 import type { Session } from '../../client/session.js';
-import type { Status } from '../../client/status.js';
+import type { Status } from '../../client/read/status.js';
 import { BLOCKED_TEXT } from '../errors.js';
 import type { Settings } from '../options.js';
 import { publicEvent } from '../public-view.js';

@@ -1,5 +1,5 @@
 import type { Session } from '../../client/session.js';
-import { findLast } from '../../client/log-search.js';
+import { findLast } from '../../client/read/log-search.js';
 import { publicEvent } from '../public-view.js';
 import { Answer, answerId } from './answer.js';
 import { uiPartOf, type Chunk, type ToolPart, type UiMessage } from './protocol.js';

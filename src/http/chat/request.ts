@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Content } from '../../messages/values.js';
 import { parseInput } from '../../session/errors.js';
-import { identifier } from '../../session/inputs.js';
+import { identifier } from '../../session/protocol/inputs.js';
 import { HttpError } from '../errors.js';
 import { bounded } from '../visit.js';
 

@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import type { Session } from '../../client/session.js';
-import type { Status } from '../../client/status.js';
+import type { Status } from '../../client/read/status.js';
 import { LongloopError } from '../../session/errors.js';
-import type { LogEntry } from '../../session/log-entry.js';
+import type { LogEntry } from '../../session/log/log-entry.js';
 import { describeError, isNotFound } from '../errors.js';
 import { eventStream, type Frame } from '../event-stream.js';
-import { findLast } from '../../client/log-search.js';
+import { findLast } from '../../client/read/log-search.js';
 import { GRANT_MS, wholeNumber, type Admitted, type Route, type Visit } from '../visit.js';
 import { followExchange, type Target } from './follow.js';
 import { readMessages } from './history.js';

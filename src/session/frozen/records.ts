@@ -1,4 +1,4 @@
-import type { Entry, LogRecord } from '../entries.js';
+import type { Entry, LogRecord } from '../log/entries.js';
 import { shortDigest } from './ids.js';
 import { follows, type Versioned } from './versions.js';
 

@@ -3,7 +3,7 @@
 
 import type { z } from 'zod';
 import { safeText } from '../../messages/text.js';
-import type { Pending } from '../entries.js';
+import type { Pending } from '../log/entries.js';
 import { LongloopError, refuseOver, type ErrorCode } from '../errors.js';
 import { INLINE_BYTES, QUEUED_MESSAGES } from './thresholds.js';
 

@@ -1,6 +1,6 @@
 import { safeText } from '../../messages/text.js';
-import type { Refusal } from '../entries.js';
-import type { Change, Drift } from '../pin.js';
+import type { Refusal } from '../log/entries.js';
+import type { Change, Drift } from '../state/pin.js';
 import { KB, OPEN_WAIT_BYTES, OPEN_WAITS } from './thresholds.js';
 
 // FROZEN: see versions.ts. The workflow writes these texts to the log, so each one is part of a digest.

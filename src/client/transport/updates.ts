@@ -1,0 +1,64 @@
+import { WithStartWorkflowOperation, type WorkflowOptions } from '@temporalio/client';
+import { INTERNAL, SESSION_WORKFLOW, type UpdateName } from '../../session/protocol/names.js';
+import { askServer } from '../../store/server-calls.js';
+import { handleOf, type Address } from './address.js';
+import { withStartOptions, type Start } from '../write/starting.js';
+import { askWorker, LOOK_MS, type RequestOptions } from './workers.js';
+
+export interface UpdateOptions extends RequestOptions {
+  /** Within one run, the server answers a repeat of this id with the first one's result. */
+  readonly updateId: string;
+  /** Starts the session first, if it does not exist. */
+  readonly start?: Start;
+  /** How many rounds to wait for a worker that is there but busy. */
+  readonly rounds?: number;
+}
+
+/** Sends an update and waits for its result. */
+export function update<T>(
+  address: Address,
+  name: UpdateName,
+  args: [input: unknown, envelope?: unknown],
+  { updateId, start, ...options }: UpdateOptions,
+): Promise<T> {
+  const { client } = address.endpoint;
+  const alone = (): Promise<T> => handleOf(address).executeUpdate<T, typeof args>(name, { args, updateId });
+  const withStart = (starting: WorkflowOptions): Promise<T> =>
+    client.workflow.executeUpdateWithStart(name, {
+      args,
+      updateId,
+      startWorkflowOperation: new WithStartWorkflowOperation(SESSION_WORKFLOW, {
+        ...starting,
+        workflowIdConflictPolicy: 'USE_EXISTING',
+        args: [start?.origin],
+      }),
+    });
+  // An accepted update may wait for an activity. A worker whose slots are all taken stops polling, but answers a query.
+  const findsWorker = async (): Promise<boolean> =>
+    (await stageOf(address, updateId)) === 'accepted' &&
+    askServer({ client, timeoutMs: LOOK_MS }, () => handleOf(address).query(INTERNAL.head)).then(
+      () => true,
+      () => false,
+    );
+  const call = start ? () => withStartOptions(address, start, withStart) : alone;
+  return askWorker(address, call, { ...options, findsWorker });
+}
+
+const ADMITTED = 1;
+
+/** Says how far an update has got: it is `waiting` at the server for a worker, or the session has `accepted` it. */
+export async function stageOf(
+  { endpoint: { client }, id }: Address,
+  updateId: string,
+): Promise<'waiting' | 'accepted' | 'unknown'> {
+  const request = {
+    namespace: client.options.namespace,
+    updateRef: { workflowExecution: { workflowId: id }, updateId },
+  };
+  const found = await askServer({ client, timeoutMs: LOOK_MS }, () =>
+    client.workflowService.pollWorkflowExecutionUpdate(request),
+  ).catch(() => undefined);
+  const stage: number = found?.stage ?? 0;
+  if (stage < ADMITTED || found?.outcome?.failure) return 'unknown';
+  return stage === ADMITTED ? 'waiting' : 'accepted';
+}

@@ -1,0 +1,37 @@
+import type { Reply } from '../../session/log/entries.js';
+import { LongloopError } from '../../session/errors.js';
+import type { Address } from '../transport/address.js';
+import { copyOf, hasCode } from '../transport/failures.js';
+import { Poller } from '../read/poller.js';
+import { awaitReply } from '../read/replies.js';
+import { sendMessage, type Forecast, type Outgoing } from './sending.js';
+
+/** Stores a message, and tells this process's waiters and watchers to look. */
+export async function send(address: Address, outgoing: Outgoing): Promise<Forecast> {
+  const forecast = await withMessageId(outgoing.id, () => !!outgoing.mustArrive, sendMessage(address, outgoing));
+  Poller.expectNews(address);
+  return forecast;
+}
+
+/** Stores a message and waits for its reply. `mayBeRepeat` is true if the caller chose the id. */
+export async function ask(address: Address, outgoing: Outgoing, mayBeRepeat: boolean): Promise<Reply> {
+  const { id, signal } = outgoing;
+  try {
+    const sent = await send(address, outgoing);
+    return await withMessageId(id, () => true, awaitReply(address, id, { signal, sent }));
+  } catch (error) {
+    // A message makes a blocked session check the worker's loop again, but a repeat may have gone only to the server.
+    if (!mayBeRepeat || !hasCode(error, 'drift')) throw error;
+    return ask(address, { ...outgoing, mustArrive: true }, false);
+  }
+}
+
+/** Adds the message's id to an error, and whether the message is stored, so that the caller can retry safely. */
+export async function withMessageId<T>(messageId: string, isStored: () => boolean, work: Promise<T>): Promise<T> {
+  try {
+    return await work;
+  } catch (error) {
+    if (!(error instanceof LongloopError)) throw error;
+    throw Object.assign(copyOf(error), { messageId, stored: isStored() || error.stored === true });
+  }
+}

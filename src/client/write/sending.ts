@@ -1,0 +1,114 @@
+import { randomUUID } from 'node:crypto';
+import { isSpanContextValid, trace, TraceFlags } from '@opentelemetry/api';
+import { z } from 'zod';
+import { decodeMessage, messageToJson } from '../../messages/codecs.js';
+import { errorText, jsonBytes } from '../../messages/text.js';
+import type { Content, JsonObject, Message } from '../../messages/values.js';
+import { refuseMismatch } from '../../session/rules/commands.js';
+import { LongloopError, parseInput } from '../../session/errors.js';
+import { messageSignature, shortDigest } from '../../session/frozen/ids.js';
+import { INLINE_BYTES } from '../../session/frozen/thresholds.js';
+import { sendInput, type Expectation } from '../../session/protocol/inputs.js';
+import type { Located } from '../../session/protocol/queries.js';
+import type { SpanIds } from '../../session/log/entries.js';
+import { refuseOversized } from '../../store/segments.js';
+import { segmentsAt, type Address } from '../transport/address.js';
+import { copyOf, hasCode, isSilence, startRefusal } from '../transport/failures.js';
+import { queryHead } from '../read/queries.js';
+import { startSession, type Start } from './starting.js';
+import { stageOf, update } from '../transport/updates.js';
+
+/** A message may wait behind a burst of others for much longer than a command or a query does. */
+const SEND_ROUNDS = 30;
+
+/** Checks a message value by a trip through the codecs, and gives its stored JSON. */
+export const messageValue = z.unknown().transform((value, context): JsonObject => {
+  try {
+    return messageToJson(decodeMessage(messageToJson(value as Message)));
+  } catch (error) {
+    context.addIssue(`is not a message (${errorText(error)})`);
+    return z.NEVER;
+  }
+});
+
+export interface Outgoing {
+  readonly content: string | readonly Content[];
+  readonly id: string;
+  readonly whenBusy?: string;
+  readonly actor?: string;
+  readonly expect: Expectation;
+  /** Starts the session first, if it does not exist. */
+  readonly start?: Start;
+  /** Asks the session to send the progress of its next model call often. */
+  readonly watched: boolean;
+  /** Makes sure that a repeat reaches the session, which the server would otherwise answer itself. */
+  readonly mustArrive?: true;
+  readonly signal?: AbortSignal;
+}
+
+/** When a message's reply can be expected. A worker of 0.1.0 does not say. */
+export type Forecast = Partial<Pick<Located, 'dueAt' | 'asOf'>>;
+
+/** Has the session store a message. We check it first, since a refused update still leaves the workflow that it started. */
+export async function sendMessage(address: Address, outgoing: Outgoing): Promise<Forecast> {
+  const { content, id, whenBusy, actor, expect, start, signal } = outgoing;
+  const given = parseInput('message', z.union([z.string(), z.array(z.unknown())], 'expected text or parts'), content);
+  const message = parseInput('message', messageValue, {
+    role: 'user',
+    [typeof given === 'string' ? 'text' : 'parts']: given,
+  });
+  const input = { id, whenBusy, actor, expect, text: message.text, parts: message.parts };
+  parseInput('message', sendInput, input);
+  const signature = messageSignature(message);
+  if (jsonBytes(message) <= INLINE_BYTES) return deliver(address, input, signature, outgoing);
+
+  refuseOversized(JSON.stringify(message), 'The message');
+  if (start) await startSession(address, start);
+  const { origin, taskQueue } = await queryHead(address, { signal });
+  refuseMismatch(origin, expect);
+  const body = await segmentsAt(address, origin.nonce, taskQueue).store(message, 'The message');
+  const stored = { ...body, nonce: origin.nonce, signature };
+  const named = { id, whenBusy, actor, expect, stored };
+  return deliver(address, named, signature, { ...outgoing, start: undefined }).catch(async (error: unknown) => {
+    // An erasure has replaced the log meanwhile, so the message must be stored with the new one.
+    if (!hasCode(error, 'conflict') || (await queryHead(address, { signal })).origin.nonce === origin.nonce)
+      throw error;
+    return sendMessage(address, outgoing);
+  });
+}
+
+/** The sender's span, if the application traces its work. The exchange's trace is linked to it. */
+function activeSpan(): SpanIds | undefined {
+  const span = trace.getActiveSpan()?.spanContext();
+  if (!span || !isSpanContextValid(span)) return undefined;
+  return { traceId: span.traceId, spanId: span.spanId, sampled: (span.traceFlags & TraceFlags.SAMPLED) !== 0 };
+}
+
+/** The update's id comes from the message, so that the server answers a repeat and the history does not grow. */
+async function deliver(address: Address, input: unknown, signature: string, outgoing: Outgoing): Promise<Forecast> {
+  const { id, expect, start, watched, mustArrive, signal } = outgoing;
+  const updateId = mustArrive ? randomUUID() : `send-${shortDigest(JSON.stringify([id, signature, expect]))}`;
+  try {
+    return await update(address, 'send', [input, { watched, caller: activeSpan() }], {
+      updateId,
+      start,
+      signal,
+      rounds: SEND_ROUNDS,
+    });
+  } catch (error) {
+    if (isSilence(error)) {
+      const stored = error.code !== 'no_server' && (await stageOf(address, updateId)) === 'accepted';
+      const words = stored ? 'The message is stored, and will be answered.' : 'The message may yet be stored.';
+      throw Object.assign(copyOf(error, `${error.message}\n${words}`), { stored, mayApply: true });
+    }
+    // The server also repeats a refusal that came after a backlog of signals, or at the start. Its cause may be gone by now.
+    if (mustArrive || !(error instanceof LongloopError)) throw error;
+    if (
+      error.code !== 'queue_full' &&
+      !(outgoing.whenBusy === 'reject' && error.code === 'busy') &&
+      !(start && (await startRefusal(address)))
+    )
+      throw error;
+    return deliver(address, input, signature, { ...outgoing, mustArrive: true });
+  }
+}

@@ -1,0 +1,212 @@
+import type { Model, ToolDescription } from '../../messages/inference.js';
+import { errorText } from '../../messages/text.js';
+import { LongloopError, parseInput } from '../../session/errors.js';
+import type { Change, Pin } from '../../session/state/pin.js';
+import type { Texts } from '../../session/log/policy-texts.js';
+import type { NamedToolSettings } from '../../session/state/settings.js';
+import { parseOutput, type OutputCheck } from './answer.js';
+import { bindTools, disposeAll, type Disposer } from '../tools/bound-tool.js';
+import type { Check } from '../policy/check.js';
+import { lazyClient } from './client-source.js';
+import { parseContext } from './context.js';
+import { delegateInput, delegateTool } from '../tools/delegate.js';
+import { covers } from '../policy/drift-pattern.js';
+import { quoted, sortedByName } from '../fields.js';
+import type { Briefing, OnReply, OnRequest } from './hooks.js';
+import type { BoundLoop, BoundMode, Compaction, Definition, Loop } from './loop.js';
+import { pinOf, sizeProblems, textsBehind } from '../policy/manifest.js';
+import { KIND } from '../mark.js';
+import { effectiveMode, ownModel, unknownMode, type EffectiveMode } from './mode.js';
+import { modelDescriptor } from './model.js';
+import { conflictsIn } from './parse-loop.js';
+import type { Runtime } from '../runtimes/runtime-selection.js';
+import type { DescribedSchema } from '../schema.js';
+import { parseState, type UntypedState } from './state.js';
+import { entriesOf, toolsOf, type Listings } from '../tools/tool-entry.js';
+import { settingsForWorkflow, type Binding } from '../tools/tool.js';
+
+export interface ResolvedMode extends Omit<EffectiveMode, 'entries'> {
+  /** All that the model can call, sorted by name: declared tools, MCP tools and delegates. */
+  readonly tools: readonly ToolDescription[];
+}
+
+/** A loop as a worker would run it now: on one runtime, with the tools that its MCP servers list. */
+export class Offer {
+  readonly pin: Pin;
+  /** The settings of the tools of every mode. Delegates have none. */
+  readonly toolSettings: readonly NamedToolSettings[];
+  /** True if the loop has a `state` schema. */
+  readonly hasState: boolean;
+  readonly briefing?: Briefing;
+  readonly onReply?: OnReply;
+  readonly onRequest?: OnRequest;
+  readonly checks: readonly Check[];
+  readonly compaction: Compaction;
+  readonly output?: DescribedSchema;
+  readonly delegates: readonly Loop[];
+  readonly #definition: Definition;
+  readonly #runtime: Runtime | null;
+  readonly #listings: Listings;
+  readonly #modes: ReadonlyMap<string | null, ResolvedMode>;
+  #texts?: Texts;
+
+  /** Throws `tools_unavailable` if the listed tools do not fit in the loop. */
+  constructor(definition: Definition, runtime: Runtime | null, listings: Listings) {
+    this.#definition = definition;
+    this.#runtime = runtime;
+    this.#listings = listings;
+    this.pin = pinOf(definition, runtime, listings);
+    if (listings.size > 0) this.#requireListedToolsFit();
+    this.#modes = new Map([null, ...definition.modes.keys()].map((name) => [name, this.#resolveMode(name)]));
+    const tools = sortedByName(toolsOf(entriesOf(definition), listings));
+    this.toolSettings = Object.freeze(tools.map((tool) => settingsForWorkflow(tool, definition.onUnknownOutcome)));
+    this.hasState = definition.state !== undefined;
+    this.briefing = definition.briefing;
+    this.onReply = definition.onReply;
+    this.onRequest = definition.onRequest;
+    this.checks = definition.checks ?? [];
+    this.compaction = definition.compaction;
+    this.output = definition.output;
+    this.delegates = definition.delegates;
+  }
+
+  /** The texts whose digests the pin has. */
+  get texts(): Texts {
+    return (this.#texts ??= textsBehind(this.pin, this.#definition, this.#listings));
+  }
+
+  get recordsPolicy(): boolean {
+    return this.#definition.recordPolicy !== false;
+  }
+
+  get hasContext(): boolean {
+    return this.#definition.context !== undefined;
+  }
+
+  get hasOnDrift(): boolean {
+    return this.#definition.onDrift.allow.length > 0;
+  }
+
+  /** True if the loop's `onDrift` allows every one of these changes. */
+  adopts(changes: readonly Change[]): boolean {
+    const { allow } = this.#definition.onDrift;
+    return changes.every(({ field }) => allow.some((pattern) => covers(pattern, field)));
+  }
+
+  /** Gives the context that `briefing` and `bind` take, or throws `invalid_input`. */
+  parseContext(json: unknown): unknown {
+    return parseContext(this.#definition, json);
+  }
+
+  /** Gives the state that `briefing` takes, from the stored JSON if there is any, or throws `invalid_input`. */
+  parseState(json: unknown): UntypedState {
+    return parseState(this.#definition.state, json);
+  }
+
+  /** The schemas of the context and the state are not fingerprinted, so a build may refuse what a session already has. */
+  misfit(context: unknown, state: unknown): Change | undefined {
+    let field = 'context';
+    try {
+      this.parseContext(context);
+      field = 'state';
+      this.parseState(state);
+      return undefined;
+    } catch (error) {
+      return { field, was: 'valid', now: errorText(error) };
+    }
+  }
+
+  /** Parses the arguments of a tool or a delegate, and runs no factory. It rejects with an error that names each bad field. */
+  async parseArguments(name: string, json: unknown): Promise<unknown> {
+    const tool = toolsOf(entriesOf(this.#definition), this.#listings).find((one) => one.name === name);
+    return tool ? tool.parse(json) : parseInput('input', delegateInput, json);
+  }
+
+  /** Checks a final answer against the `output` schema. A loop that has none gives undefined. */
+  async parseOutput(text: string): Promise<OutputCheck | undefined> {
+    return this.output && parseOutput(this.output, text);
+  }
+
+  /** Gives a mode, or the base for null, and runs no factory. Throws `invalid_input` if the loop lacks the mode. */
+  resolve(name: string | null): ResolvedMode {
+    const mode = this.#modes.get(name);
+    if (!mode) throw unknownMode(this.#definition, String(name));
+    return mode;
+  }
+
+  /** Runs the factories of every mode for one session. `release` is called after the factories' own disposers. */
+  async bind({ sessionId, loopId, context }: Binding, release?: Disposer): Promise<BoundLoop> {
+    const definition = this.#definition;
+    const disposers = release ? [release] : [];
+    const binding = Object.freeze({ sessionId, loopId, context });
+    const bound = await bindTools(entriesOf(definition), this.#listings, binding, definition.state, disposers);
+
+    const bindMode = (mode: string | null): BoundMode => {
+      const { client, model, system, limits, tools: offered } = this.resolve(mode);
+      const tools = Object.freeze(offered.flatMap(({ name }) => bound.get(name) ?? []));
+      return Object.freeze({
+        client: lazyClient(client, binding),
+        model,
+        effort: model?.effort,
+        system,
+        limits,
+        tools,
+      });
+    };
+    const modes = Object.create(null) as Record<string, BoundMode>;
+    for (const mode of definition.modes.keys()) modes[mode] = bindMode(mode);
+
+    return Object.freeze<BoundLoop>({
+      [KIND]: 'boundLoop',
+      ...bindMode(definition.initialMode ?? null),
+      name: definition.name,
+      modes: Object.freeze(modes),
+      compaction: this.compaction,
+      output: this.output,
+      delegates: this.delegates,
+      runtimeIdentity: this.pin.runtime,
+      tool: (name) => bound.get(name),
+      validateContextModel: (model) => {
+        this.#requireDeclaredProvider(model);
+      },
+      async dispose() {
+        const errors = await disposeAll(disposers);
+        if (errors.length > 0) throw errors[0];
+      },
+    });
+  }
+
+  #resolveMode(name: string | null): ResolvedMode {
+    const { entries, ...mode } = effectiveMode(this.#definition, name, this.#runtime);
+    const own = toolsOf(entries, this.#listings).map(({ name, description, inputSchema }) =>
+      Object.freeze({ name, description, inputSchema }),
+    );
+    const tools = Object.freeze(sortedByName([...own, ...this.#definition.delegates.map(delegateTool)]));
+    return Object.freeze({ ...mode, tools });
+  }
+
+  #requireListedToolsFit(): void {
+    const problems = [...conflictsIn(this.#definition, this.#listings), ...sizeProblems(this.pin)];
+    if (problems.length === 0) return;
+    const sources = quoted(Array.from(this.#listings.keys(), ({ name }) => name));
+    throw new LongloopError(
+      'tools_unavailable',
+      `The loop ${quoted([this.#definition.name])} cannot take the tools of ${sources} (${problems.join('; ')}). ` +
+        'Give the source a prefix or an allow-list.',
+    );
+  }
+
+  #requireDeclaredProvider(candidate: Model): void {
+    const { provider } = parseInput('model', modelDescriptor, candidate);
+    const models = [...this.#modes.keys()].map((mode) => ownModel(this.#definition, mode));
+    const fallbacks = [...this.#modes.values()].flatMap((mode) => mode.fallbacks.map(({ model }) => model));
+    const providers = new Set(
+      [...models, ...fallbacks, this.#runtime?.model].flatMap((model) => model?.provider ?? []),
+    );
+    if (providers.has(provider)) return;
+    throw new LongloopError(
+      'invalid_input',
+      `Invalid model: the loop declares no provider ${quoted([provider])}, only ${quoted(providers)}`,
+    );
+  }
+}

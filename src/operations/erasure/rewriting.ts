@@ -1,0 +1,115 @@
+import { randomUUID } from 'node:crypto';
+import { turnReplayToJson } from '../../messages/codecs.js';
+import { append } from '../../session/state/apply.js';
+import type { Carried } from '../../session/state/carried.js';
+import type { Attribution, LogRecord, Stored, TurnBody, TurnEntry } from '../../session/log/entries.js';
+import { Eraser } from '../../session/log/erasure.js';
+import { deliveryKey, shortDigest } from '../../session/frozen/ids.js';
+import { sealedLength, type SegmentLink } from '../../session/log/segment-links.js';
+import type { SessionState } from '../../session/state/state.js';
+import { readRecords, type LogSource } from '../../store/log-reader.js';
+import { sealRecords } from '../../store/log-writer.js';
+import { lostSegmentIn, Segments } from '../../store/segments.js';
+
+/** The keys under which an entry may have a value that is in segments. An entry has at most one. */
+const STORED_KEYS = ['body', 'input', 'replacement'] as const;
+const NO_REPLAY = turnReplayToJson({ text: '', calls: [] });
+
+function withoutReplay(calls: TurnBody['calls']): TurnBody['calls'] {
+  return calls.map((call) => ({ ...call, provider_id: null, provider_state: null }));
+}
+
+/** Copies a log into the segments of a new incarnation, without one text. Offsets, ids and idempotency keys stay. */
+export class Rewriting {
+  readonly #nonce: string;
+  readonly #eraser: Eraser;
+  readonly #source: LogSource;
+  readonly #target: Segments;
+  /** A guess at a short secret can be tested against a digest of it, so digests get random values in their place. */
+  readonly #renamed = new Map<string, string>();
+  #sealed: readonly SegmentLink[] = [];
+
+  constructor(eraser: Eraser, source: LogSource, nonce: string, target: Segments) {
+    this.#nonce = nonce;
+    this.#eraser = eraser;
+    this.#source = source;
+    this.#target = target;
+  }
+
+  /** Copies the records that it has not copied yet, and gives what a run needs to go on from `state` without the text. */
+  async upTo(state: SessionState, attribution: Attribution): Promise<Carried> {
+    // A briefing or a tool may have put the context before any turn, so its occurrences count first.
+    if (this.#sealed.length === 0) this.#eraser.fromData(state.origin.context);
+    this.#sealed = await sealRecords(this.#target, this.#sealed, this.#records(state.length));
+    const { count } = this.#eraser;
+    const outbox = state.outbox?.map((delivery) => ({ ...delivery, key: deliveryKey(state.origin.nonce, delivery) }));
+    const mended = this.#withNewDigests(this.#eraser.from({ ...state, outbox }));
+    const next: SessionState = { ...mended, origin: { ...mended.origin, nonce: this.#nonce } };
+    const erased = append(next, { type: 'erased', count, ...this.#eraser.from(attribution) }, Date.now());
+    this.#eraser.count = count;
+    return { v: 1, state: next, sealed: this.#sealed, tail: [erased] };
+  }
+
+  async *#records(to: number): AsyncGenerator<LogRecord> {
+    for await (const record of readRecords(this.#source, sealedLength(this.#sealed), to)) {
+      const before = this.#eraser.count;
+      const mended = await this.#mend(record);
+      const signatures = 'signatures' in record ? record.signatures : 'signature' in record ? [record.signature] : [];
+      const digests = [record.digest, ...(this.#eraser.count > before ? signatures : [])];
+      for (const digest of digests) {
+        if (digest && !this.#renamed.has(digest))
+          this.#renamed.set(digest, shortDigest(randomUUID()).slice(0, digest.length));
+      }
+      yield this.#withNewDigests(mended);
+    }
+  }
+
+  async #mend(record: LogRecord): Promise<LogRecord> {
+    const eraser = this.#eraser;
+    if (record.type === 'turn') return this.#mendTurn(record);
+    const key = STORED_KEYS.find((name) => name in record);
+    if (!key) return eraser.from(record);
+    const { [key]: stored, ...others } = record as LogRecord & Partial<Record<typeof key, Stored<unknown>>>;
+    const mend = (value: unknown): unknown => {
+      if (key === 'input') return eraser.fromData(value);
+      const mended = eraser.from(value) as { turn?: Pick<TurnBody, 'calls'> };
+      if (record.type !== 'imported' || !mended.turn || eraser.count === 0) return mended;
+      return { ...mended, turn: { ...mended.turn, ...NO_REPLAY, calls: withoutReplay(mended.turn.calls) } };
+    };
+    return { ...eraser.from(others), [key]: stored && (await this.#mendStored(stored, mend)) } as LogRecord;
+  }
+
+  /** A value that is lost stays lost. */
+  async #mendStored<T>(stored: Stored<T>, mend: (value: T) => T): Promise<Stored<T>> {
+    if ('value' in stored) return { value: mend(stored.value) };
+    const loaded = await this.#source.segments
+      .load(stored.segments)
+      .then((value) => ({ value: value as T }), lostSegmentIn);
+    return typeof loaded === 'string' ? stored : this.#target.store(mend(loaded.value), 'An entry');
+  }
+
+  /**
+   * Replay data is signed or encrypted, so it cannot be mended, and it may hold the text unreadably. From the first
+   * occurrence on, a turn keeps only its text and calls, as one from another model does.
+   */
+  async #mendTurn(record: TurnEntry & LogRecord): Promise<LogRecord> {
+    const mend = <Body extends TurnBody>(body: Body): Body => {
+      const mended = this.#eraser.from(body);
+      if (this.#eraser.count === 0) return mended;
+
+      return { ...mended, calls: withoutReplay(mended.calls), replay: NO_REPLAY, prefix: undefined };
+    };
+    if (!record.segments) return mend(record);
+    const stored = await this.#mendStored<TurnBody>({ segments: record.segments }, mend);
+    const preview = mend(record);
+    return 'value' in stored
+      ? { ...preview, ...stored.value, segments: undefined }
+      : { ...preview, segments: stored.segments };
+  }
+
+  #withNewDigests<T>(value: T): T {
+    const rename = (_key: string, item: unknown): unknown =>
+      (typeof item === 'string' && this.#renamed.get(item)) || item;
+    return JSON.parse(JSON.stringify(value, rename)) as T;
+  }
+}

@@ -1,0 +1,126 @@
+import { decodeCall, decodeMessage, decodePart, decodeResultMessage, decodeTurnReplay } from '../../messages/codecs.js';
+import type { Citation, ModelKey } from '../../messages/inference.js';
+import type { AssistantTurn, Content, Json, JsonObject, Message, Usage } from '../../messages/values.js';
+import type {
+  ApprovalRequestEntry,
+  CheckedEntry,
+  EventEntry,
+  LateResultEntry,
+  LogRecord,
+  ResultBody,
+  ResultEntry,
+  Stored,
+  TurnBody,
+  TurnEntry,
+  UncheckedResultEntry,
+} from './entries.js';
+
+interface DecodedResult {
+  readonly message: Message;
+  readonly attachments?: readonly Content[];
+}
+
+/** One record of a session's log, with its messages whole and decoded. Later releases may add types. */
+export type LogEntry = {
+  readonly offset: number;
+  /** Milliseconds since the epoch. */
+  readonly time: number;
+} & (
+  | EventEntry
+  /** A message is accepted. It joins the conversation at its `taken` entry. */
+  | {
+      readonly type: 'message';
+      readonly id: string;
+      readonly steer: boolean;
+      readonly actor?: string;
+      readonly message: Message;
+    }
+  | { readonly type: 'imported'; readonly message: Message }
+  | {
+      readonly type: 'turn';
+      readonly turn: AssistantTurn;
+      readonly model?: ModelKey;
+      /** Set if a fallback served the turn: its number, counted from 1. */
+      readonly fallback?: number;
+      readonly prefix?: string;
+      readonly stop: TurnEntry['stop'];
+      readonly usage?: Usage;
+      readonly output?: Json;
+      readonly contextTokens?: number;
+      readonly citations?: readonly Citation[];
+    }
+  | (Omit<ApprovalRequestEntry, 'input'> & { readonly input?: Json })
+  | (Omit<CheckedEntry, 'replacement'> & { readonly replacement?: string })
+  /** Its text is left out, since no check has seen it. */
+  | Omit<UncheckedResultEntry, 'body'>
+  /** The true result of a call that had been given up. It joins the conversation at its `told` entry. */
+  | (Omit<LateResultEntry, 'body'> & DecodedResult)
+  /** Results are logged as they come. `call` is an index into the calls of the latest turn. */
+  | (Omit<ResultEntry, 'body'> & DecodedResult)
+);
+
+/** `load` gives the JSON value that some segments hold. */
+export async function decodeRecord(
+  record: LogRecord,
+  load: (segments: readonly string[]) => Promise<unknown>,
+): Promise<LogEntry> {
+  const whole = async <T>(body: Stored<T>): Promise<T> =>
+    'value' in body ? body.value : ((await load(body.segments)) as T);
+  const { offset, time } = record;
+
+  if (record.type === 'message') {
+    const message = decodeMessage(await whole<JsonObject>(record.body));
+    return {
+      offset,
+      time,
+      type: 'message',
+      id: record.id,
+      steer: record.steer ?? false,
+      message,
+      ...(record.actor !== undefined && { actor: record.actor }),
+    };
+  }
+  if (record.type === 'imported') {
+    return { offset, time, type: 'imported', message: decodeMessage(await whole<JsonObject>(record.body)) };
+  }
+  if (record.type === 'turn') {
+    const { model, prefix, stop, usage, contextTokens, fallback, segments } = record;
+    const { text, calls, replay, output, citations } = await whole<TurnBody>(
+      segments ? { segments } : { value: record },
+    );
+    const turn = decodeTurnReplay(replay, text, calls.map(decodeCall));
+    return {
+      offset,
+      time,
+      type: 'turn',
+      turn,
+      model,
+      prefix,
+      stop,
+      usage,
+      output,
+      ...(contextTokens !== undefined && { contextTokens }),
+      ...(citations && { citations }),
+      ...(fallback !== undefined && { fallback }),
+    };
+  }
+  if (record.type === 'result' || record.type === 'late_result') {
+    const { v, digest, body, ...entry } = record;
+    const { message, attachments } = await whole<ResultBody>(body);
+    return { ...entry, message: decodeResultMessage(message), attachments: attachments?.map(decodePart) };
+  }
+  if (record.type === 'approval_requested') {
+    const { v, digest, input, ...entry } = record;
+    return input ? { ...entry, input: await whole(input) } : entry;
+  }
+  if (record.type === 'checked') {
+    const { v, digest, replacement, ...entry } = record;
+    return replacement ? { ...entry, replacement: await whole(replacement) } : entry;
+  }
+  if (record.type === 'unchecked_result') {
+    const { v, digest, body, ...entry } = record;
+    return entry;
+  }
+  const { v, digest, ...entry } = record;
+  return entry;
+}

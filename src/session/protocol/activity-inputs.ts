@@ -1,0 +1,52 @@
+import type { LogRecord, Position } from '../log/entries.js';
+import { follows, LATEST_RULES, type Versioned } from '../frozen/versions.js';
+import type { RuntimeChoice } from '../state/pin.js';
+import type { Values } from './queries.js';
+import type { Origin } from '../state/state.js';
+
+/** What every activity of a pinned session carries, in place of the conversation. */
+export interface Guard extends Versioned {
+  readonly nonce: string;
+  /** The pinned restore fingerprint. */
+  readonly fingerprint: string;
+  readonly runtime?: RuntimeChoice;
+  /** Names the loop's own state as it is now. Absent while no tool has changed it. */
+  readonly valuesAt?: string;
+}
+
+/** The part of the log that the model sees: from `from` through `last`. */
+export interface ContextRange {
+  readonly from: number;
+  readonly last: Position;
+}
+
+/** How a session tells the log cache of its worker what it has written. */
+export type LogSink = Readonly<{
+  origin: (origin: Origin) => void;
+  /** `previous` is the digest of the record before. */
+  record: (nonce: string, record: LogRecord, previous: string | undefined, bytes: number) => void;
+}>;
+
+/** How a session tells its worker the loop's own state, so that an activity need not ask for it. */
+export type ValuesSink = Readonly<{ values: (nonce: string, values: Values) => void }>;
+
+/** How a session reaches those of its activities that run on its own worker, sooner than their next heartbeat would. */
+export type NudgeSink = Readonly<{
+  /** The session has cancelled its activities, or someone is watching its model call. */
+  nudge: (nonce: string, why: 'stopped' | 'watched') => void;
+}>;
+
+/**
+ * A worker of 0.1.0 ignores the fields that it does not know, but it checks `fingerprint`. So under later rules the
+ * fingerprint travels as `pinned`, and that worker finds a mismatch, starts nothing, and leaves the work to another.
+ */
+export function fenced<Input extends Guard>(input: Input): Input {
+  if (!follows(input, 'fencedActivities') || input.fingerprint === '') return input;
+  return { ...input, fingerprint: 'fenced', pinned: input.fingerprint };
+}
+
+/** Undoes `fenced`, unless the session's rules are newer than this worker. */
+export function unfenced<Input extends Guard>(input: Input & { readonly pinned?: string }): Input {
+  const { rules = 1, pinned } = input;
+  return pinned === undefined || rules > LATEST_RULES ? input : { ...input, fingerprint: pinned };
+}

@@ -1,0 +1,151 @@
+import type { Effort, ModelKey, Sampling } from '../../messages/inference.js';
+import type { Json } from '../../messages/values.js';
+
+export interface ModelPolicy extends ModelKey {
+  readonly effort: Effort | null;
+  readonly sampling: Sampling;
+  /** A digest, or null for none. */
+  readonly options: string | null;
+}
+
+/** The base of a loop, or one of its modes. */
+export interface ModePolicy {
+  /** Null under a harness-managed runtime. */
+  readonly model: ModelPolicy | null;
+  /** A digest of the base's system text, or of a mode's own instructions, so that one edit is one change. */
+  readonly system: string;
+  /** Sorted names. */
+  readonly tools: readonly string[];
+  /** In the order in which they are tried. Absent if there are none. */
+  readonly fallbacks?: readonly ModelPolicy[];
+}
+
+export const CHECK_KINDS = ['message', 'call', 'result', 'answer'] as const;
+export type CheckKind = (typeof CHECK_KINDS)[number];
+export type CheckVerdict = 'refuse' | 'replace' | 'ask' | 'retry';
+
+export interface CheckPolicy {
+  readonly name: string;
+  readonly on: CheckKind;
+}
+
+/** A check's verdict, if it is not a pass. Each has a reason, except `replace`. */
+export interface Finding {
+  readonly check: string;
+  readonly on: CheckKind;
+  readonly verdict: CheckVerdict;
+  readonly reason?: string;
+}
+
+export interface ToolPolicy {
+  readonly name: string;
+  /** A digest. */
+  readonly description: string;
+  /** A digest. */
+  readonly input: string;
+  readonly approval: 'never' | 'always' | 'conditional';
+  readonly retry: 'at_most_once' | 'idempotent';
+}
+
+/** A loop's policy as secret-free data. Its lists are sorted by name. */
+export interface Manifest {
+  readonly version: 1;
+  readonly loop: string;
+  readonly initialMode: string | null;
+  readonly base: ModePolicy;
+  readonly modes: readonly (ModePolicy & { readonly name: string })[];
+  readonly tools: readonly ToolPolicy[];
+  /** A digest of the output schema, or null for none. */
+  readonly output: string | null;
+  readonly delegates: readonly string[];
+  readonly revision: string | null;
+  /** In the order in which they run, and not by name. Absent if there are none. */
+  readonly checks?: readonly CheckPolicy[];
+  /** The checks of its delegates and of theirs, each named by its path, as in `helper/no_cards`. Absent if there are none. */
+  readonly delegateChecks?: readonly CheckPolicy[];
+}
+
+/** What a session asks of the worker's runtime catalog. */
+export interface RuntimeChoice {
+  readonly profile?: string;
+  readonly alias?: string;
+  readonly effort?: Effort;
+}
+
+/** Names the runtime that a session runs on, without secrets. A field that does not apply is empty. */
+export interface RuntimeIdentity {
+  readonly profile: string;
+  readonly catalogDigest: string;
+  readonly source: string;
+  readonly selectionKind: string;
+  readonly modelAlias: string;
+  readonly targetProvider: string;
+  readonly targetModel: string;
+  readonly effort: string;
+}
+
+/** A tool that is found at run time. */
+export interface FoundToolPolicy extends ToolPolicy {
+  /** Where it is offered, sorted; null is the base. */
+  readonly modes: readonly (string | null)[];
+}
+
+export interface Fingerprints {
+  /** Covers the manifest. */
+  readonly definition: string;
+  /** Covers the manifest, the runtime identity and the found tools. A session is pinned to it. */
+  readonly restore: string;
+}
+
+/** Everything that a session is pinned to. */
+export interface Pin {
+  readonly fingerprints: Fingerprints;
+  readonly manifest: Manifest;
+  readonly runtime: RuntimeIdentity | null;
+  readonly foundTools: readonly FoundToolPolicy[];
+  /** When the worker that gave the session this pin was started. No fingerprint covers it. */
+  readonly workerSince?: number;
+}
+
+/** One field of drift. Null stands for absent. */
+export interface Change {
+  readonly field: string;
+  readonly was: Json;
+  readonly now: Json;
+}
+
+export interface Drift {
+  /** The restore fingerprint that the worker offers, which `adopt` takes. Empty if the worker lacks the loop or refuses the context. */
+  readonly fingerprint: string;
+  readonly changes: readonly Change[];
+  /** Set when the drift is a delegate's: that delegate's session id. */
+  readonly delegate?: string;
+}
+
+export function toolPolicy(pin: Pin, name: string): ToolPolicy | undefined {
+  return [...pin.manifest.tools, ...pin.foundTools].find((tool) => tool.name === name);
+}
+
+export function hasChecks(pin: Pin | undefined, ...kinds: CheckKind[]): boolean {
+  return pin?.manifest.checks?.some(({ on }) => kinds.includes(on)) ?? false;
+}
+
+/** Null names the base. */
+export function modePolicy(pin: Pin, mode: string | null): ModePolicy | undefined {
+  return mode === null ? pin.manifest.base : pin.manifest.modes.find(({ name }) => name === mode);
+}
+
+/** What an approval is bound to besides its arguments: it is asked again if this changes before the call runs. */
+export function approvalBasis(pin: Pin, name: string): string {
+  const tool = toolPolicy(pin, name);
+  // An approval answers each check that asks, so it must not cover a check that came later.
+  const checks = pin.manifest.checks?.flatMap((check) => (check.on === 'call' ? [check.name] : [])) ?? [];
+  return JSON.stringify([tool?.description, tool?.input, tool?.retry, pin.manifest.revision, ...checks]);
+}
+
+/** The choice that selects the same runtime again. */
+export function choiceOf(runtime: RuntimeIdentity | null): RuntimeChoice | null {
+  if (!runtime) return null;
+  const effort = ['', 'none'].includes(runtime.effort) ? undefined : (runtime.effort as Effort);
+  return { profile: runtime.profile, alias: runtime.modelAlias || undefined, effort };
+}
