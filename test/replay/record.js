@@ -1,25 +1,26 @@
-// Usage: node test/replay/record.js <built checkout> <version> [scenario...]
+// Usage: node test/replay/record.js <built checkout> <version> [--earlier <built checkout>] [scenario...]
 //
 // Runs the scenarios on that checkout, and adds their histories and logs to test/histories/<version>. A scenario that
-// is already saved there is left alone, so no file is ever replaced.
+// is already saved there is left alone, so no file is ever replaced. `--earlier` is the release before, whose sessions
+// the scenarios in takeovers.js take over.
 import { existsSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { parseArgs } from 'node:util';
 import { gzipSync } from 'node:zlib';
 import pMap from 'p-map';
 import { loadBuild } from '../upgrade/load-build.js';
 import { logPath, readRuns, replay } from './saved.js';
-import * as calls from './scenarios/calls.js';
-import * as delegates from './scenarios/delegates.js';
-import * as drift from './scenarios/drift.js';
-import * as models from './scenarios/models.js';
-import * as refusals from './scenarios/refusals.js';
-import * as thresholds from './scenarios/thresholds.js';
+import { SCENARIOS } from './scenarios/index.js';
 import { IDENTITY, Stage } from './stage.js';
 
-const [checkout, version, ...only] = process.argv.slice(2);
-if (!version) throw new Error('Usage: node test/replay/record.js <built checkout> <version> [scenario...]');
+const { values, positionals } = parseArgs({ options: { earlier: { type: 'string' } }, allowPositionals: true });
+const [checkout, version, ...only] = positionals;
+if (!version)
+  throw new Error(
+    'Usage: node test/replay/record.js <built checkout> <version> [--earlier <built checkout>] [scenario...]',
+  );
 const folder = fileURLToPath(new URL(`../histories/${version}`, import.meta.url));
 mkdirSync(folder, { recursive: true });
 
@@ -34,30 +35,49 @@ const client = new sdk.client.Client({
 });
 
 function writeNew(path, text) {
-  const leak = [resolve(checkout), hostname()].find((word) => word.length > 5 && text.includes(word));
+  const leak = [resolve(checkout), resolve(values.earlier ?? checkout), hostname()].find(
+    (word) => word.length > 5 && text.includes(word),
+  );
   if (leak) throw new Error(`${path} would name "${leak}", which belongs to this machine.`);
   writeFileSync(path, gzipSync(text, { level: 9 }), { flag: 'wx' });
 }
 
+/** The runs that a scenario deleted, as an erasure does, each with the history that it had then. */
+const deleted = [];
+const { workflowService } = client;
+const deleteRun = workflowService.deleteWorkflowExecution.bind(workflowService);
+workflowService.deleteWorkflowExecution = async (request) => {
+  const handle = client.workflow.getHandle(request.workflowExecution.workflowId, request.workflowExecution.runId);
+  const [run, history] = await Promise.all([handle.describe(), handle.fetchHistory()]).catch(() => []);
+  if (run && !deleted.some(({ runId }) => runId === run.runId)) deleted.push({ ...run, history });
+  return deleteRun(request);
+};
+
+async function runsOf(stage) {
+  const gone = deleted.filter(({ taskQueue }) => taskQueue === stage.name);
+  const listed = (await stage.runs()).filter(({ runId }) => !gone.some((run) => run.runId === runId));
+  return [...gone, ...listed].sort((a, b) => a.startTime - b.startTime);
+}
+
 /** A scenario may return a function that picks the runs worth keeping. By default, segments are left out. */
 async function record([name, scenario]) {
-  const stage = new Stage({ build, client, connection, workflowBundle, name });
+  const stage = new Stage({ build, client, connection, workflowBundle, name, address, earlier: values.earlier });
   let pick;
   try {
-    pick = (await scenario(stage)) ?? ((runs) => runs.filter(({ type }) => type === 'loopSession'));
+    pick = (await scenario(stage)) ?? ((runs) => runs.filter(({ type }) => type !== 'loopSegment'));
   } finally {
-    await stage.stop();
+    await stage.end();
   }
-  const runs = pick(await stage.runs());
-  for (const [index, { workflowId, runId }] of runs.entries()) {
-    const fetched = await client.workflow.getHandle(workflowId, runId).fetchHistory();
+  const runs = pick(stage.frozen ?? (await runsOf(stage)));
+  for (const [index, { workflowId, runId, history: kept }] of runs.entries()) {
+    const fetched = kept ?? (await client.workflow.getHandle(workflowId, runId).fetchHistory());
     const history = JSON.parse(sdk.protos.historyToJSON(fetched), (key, value) => (key === 'stackTrace' ? '' : value));
     writeNew(join(folder, `${name}-${index + 1}.json.gz`), JSON.stringify({ workflowId, history }));
   }
   console.log(`${name}: ${runs.length} runs`);
 }
 
-const scenarios = Object.entries({ ...thresholds, ...calls, ...delegates, ...drift, ...models, ...refusals })
+const scenarios = Object.entries(SCENARIOS)
   .map(([name, scenario]) => [name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`), scenario])
   .filter(([name]) => only.length === 0 || only.includes(name))
   .filter(([name]) => !readdirSync(folder).some((file) => file.startsWith(`${name}-1.json`)));
@@ -66,8 +86,7 @@ const recordOrReport = (scenario) =>
     console.error(`${scenario[0]} failed:`, error);
     process.exitCode = 1;
   });
-await pMap(scenarios, recordOrReport, { concurrency: 4 });
-await client.connection.close();
+await pMap(scenarios, recordOrReport, { concurrency: 6 });
 await connection.close();
 await server.stop();
 
@@ -76,3 +95,5 @@ for (const [name, { error, log }] of await replay(sdk.worker.Worker, workflowBun
   if (error) throw new Error(`The checkout cannot replay ${name}.`, { cause: error });
   writeNew(logPath(folder, name), log.map((line) => `${line}\n`).join(''));
 }
+// A client's abandoned poll may still be retrying, and would throw if its connection were closed.
+process.exit();

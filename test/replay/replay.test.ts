@@ -18,6 +18,9 @@ Runtime.install({ logger: new DefaultLogger('ERROR'), telemetryOptions: { loggin
 
 const startOf = ({ history }: any) => history.events[0].workflowExecutionStartedEventAttributes;
 
+const updateNameOf = (event: any) => event.workflowExecutionUpdateAcceptedEventAttributes?.acceptedRequest.input.name;
+const recordsIn = (folder: string, name: string) => readLog(folder, name).map((line) => JSON.parse(line));
+
 /** What a run was handed by the run before it, or by a fork. It is in the last argument that has it. */
 function carriedInto(run: any) {
   const inputs = startOf(run).input.payloads.map((payload: any) => defaultPayloadConverter.fromPayload(payload));
@@ -60,16 +63,19 @@ describe.each(readdirSync(ROOT))('the histories of %s', (release) => {
     expect(log).toHaveLength(saved.length);
   });
 
+  // An erasure also continues as new, but from a copy of the log that the client wrote.
+  const isErasure = (run: any) => run.history.events.some((event: any) => updateNameOf(event) === 'longloop.switchLog');
   const rollovers = runs.flatMap((next) =>
     runs
-      .filter((run) => startOf(run).originalExecutionRunId === startOf(next).continuedExecutionRunId)
+      .filter((run) => startOf(run).originalExecutionRunId === startOf(next).continuedExecutionRunId && !isErasure(run))
       .map((run) => ({ name: run.name, run, next })),
   );
   // Replay does not compare what a run hands to the next, and some limits show only there.
   test.each(rollovers)('the log of $name folds to the state that the release carried', ({ name, run, next }) => {
-    const { settings, restored, ...carried } = carriedInto(next).state;
+    // The releases kept these fields outside the log.
+    const { settings, restored, rules, outbox, segmentsKeptAt, ...carried } = carriedInto(next).state;
     const state = carriedInto(run)?.state ?? initialState(carried.origin);
-    for (const record of readLog(folder, name).map((line) => JSON.parse(line))) {
+    for (const record of recordsIn(folder, name)) {
       if (record.offset >= state.length) apply(state, record);
     }
     expect(JSON.parse(JSON.stringify(state))).toMatchObject(carried);
@@ -82,7 +88,7 @@ describe('what 0.1.0 stored', () => {
   const named = (name: string) => runs.find((run) => run.name === name);
 
   test('holds each of its 32 kinds of entry', async () => {
-    const logged = runs.flatMap(({ name }) => readLog(folder, name).map((line) => JSON.parse(line)));
+    const logged = runs.flatMap(({ name }) => recordsIn(folder, name));
     const forked = await carriedLog(
       runs,
       runs.find(({ workflowId }) => workflowId === 'fork'),
@@ -95,5 +101,51 @@ describe('what 0.1.0 stored', () => {
     const results = entries.flatMap((entry) => (entry.type === 'result' ? [entry.message.content.length] : []));
     expect(carriedInto(named('rollover-3')).sealed.length).toBeGreaterThan(0);
     expect(results.sort((a, b) => a - b)).toEqual([40_000, 150_000]);
+  });
+});
+
+describe('what 0.2.0 stored', () => {
+  const folder = `${ROOT}/0.2.0`;
+  const runs = readRuns(folder, historyFromJSON);
+  const logs = runs.map(({ name }) => recordsIn(folder, name));
+  const distinct = (values: string[]) => [...new Set(values)].sort();
+
+  test('holds each of its 46 kinds of entry', async () => {
+    const seeded = runs
+      .filter(({ workflowId }) => ['fork', 'erased-and-idle'].includes(workflowId))
+      .filter(carriedInto);
+    const written = await Promise.all(seeded.map((run) => carriedLog(runs, run)));
+    expect(distinct([...logs, ...written].flat().map(({ type }) => type))).toHaveLength(46);
+  });
+
+  test('holds each of its workflows', () => {
+    const types = distinct(runs.map((run) => startOf(run).workflowType.name));
+    expect(types).toEqual(['loopDeliveries', 'loopSegment', 'loopSession', 'loopWork']);
+  });
+
+  test('holds each way in which each kind of wait ends', () => {
+    const records = logs.flat();
+    const kinds = new Map(records.filter(({ type }) => type === 'waiting').map(({ id, wait }) => [id, wait.kind]));
+    const ends = records
+      .filter(({ type }) => type === 'wait_ended')
+      .map(({ id, cause }) => `${kinds.get(id)} ${cause}`);
+    const expected = {
+      activity: ['cancelled', 'failed', 'finished', 'timeout', 'unknown'],
+      event: ['cancelled', 'event', 'timeout'],
+      question: ['answer', 'cancelled', 'timeout'],
+      time: ['cancelled', 'time', 'timeout'],
+      workflow: ['cancelled', 'failed', 'finished', 'timeout'],
+    };
+    expect(distinct(ends)).toEqual(
+      Object.entries(expected).flatMap(([kind, causes]) => causes.map((cause) => `${kind} ${cause}`)),
+    );
+  });
+
+  test('holds each verdict of each kind of check', () => {
+    const verdicts = logs.flat().filter(({ type }) => type === 'checked');
+    expect(distinct(verdicts.map(({ on, verdict }) => `${on} ${verdict}`))).toEqual([
+      ...['answer refuse', 'answer replace', 'answer retry', 'call ask', 'call refuse'],
+      ...['message refuse', 'message replace', 'result refuse', 'result replace'],
+    ]);
   });
 });

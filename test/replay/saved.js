@@ -44,7 +44,16 @@ export async function replay(Worker, workflowBundle, runs) {
     ]),
   );
   const keep = ({ runId }, _nonce, record) => void byRunId.get(runId).log.push(JSON.stringify(record));
-  const sinks = { longloop: { origin: { fn: () => {} }, record: { fn: keep, callDuringReplay: true } } };
+  const ignored = { fn: () => {} };
+  const sinks = {
+    longloop: {
+      origin: ignored,
+      values: ignored,
+      nudge: ignored,
+      exchangeEnded: ignored,
+      record: { fn: keep, callDuringReplay: true },
+    },
+  };
   // The SDK waits for ever on a history that no worker has worked on, such as a new segment's.
   const begun = runs.filter(({ history }) => history.events.some((event) => event.workflowTaskStartedEventAttributes));
   for await (const { runId, error } of Worker.runReplayHistories({ workflowBundle, sinks }, begun)) {

@@ -1,8 +1,10 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 /** Stands in for the host name and process id, which Temporal would otherwise write to history. */
 export const IDENTITY = 'recorder';
-const PATIENCE_MS = 120_000;
+const PATIENCE_MS = 60_000;
 
 /** A turn that makes these calls. Each is a tool's name, or a name and its arguments. */
 export function calling(...calls) {
@@ -17,6 +19,11 @@ export function script(...turns) {
 /** A call that hands these turns to the delegate. */
 export function delegating(...turns) {
   return ['helper', { task: script(...turns) }];
+}
+
+/** A call that waits with these options of `waitFor`. Its tool is in `waitingLoop`. */
+export function waiting(wait) {
+  return ['await', { wait }];
 }
 
 export function times(count, make) {
@@ -41,9 +48,13 @@ export class Stage {
   faults = {};
   /** The tool `wait` returns once this is true. */
   released = false;
+  /** The runs that `freeze` has kept. */
+  frozen;
   #options;
   #worker;
   #running;
+  #earlier;
+  #team;
 
   constructor(options) {
     const { build, client, name } = options;
@@ -69,7 +80,7 @@ export class Stage {
     });
   }
 
-  /** The loop `agent`. `tools` are added to the usual ones, and `helper` holds options for its delegate. */
+  /** The loop `agent`. `tools` are added to the usual ones, and `helper` holds the same options for its delegate. */
   loop({ tools = [], helper, ...options } = {}) {
     const { defineLoop, UnknownOutcomeError } = this.build;
     const hangUp = () => Promise.reject(new UnknownOutcomeError('The bank hung up.'));
@@ -80,9 +91,15 @@ export class Stage {
       this.tool('mail', hangUp),
       this.tool('wire', hangUp, { onUnknownOutcome: 'hold' }),
     ];
-    const common = { client: this.#model(), model: { provider: 'test', name: 'a' } };
+    const common = { client: this.model(), model: { provider: 'test', name: 'a' } };
     const delegates = helper && [
-      defineLoop({ ...common, name: 'helper', description: 'Helps.', tools: usual, ...helper }),
+      defineLoop({
+        ...common,
+        name: 'helper',
+        description: 'Helps.',
+        ...helper,
+        tools: [...usual, ...(helper.tools ?? [])],
+      }),
     ];
     return defineLoop({ ...common, name: 'agent', tools: [...usual, ...tools], delegates, ...options });
   }
@@ -107,6 +124,24 @@ export class Stage {
     this.#running = this.#worker.run();
   }
 
+  /** Like `deploy`, for a worker of the release before. It runs in a process of its own, so the options must be JSON. */
+  async deployEarlier(options, workerOptions) {
+    const { earlier, address, name } = this.#options;
+    if (!earlier) throw new Error('This scenario needs --earlier <built checkout of the release before>.');
+    await this.stop();
+    const settings = JSON.stringify({ address, name, options, workerOptions });
+    this.#earlier = fork(new URL('earlier-worker.js', import.meta.url), [earlier, settings]);
+    await once(this.#earlier, 'message');
+  }
+
+  /** Serves the application's own activities on the task queue `<name>-team`, until the scenario ends. */
+  async serveTeam(activities) {
+    const { build, connection, name } = this.#options;
+    const options = { connection, taskQueue: `${name}-team`, identity: IDENTITY, activities };
+    const worker = await build.sdk.worker.Worker.create({ ...options, maxHeartbeatThrottleInterval: 200 });
+    this.#team = { worker, running: worker.run() };
+  }
+
   get stopping() {
     return this.#worker.getState() !== 'RUNNING';
   }
@@ -114,6 +149,34 @@ export class Stage {
   async stop() {
     if (this.#worker && !this.stopping) this.#worker.shutdown();
     await this.#running;
+    if (this.#earlier?.kill('SIGKILL')) await once(this.#earlier, 'exit');
+  }
+
+  /** Keeps each run's history as it is now, whatever happens while the workers stop. */
+  async freeze() {
+    const withHistory = async (run) => ({
+      ...run,
+      history: await this.client.workflow.getHandle(run.workflowId, run.runId).fetchHistory(),
+    });
+    this.frozen = await Promise.all((await this.runs()).map(withHistory));
+  }
+
+  async end() {
+    this.released = true;
+    await this.stop();
+    this.#team?.worker.shutdown();
+    await this.#team?.running;
+  }
+
+  /** Leaves each attempt at an activity unanswered, as if its worker had died. Resolves when one has begun. */
+  hang(activity) {
+    const { CompleteAsyncError } = this.build.sdk.activity;
+    return new Promise((resolve) => {
+      this.faults[activity] = () => {
+        resolve();
+        return Promise.reject(new CompleteAsyncError());
+      };
+    });
   }
 
   /** Makes an activity fail for good, until the returned function is called. */
@@ -131,7 +194,11 @@ export class Stage {
   async during(turns, work) {
     const { id } = await this.session.send(script(...turns));
     await work();
-    await until(async () => (await this.handle.query('longloop.locate', { id })).reply);
+    await this.replied(id);
+  }
+
+  replied(id) {
+    return until(async () => (await this.handle.query('longloop.locate', { id })).reply);
   }
 
   status(check) {
@@ -143,6 +210,32 @@ export class Stage {
 
   async pending(count = 1) {
     return (await this.status(({ pending }) => pending.length >= count)).pending;
+  }
+
+  async waits(count = 1) {
+    return (await this.status(({ waits }) => waits.length >= count)).waits;
+  }
+
+  idle() {
+    return this.status(({ state }) => state === 'idle');
+  }
+
+  /** Waits until the log holds this many entries of a type. */
+  entries(type, count = 1) {
+    return until(async () => {
+      const found = [];
+      for await (const entry of this.session.log()) if (entry.type === type) found.push(entry);
+      return found.length >= count && found;
+    });
+  }
+
+  /** Does `step` until the session has rolled over. By default that is an update which logs nothing. */
+  async rollOver(step = () => this.session.interrupt({ id: 'none' })) {
+    const { runId } = await this.handle.describe();
+    await until(async () => {
+      await step();
+      return (await this.handle.describe()).runId !== runId;
+    });
   }
 
   async decide(decision) {
@@ -186,7 +279,8 @@ export class Stage {
     return runs.sort((a, b) => a.startTime - b.startTime);
   }
 
-  #model() {
+  /** The model that plays a `script`. */
+  model() {
     const { scriptedClient, InferenceError } = this.build;
     return scriptedClient(({ messages }) => {
       const start = messages.findLastIndex(({ message }) => message.role === 'user' && /^\[[{"]/.test(message.text));

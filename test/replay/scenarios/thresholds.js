@@ -29,23 +29,11 @@ async function fillTo(stage, target) {
   }
 }
 
-/** Does `step` until the session has rolled over. */
-async function rollOver({ handle }, step) {
-  const { runId } = await handle.describe();
-  await until(async () => {
-    await step?.();
-    return (await handle.describe()).runId !== runId;
-  });
-}
-
-/** An update that logs nothing, and counts toward a rollover. */
-const nudge = (stage) => () => stage.session.interrupt();
-
 export async function idleTail(stage) {
   await stage.deploy({ compaction: false });
   await fillTo(stage, 256 * KB - 50);
   await stage.ask();
-  await rollOver(stage);
+  await stage.rollOver(() => {});
   await stage.ask();
 }
 
@@ -64,14 +52,14 @@ export async function runBytes(stage) {
 export async function rolloverSuggested(stage) {
   await stage.deploy();
   await stage.ask();
-  await rollOver(stage, () => stage.handle.signal('send', { text: 'x'.repeat(400 * KB) }));
+  await stage.rollOver(() => stage.handle.signal('send', { text: 'x'.repeat(400 * KB) }));
   await stage.ask();
 }
 
 async function rollOverWithTail(stage, bytes) {
   await stage.deploy({}, { housekeeping: { rolloverEvents: 66 } });
   await fillTo(stage, bytes);
-  await rollOver(stage, nudge(stage));
+  await stage.rollOver();
 }
 
 export const tailCarried = (stage) => rollOverWithTail(stage, 32 * KB - 20);
@@ -81,7 +69,7 @@ export const tailSealed = (stage) => rollOverWithTail(stage, 32 * KB + 20);
 export async function recentReplies(stage) {
   await stage.deploy({}, { housekeeping: { rolloverEvents: 66 } });
   for (const bytes of [1, 32 * KB - 110, 32 * KB - 110]) await stage.ask({ bytes });
-  await rollOver(stage, nudge(stage));
+  await stage.rollOver();
 }
 
 /** An exchange takes 64 messages, and a session remembers 1,000. */
@@ -133,7 +121,7 @@ export async function rememberedFingerprints(stage) {
     const { fingerprint } = await until(async () => (await plan())?.groups[0]);
     await stage.session.adopt({ fingerprint });
   }
-  await rollOver(stage, nudge(stage));
+  await stage.rollOver();
   return (runs) => runs.slice(-2);
 }
 
