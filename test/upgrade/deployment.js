@@ -1,6 +1,8 @@
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { Buffer } from 'node:buffer';
+import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { ledgerIn } from './ledger.js';
 import { Remote } from './remote.js';
 
 const PATIENCE_MS = 90_000;
@@ -24,6 +26,8 @@ export class Deployment {
     this.taskQueue = taskQueue;
     this.#directory = join(scratch, taskQueue);
     mkdirSync(this.#directory);
+    const { effects, release } = ledgerIn(this.#directory);
+    Object.assign(this, { effects, release });
   }
 
   /** Starts a worker in a process of its own, or in that of a worker that has been drained. */
@@ -40,8 +44,11 @@ export class Deployment {
   }
 
   /** A session as that version's client sees it. */
-  session(version, id, { loop = 'agent', timeoutMs = PATIENCE_MS } = {}) {
-    return this.#builds[version].client.session({ taskQueue: this.taskQueue, timeoutMs }, id, { loop });
+  session(version, id, { loop = 'agent', ...options } = {}) {
+    return this.#builds[version].client.session({ taskQueue: this.taskQueue, timeoutMs: PATIENCE_MS }, id, {
+      loop,
+      ...options,
+    });
   }
 
   list(version) {
@@ -58,19 +65,12 @@ export class Deployment {
     return events.some((event) => event.workflowTaskFailedEventAttributes);
   }
 
-  /** The idempotency key of each time that this task had its effect. */
-  effects(task) {
-    const lines = readFileSync(join(this.#directory, 'ledger'), { encoding: 'utf8', flag: 'a+' }).split('\n');
-    return lines
-      .slice(0, -1)
-      .map((line) => JSON.parse(line))
-      .filter((line) => line.task === task)
-      .map(({ key }) => key);
-  }
-
-  /** Lets the slow work on this task end. */
-  release(task) {
-    writeFileSync(join(this.#directory, task), '');
+  /** The ids of the patches in a session's current run, which say what rules it has taken. */
+  async patches(id) {
+    const { events } = await this.workflow(id, 'fetchHistory');
+    return events
+      .flatMap((event) => event.markerRecordedEventAttributes?.details['patch-data']?.payloads ?? [])
+      .map(({ data }) => JSON.parse(Buffer.from(data, 'base64')).id);
   }
 
   async stop() {

@@ -1,7 +1,9 @@
 // One build's client and workers, in a process of their own. The test calls `methods` over IPC.
-import { Buffer } from 'node:buffer';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { ledgerIn } from './ledger.js';
 import { loadBuild } from './load-build.js';
-import { loopsOf } from './loops.js';
+import { loopsOf, TEAM_QUEUE } from './loops.js';
 
 /** A few exchanges' worth, so that rollovers happen all through the test. */
 const ROLLOVER_EVENTS = 60;
@@ -19,32 +21,47 @@ async function collect(value) {
   return items;
 }
 
+/** The application's own activity. It runs until its task is released, and notes a cancellation in the ledger. */
+async function print(directory, task) {
+  const { record, isReleased } = ledgerIn(directory);
+  const context = build.sdk.activity.Context.current();
+  record(task);
+  for (; !isReleased(task); await sleep(200)) {
+    context.heartbeat();
+    if (!context.cancellationSignal.aborted) continue;
+    record(`${task}-cancelled`);
+    return context.cancelled;
+  }
+  return 'printed';
+}
+
 const methods = {
   bundle: async () => (await build.bundle()).code,
-  async serve({ taskQueue, staysOnOldRules, ...loopOptions }) {
+  async serve({ taskQueue, ...loopOptions }) {
     worker = await build.createLoopWorker({
       loops: loopsOf(build, loopOptions),
       taskQueue,
       connection: await build.sdk.worker.NativeConnection.connect({ address }),
       workflowBundle: { codePath: bundle },
       housekeeping: { rolloverEvents: ROLLOVER_EVENTS },
-      ...(staysOnOldRules && { patchActivationCallback: () => false }),
     });
     running = worker.run();
+  },
+  async serveTeam() {
+    const team = await build.sdk.worker.Worker.create({
+      taskQueue: TEAM_QUEUE,
+      connection: await build.sdk.worker.NativeConnection.connect({ address }),
+      workflowsPath: fileURLToPath(new URL('team-workflows.js', import.meta.url)),
+      activities: { print },
+      maxHeartbeatThrottleInterval: '1 s',
+    });
+    void team.run();
   },
   shutdown: () => worker.shutdown(),
   stopped: () => running,
   sessions: (options, method, ...args) => collect(new build.SessionClient(client, options)[method](...args)),
   async session(options, [id, sessionOptions], method, ...args) {
     return collect(await new build.SessionClient(client, options).session(id, sessionOptions)[method](...args));
-  },
-  /** Starts a session with the arguments that `parent` gave its first delegate. */
-  async startLikeDelegateOf(parent, options) {
-    const { firstRunId } = (await client.workflow.getHandle(parent).describe()).raw.workflowExecutionInfo;
-    const { events } = await client.workflow.getHandle(parent, firstRunId).fetchHistory();
-    const [{ input }] = events.flatMap((event) => event.startChildWorkflowExecutionInitiatedEventAttributes ?? []);
-    const args = input.payloads.map(({ data }) => JSON.parse(Buffer.from(data)));
-    await client.workflow.start('loopSession', { ...options, args });
   },
   workflow: (id, method, ...args) => client.workflow.getHandle(id)[method](...args),
 };

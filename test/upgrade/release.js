@@ -1,9 +1,10 @@
-import { execFileSync } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
 
-/** The commit of the last release, 0.1.0. */
-const RELEASE = '1140f9f';
+/** The commit of each release. */
+const COMMITS = { '0.1.0': '1140f9f', '0.2.0': '61a1452' };
 
 const readJson = (...path) => JSON.parse(readFileSync(join(...path), 'utf8'));
 
@@ -15,17 +16,17 @@ function hasLockedPackages(root, release) {
   });
 }
 
-/** Builds the last release in `directory`, from the git history of the checkout at `root`. */
-export function buildRelease(root, directory) {
-  const run = (command, ...args) => execFileSync(command, args, { cwd: directory, stdio: 'inherit' });
-  mkdirSync(directory);
-  try {
-    run('git', '-C', root, 'archive', '--output', join(directory, 'source.tar'), RELEASE);
-  } catch (cause) {
-    throw new Error(`This needs the commit ${RELEASE}. In a shallow clone, run: git fetch --unshallow`, { cause });
-  }
-  run('tar', '-xf', 'source.tar');
+/** Builds a release in `directory`, from the git history of the checkout at `root`. A build that is there is kept. */
+export async function buildRelease(root, version, directory) {
+  if (existsSync(join(directory, 'dist'))) return;
+  const commit = COMMITS[version];
+  const run = (command, ...args) => promisify(execFile)(command, args, { cwd: directory });
+  mkdirSync(directory, { recursive: true });
+  await run('git', '-C', root, 'archive', '--output', join(directory, 'source.tar'), commit).catch((cause) => {
+    throw new Error(`This needs the commit ${commit}. In a shallow clone, run: git fetch --unshallow`, { cause });
+  });
+  await run('tar', '-xf', 'source.tar');
   if (hasLockedPackages(root, directory)) symlinkSync(join(root, 'node_modules'), join(directory, 'node_modules'));
-  else run('npm', 'ci', '--ignore-scripts', '--no-audit', '--no-fund', '--prefer-offline');
-  run(process.execPath, 'node_modules/typescript/bin/tsc', '--noCheck');
+  else await run('npm', 'ci', '--ignore-scripts', '--no-audit', '--no-fund', '--prefer-offline');
+  await run(process.execPath, 'node_modules/typescript/bin/tsc', '--noCheck');
 }

@@ -1,35 +1,37 @@
 // The states that a deploy can find a session in. `leave` brings a session to the state, and `finish` takes it from
-// there to idle, after the workers have changed. The session's id is also the task of its work.
+// there to idle, after the workers have changed. `meanwhile` happens while no worker runs. The session's id is also the
+// task of its work. A state that `moves` may change by itself, one that `isOver` takes no more messages, one that
+// `adopts` changes its fingerprints, and one that `rewrites` changes the entries that it had.
 import assert from 'node:assert/strict';
 import { until } from './deployment.js';
 
-const MESSAGE = { id: 'before' };
+export const MESSAGE = { id: 'before' };
 
-function status(session, state) {
+export function status(session, state) {
   return until(`${session.id} is ${state}`, async () => {
     const found = await session.status();
     return found.state === state && found;
   });
 }
 
-async function assertReply(session, text, id = MESSAGE.id) {
+export async function assertReply(session, text, id = MESSAGE.id) {
   const reply = await session.reply(id);
   assert.deepEqual([reply.outcome, reply.text], ['answered', text]);
 }
 
-function assertEffects(deployment, task, count) {
+export function assertEffects(deployment, task, count) {
   assert.equal(deployment.effects(task).length, count, `${task} should have had its effect ${count} times`);
 }
 
-async function assertForks(session, deployment) {
+export async function assertForks(session, deployment, loop) {
   await session.fork(`${session.id}-fork`);
-  const fork = deployment.session('old', `${session.id}-fork`);
+  const fork = deployment.session('new', `${session.id}-fork`, { loop });
   assert.deepEqual(await fork.export(), await session.export());
   assert.equal((await fork.ask('more')).text, 'heard');
 }
 
 /** A call waits for a person, who answers with the id that the request had before the deploy. */
-function waiting(tools, answer, text) {
+export function waiting(tools, answer, text) {
   return {
     async leave(session) {
       await session.send(`${tools} ${session.id}`, MESSAGE);
@@ -45,7 +47,7 @@ function waiting(tools, answer, text) {
   };
 }
 
-const approve = (session, id) => session.decide({ id, approved: true });
+export const approve = (session, id) => session.decide({ id, approved: true });
 
 export const AT_REST = {
   idle: {
@@ -94,7 +96,7 @@ export const AT_REST = {
       await assert.rejects(session.send('more'), { code: 'session_closed' });
       await assertForks(session, deployment);
     },
-    isClosed: true,
+    isOver: true,
   },
 };
 
@@ -118,7 +120,7 @@ export const BLOCKED = {
   },
 };
 
-function working(tools, text, effects) {
+export function working(tools, text, effects) {
   return {
     async leave(session, deployment) {
       await session.send(`${tools} ${session.id}`, MESSAGE);
@@ -130,6 +132,7 @@ function working(tools, text, effects) {
       assertEffects(deployment, session.id, effects);
       assert.equal(new Set(deployment.effects(session.id)).size, 1, 'Each attempt should have the same key');
     },
+    moves: true,
   };
 }
 
