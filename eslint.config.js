@@ -6,7 +6,7 @@ import tseslint from 'typescript-eslint';
 
 const PURE = ['src/context', 'src/session', 'src/messages'];
 const CLIENT = ['src/client', 'src/operations'];
-const SERVICES = ['src/definition', 'src/store', 'src/providers', 'src/mcp', 'src/server'];
+const SERVICES = ['src/definition', 'src/store', 'src/files', 'src/providers', 'src/mcp', 'src/server'];
 const TEMPORAL_CODE = ['activities', 'workflows'];
 const LIBRARY = ['src/index.ts', ...CLIENT, 'src/worker', ...TEMPORAL_CODE, ...SERVICES, ...PURE];
 
@@ -24,7 +24,8 @@ const MAY_IMPORT = {
   workflows: ['activities', ...PURE],
   'src/mcp': ['src/definition', ...PURE],
   'src/definition': PURE,
-  'src/store': PURE,
+  'src/store': ['src/files', ...PURE],
+  'src/files': PURE,
   'src/providers': PURE,
   'src/server': PURE,
   'src/context': ['src/session', 'src/messages'],
@@ -107,7 +108,7 @@ export default defineConfig(
     allowTypeImports: true,
     message: 'Activities run outside the sandbox: use `import type`.',
   }),
-  forbidImports(['src/{client,operations,store,definition,http}/**/*.ts', 'src/index.ts'], {
+  forbidImports(['src/{client,operations,store,files,definition,http}/**/*.ts', 'src/index.ts'], {
     group: ['@temporalio/worker', '@temporalio/testing'],
     message: "Importing 'longloop' must load no native module.",
   }),

@@ -1,0 +1,61 @@
+import { LongloopError } from '../session/errors.js';
+import { storeUnavailable } from './errors.js';
+import { piecesOf, type Bytes, type FileStore } from './store.js';
+
+function rethrow(error: unknown): never {
+  throw error instanceof LongloopError ? error : storeUnavailable(error);
+}
+
+async function* guardedItems<T>(items: () => AsyncIterable<T>): AsyncGenerator<T> {
+  try {
+    yield* items();
+  } catch (error) {
+    rethrow(error);
+  }
+}
+
+async function guardedCall<T>(call: () => Promise<T>): Promise<T> {
+  try {
+    return await call();
+  } catch (error) {
+    rethrow(error);
+  }
+}
+
+/** An error in the bytes that are being written is their owner's, and not the store's. */
+async function guardedWrite<T>(bytes: Bytes, write: (bytes: Bytes) => Promise<T>): Promise<T> {
+  let own: { error: unknown } | undefined;
+  async function* watched(): AsyncGenerator<Uint8Array> {
+    const pieces = piecesOf(bytes);
+    try {
+      for (;;) {
+        const next = await pieces.next().catch((error: unknown) => {
+          own = { error };
+          throw error;
+        });
+        if (next.done) return;
+        yield next.value;
+      }
+    } finally {
+      await pieces.return(undefined);
+    }
+  }
+  return guardedCall(() => write(watched())).catch((error: unknown) => {
+    throw own ? own.error : error;
+  });
+}
+
+/** The same store, whose every failure is a `StoreError`. */
+export function guarded(store: FileStore): FileStore {
+  return {
+    id: () => guardedCall(() => store.id()),
+    put: (key, bytes) => guardedWrite(bytes, (watched) => store.put(key, watched)),
+    putIfAbsent: (key, bytes) => guardedWrite(bytes, (watched) => store.putIfAbsent(key, watched)),
+    async get(key, range) {
+      const found = await guardedCall(() => store.get(key, range));
+      return found && guardedItems(() => found);
+    },
+    list: (folder) => guardedItems(() => store.list(folder)),
+    delete: (keyOrFolder) => guardedCall(() => store.delete(keyOrFolder)),
+  };
+}
