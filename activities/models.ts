@@ -61,5 +61,5 @@ export class Models {
 
 /** True if another attempt, or another model, may succeed where this one failed. */
 export function isProviderFault(error: InferenceError): boolean {
-  return error.kind === 'retryable' || error.quotaSpent;
+  return error.kind === 'retryable' || error.quotaSpent || error.modelGone;
 }

@@ -27,12 +27,19 @@ export const attemptCount = z.int32().positive();
 export const durationMs = z.unknown().transform((value, context) => {
   const ms = millisecondsOf(value);
   if (ms > 0 && ms <= LONGEST_DURATION_MS) return Math.ceil(ms);
-  context.addIssue("expected a duration above zero and within ten years, as milliseconds or text such as '10 min'");
+  context.addIssue(
+    "expected a duration above zero and within ten years, as a number of milliseconds or as text with a unit, such as '10 min'",
+  );
   return z.NEVER;
 });
 
+/** True of a text such as `'30'`. Temporal would read it as milliseconds, which is seldom what its writer meant. */
+export function lacksUnit(value: unknown): boolean {
+  return typeof value === 'string' && !/[a-z]/i.test(value);
+}
+
 function millisecondsOf(value: unknown): number {
-  if (typeof value !== 'number' && typeof value !== 'string') return NaN;
+  if ((typeof value !== 'number' && typeof value !== 'string') || lacksUnit(value)) return NaN;
   try {
     return msToNumber(value as Duration);
   } catch {

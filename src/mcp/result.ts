@@ -11,19 +11,31 @@ function inline(base64: string, mimeType: string | undefined, fileName: string):
   return { type: 'inlineFile', mimeType: mimeType || 'application/octet-stream', fileName, data };
 }
 
-function partOf(block: ContentBlock): Content {
+/** Says which resource this is, with all that the server tells about it. */
+function heading(start: string, fields: Readonly<Record<string, unknown>>): Content {
+  const { title, description, mimeType, size } = fields;
+  const lines = Object.entries({ title, description, type: mimeType, bytes: size }).flatMap(([name, value]) =>
+    (typeof value === 'string' && value !== '') || typeof value === 'number' ? [`  ${name}: ${value}`] : [],
+  );
+  return { type: 'text', text: [start, ...lines].join('\n') };
+}
+
+function partsOf(block: ContentBlock): Content[] {
   switch (block.type) {
     case 'text':
-      return { type: 'text', text: block.text };
+      return [{ type: 'text', text: block.text }];
     case 'image':
     case 'audio':
-      return inline(block.data, block.mimeType, block.type);
+      return [inline(block.data, block.mimeType, block.type)];
     case 'resource_link':
-      return { type: 'text', text: `${block.name}: ${block.uri}` };
+      return [heading(`${block.name}: ${block.uri}`, block)];
     case 'resource': {
       const { resource } = block;
-      if ('text' in resource) return { type: 'text', text: resource.text };
-      return inline(resource.blob, resource.mimeType, resource.uri.split('/').at(-1) || 'resource');
+      const fileName = resource.uri.split('/').at(-1) || 'resource';
+      return [
+        heading(`Resource: ${resource.uri}`, resource),
+        'text' in resource ? { type: 'text', text: resource.text } : inline(resource.blob, resource.mimeType, fileName),
+      ];
     }
   }
 }
@@ -59,7 +71,7 @@ export function outputOf(
   { content, structuredContent, isError }: CallToolResult,
   scrub: (text: string) => string,
 ): unknown {
-  const parts = content.filter(isForModel).map(partOf);
+  const parts = content.filter(isForModel).flatMap(partsOf);
   if (structuredContent !== undefined && structuredContent !== null && !repeats(structuredContent, content)) {
     parts.push({ type: 'text', text: JSON.stringify(structuredContent) });
   }

@@ -149,6 +149,8 @@ export interface InferenceErrorOptions {
   readonly contentRejected?: boolean;
   /** A permanent failure because the account's quota or credit is spent, so that a fallback model could help. */
   readonly quotaSpent?: boolean;
+  /** A permanent failure because the provider has no such model, or no longer, so that a fallback model could help. */
+  readonly modelGone?: boolean;
 }
 
 /**
@@ -161,6 +163,7 @@ export class InferenceError extends Error {
   readonly retryAfterMs?: number;
   readonly contentRejected: boolean;
   readonly quotaSpent: boolean;
+  readonly modelGone: boolean;
 
   constructor(kind: FailureKind, message: string, options: InferenceErrorOptions = {}) {
     super(message);
@@ -168,6 +171,7 @@ export class InferenceError extends Error {
     this.retryAfterMs = options.retryAfterMs;
     this.contentRejected = options.contentRejected ?? false;
     this.quotaSpent = options.quotaSpent ?? false;
+    this.modelGone = options.modelGone ?? false;
   }
 
   /** `instanceof` checks the name, so that it also works in the workflow sandbox and with two installed copies. */

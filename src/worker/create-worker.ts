@@ -19,7 +19,7 @@ import { recordExchange } from '../../activities/spans.js';
 import { ValuesCache } from '../../activities/values.js';
 import { Build, type BuildOptions } from '../definition/loop/build.js';
 import { Clients } from '../definition/loop/client-source.js';
-import { invalidDefinition } from '../definition/fields.js';
+import { invalidDefinition, lacksUnit } from '../definition/fields.js';
 import { errorText } from '../messages/text.js';
 import type { LogSink, NudgeSink, ValuesSink } from '../session/protocol/activity-inputs.js';
 import { parseInput } from '../session/errors.js';
@@ -62,6 +62,11 @@ const ACTIVITY_SLOTS = 5_000;
 const SANDBOX_TIME_LIMIT = { isolateExecutionTimeout: '2 minutes' };
 
 const positive = z.number().positive();
+const sdkDuration = z
+  .unknown()
+  .refine((value) => !lacksUnit(value), "a duration as text needs a unit, as in '30 s'")
+  .optional();
+
 const reserved = z.never('is not for this worker: run a worker of your own beside it').optional();
 const ownOptions = z.looseObject({
   progressPaceMs: z.number().min(10).max(500).default(250),
@@ -96,6 +101,9 @@ const ownOptions = z.looseObject({
   useVersioning: z
     .literal(false, "would keep each session on its first build. Use workerDeploymentOptions with 'AUTO_UPGRADE'")
     .optional(),
+  shutdownGraceTime: sdkDuration,
+  shutdownForceTime: sdkDuration,
+  stickyQueueScheduleToStartTimeout: sdkDuration,
   activities: reserved,
   workflowsPath: reserved,
   maxHeartbeatThrottleInterval: reserved,

@@ -202,6 +202,7 @@ test('every kind of result is kept', async () => {
       run: () => ({
         content: [
           { type: 'resource_link', name: 'notes', uri: 'file:///notes' },
+          { type: 'resource_link', name: 'p', uri: 'x://p', title: 'Prices', description: 'In force.', size: 9 },
           { type: 'resource', resource: { uri: 'file:///a.txt', text: 'A' } },
           { type: 'resource', resource: { uri: 'file:///b.pdf', mimeType: 'application/pdf', blob: 'Qg' } },
         ],
@@ -211,7 +212,10 @@ test('every kind of result is kept', async () => {
   expect(await run(offer, 'data')).toBe('{"n":1}');
   expect((await run(offer, 'mixed')).parts).toEqual([
     { type: 'text', text: 'notes: file:///notes' },
+    { type: 'text', text: 'p: x://p\n  title: Prices\n  description: In force.\n  bytes: 9' },
+    { type: 'text', text: 'Resource: file:///a.txt' },
     { type: 'text', text: 'A' },
+    { type: 'text', text: 'Resource: file:///b.pdf\n  type: application/pdf' },
     { type: 'inlineFile', mimeType: 'application/pdf', fileName: 'b.pdf', data: 'Qg==' },
   ]);
 });

@@ -85,6 +85,11 @@ test.each([
   'sk-SlovakLocale',
   'pk_tblCustomerOrderLineItemsByRegionAndQuarterV2 and sk-hynix-2024',
   'Bearer authentication is required',
+  'Bearer Securities, Bearer token_expired and Bearer token-based access',
+  "open 'locales/sk-SK.json', sk_SK.UTF-8, sk-SK-translation and app.sk-SK.resources.dll",
+  'sk-SK-3f9a1c2b.js, sk-Latn-SK, sk-2024-01-15-report.pdf, sk-invoices2024 and sk-20240117',
+  'sk-admin-guide-v2, sk-README.md, sk-internationalization-settings and sk-**/*.json',
+  'sk-SK.messages.v2 or pk_live_orders, sk_test_fixtures and AIzawa-Shouta-character-notes',
 ])('redact keeps the names in %j', (names) => {
   expect(redact(names)).toBe(names);
 });
@@ -93,6 +98,10 @@ const RANDOM = 'q7ZtB2mXe9LpW4vKd1RyN8cH';
 test.each([
   `sk-ant-api03-${RANDOM}`,
   'sk-12345678',
+  'sk-q7Zt-B2mXe9_LpW4vK-d1Ry',
+  'sk-lf-1b2c3d4e-0a1b-4c2d-8e3f-a1b2c3d4e5f6',
+  `sk-SK-${RANDOM}`,
+  `sk-sp-ab12.${RANDOM}`,
   `sk_live_${RANDOM}`,
   `sk_${'0a1b2c3d4e5f'.repeat(4)}`,
   'sk_kq7wzmtb2xelpwvk4drynchu',

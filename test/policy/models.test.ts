@@ -102,6 +102,7 @@ describe('fallbacks', () => {
 
   test.each<[string, Reply]>([
     ['spent quota', SPENT],
+    ['a model that is gone', { status: 404 }],
     ['a long delay', { status: 429, retryAfter: 120 }],
   ])('one failure is enough for %s', async (_title, failure) => {
     const { session, models } = await start('anthropic-openai', ({ index }) =>
@@ -113,6 +114,7 @@ describe('fallbacks', () => {
   test.each<[string, Reply, string[]]>([
     ['a bad key, which is not an outage', { status: 401 }, ['first']],
     ['the spent quota of every model', SPENT, ['first', 'second']],
+    ['the loss of every model', { status: 404 }, ['first', 'second']],
   ])('the exchange fails on %s', async (_title, failure, tried) => {
     const { session, models } = await start('anthropic-openai', () => failure);
     expect([(await session.ask('Go')).error?.code, models()]).toEqual(['provider_error', tried]);

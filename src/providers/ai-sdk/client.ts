@@ -81,6 +81,7 @@ function transportOf(model: AiSdkModel): Transport {
       return new Fault(responseBody ?? message, statusCode, new Headers(responseHeaders as Record<string, string>));
     }
     if (typeof name !== 'string') return new Fault(error);
+    if (name === 'AI_NoSuchModelError') return new Fault(message, 404);
     if (!/^AI_(Load\w+|Invalid(Argument|Prompt)|UnsupportedFunctionality)Error$/.test(name)) return error;
     const contentRejected = name.includes('Unsupported') && /file|media|image|url/i.test(String(message));
     return new InferenceError('permanent', errorText(error), { contentRejected });

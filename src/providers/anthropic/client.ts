@@ -9,7 +9,7 @@ import { accepts, encode } from './encode.js';
 /** `sdk` is an `Anthropic`, or its Bedrock or Vertex counterpart. */
 export type AnthropicOptions = ClientOptions<StainlessClient & { readonly messages: StainlessResource }>;
 
-const protocol: Protocol = { provider: () => ({ kind: 'anthropic' }), accepts, encode, decode };
+const protocol: Protocol = { provider: () => ({ kind: 'anthropic' }), accepts, hasTextDocuments: true, encode, decode };
 
 /** Anthropic's Messages API. `ANTHROPIC_API_KEY` and `ANTHROPIC_BASE_URL` are the defaults, read at the first request. */
 export function anthropic(options: AnthropicOptions = {}): InferenceClient {

@@ -1,5 +1,6 @@
 import { createHash, type Hash } from 'node:crypto';
 import { InferenceError } from '../../messages/inference.js';
+import { fileText } from '../../messages/text-file.js';
 import type { Content } from '../../messages/values.js';
 import { isFields, nonEmpty, type Fields } from '../pipeline/json.js';
 import { withModelOptions } from '../pipeline/model-options.js';
@@ -15,9 +16,8 @@ const MAX_OUTPUT_TOKENS = 32_000;
 
 export function accepts(part: Media): boolean {
   if (part.type === 'imageUrl') return /^https?:\/\//i.test(part.url);
-  return (part.type === 'inlineImage' ? /^image\/(jpeg|png|gif|webp)$/ : /^(application\/(pdf|json)$|text\/)/).test(
-    part.mimeType,
-  );
+  if (part.type === 'inlineImage') return /^image\/(jpeg|png|gif|webp)$/.test(part.mimeType);
+  return part.mimeType === 'application/pdf' || Boolean(fileText(part)?.trim());
 }
 
 export function encode(prompt: Prompt): Encoded {
@@ -102,7 +102,7 @@ function encodePart(part: Content): Fields {
       const source =
         part.mimeType === 'application/pdf'
           ? { type: 'base64', media_type: part.mimeType, data: part.data }
-          : { type: 'text', media_type: 'text/plain', data: Buffer.from(part.data, 'base64').toString() };
+          : { type: 'text', media_type: 'text/plain', data: fileText(part) };
       return { type: 'document', title: part.fileName || undefined, source };
     }
   }

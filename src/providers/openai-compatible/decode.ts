@@ -7,6 +7,7 @@ import { isFields, parseJson } from '../pipeline/json.js';
 import { DONE } from '../pipeline/sse.js';
 import { addDetail, reasoningDetail, type Echo } from './echo.js';
 import { annotationList, sourceLists, Sources } from './sources.js';
+import { ContentWriter } from './think-tags.js';
 
 const text = z.string().nullish();
 const count = z.number().nullish();
@@ -62,12 +63,10 @@ const chunk = sourceLists.extend({
 });
 
 /** Servers have many words for an ordinary end, so any other reason counts as one. */
-const REASONS = new Map<string, StreamEnd['reason']>([
-  ['length', 'output_limit'],
-  ['model_length', 'output_limit'],
-  ['max_tokens', 'output_limit'],
-  ['content_filter', 'content_filter'],
-]);
+function reasonOf(finish: string): StreamEnd['reason'] {
+  if (/length|limit|max_?\w*tokens?|context_window|truncat/i.test(finish)) return 'output_limit';
+  return finish === 'content_filter' ? finish : 'finished';
+}
 const FAILED = /error|abort|cancel|insufficient_system_resource|malformed/i;
 
 export async function decode(events: AsyncIterable<unknown>, draft: TurnDraft): Promise<StreamEnd> {
@@ -98,8 +97,10 @@ export async function decode(events: AsyncIterable<unknown>, draft: TurnDraft): 
   }
   if (finish === undefined) return { reason: 'cut' };
   if (FAILED.test(finish)) throw new Fault(`The response ended with the reason "${finish}".`);
+  const reason = reasonOf(finish);
+  const blocks = message.finish(reason);
   sources.citeAll(draft);
-  return { reason: REASONS.get(finish) ?? 'finished', responseId, blocks: message.blocks() };
+  return { reason, responseId, blocks };
 }
 
 function countUsage(counts: z.infer<typeof usage>, draft: TurnDraft): void {
@@ -128,8 +129,11 @@ class ChatMessage {
   started = false;
   readonly #echo: Echo = {};
   readonly #slots: Slot[] = [];
+  readonly #content: ContentWriter;
 
-  constructor(private readonly draft: TurnDraft) {}
+  constructor(private readonly draft: TurnDraft) {
+    this.#content = new ContentWriter(draft);
+  }
 
   add({
     content,
@@ -146,7 +150,7 @@ class ChatMessage {
     this.draft.write('reasoning', 'reasoning', [reasoning_content, reasoning].find(Boolean));
     for (const part of typeof content === 'string' ? [{ text: content }] : (content ?? [])) {
       for (const thought of part.thinking ?? []) this.draft.write('reasoning', 'reasoning', thought.text);
-      this.draft.write('text', 'text', part.text);
+      this.#content.write(part.text ?? '');
     }
     this.draft.write('refusal', 'refusal', refusal);
     for (const fragment of tool_calls ?? []) this.#addToCall(fragment);
@@ -161,7 +165,10 @@ class ChatMessage {
     return this.started && this.#slots.every(({ call }) => isFields(parseJson(call.arguments)));
   }
 
-  blocks(): Echo[] | undefined {
+  /** Completes the draft, and returns the turn's replay data if it has any. */
+  finish(reason: StreamEnd['reason']): Echo[] | undefined {
+    this.#content.end(reason === 'finished' && this.#slots.length === 0);
+    if (this.#content.thinking) this.#echo.thinking = this.#content.thinking;
     const extras = this.#slots.map((slot) => slot.extraContent);
     const echo = { ...this.#echo, ...(extras.some(Boolean) && { calls_extra_content: extras }) };
     return Object.keys(echo).length > 0 ? [echo] : undefined;

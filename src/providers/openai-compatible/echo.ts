@@ -10,6 +10,8 @@ type ReasoningDetail = z.infer<typeof reasoningDetail>;
 export const echo = z.object({
   /** DeepSeek, llama.cpp. */
   reasoning_content: z.string().optional(),
+  /** Thinking that came in tags at the start of the content. */
+  thinking: z.string().optional(),
   /** OpenRouter. */
   reasoning_details: z.array(reasoningDetail).optional(),
   /** Gemini's thought signatures, on the message and on each call. */

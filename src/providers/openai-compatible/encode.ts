@@ -84,12 +84,17 @@ function encodeItem(item: PromptItem, quirks: Quirks): Fields[] {
 }
 
 function encodeTurn({ text, calls, blocks }: TurnItem, quirks: Quirks): Fields {
-  const { reasoning_content, reasoning_details, extra_content, calls_extra_content } =
-    echo.safeParse(blocks[0]).data ?? {};
+  const {
+    thinking = '',
+    reasoning_content,
+    reasoning_details,
+    extra_content,
+    calls_extra_content,
+  } = echo.safeParse(blocks[0]).data ?? {};
   return {
     role: 'assistant',
     // Only a turn with calls can be blank. Servers that pass it on to Claude would be refused its blank text.
-    content: isBlank(text) ? null : text,
+    content: isBlank(thinking + text) ? null : thinking + text,
     reasoning_content: reasoning_content ?? (quirks.alwaysReasoningContent ? '' : undefined),
     reasoning_details,
     extra_content,

@@ -2,12 +2,21 @@ import type { FailureKind } from '../../messages/inference.js';
 import type { FaultReport } from './fault.js';
 import type { ModelRequest } from './prompt.js';
 import { hasNewMedia, isNearWindow } from './request-facts.js';
-import { saysInvalid, saysOverflow, saysSpent, saysStaleReplay, saysTooLarge, subjectOf } from './wording.js';
+import {
+  saysInvalid,
+  saysModelGone,
+  saysOverflow,
+  saysSpent,
+  saysStaleReplay,
+  saysTooLarge,
+  subjectOf,
+} from './wording.js';
 
 export interface FaultClass {
   readonly kind: FailureKind;
   readonly contentRejected?: boolean;
   readonly quotaSpent?: boolean;
+  readonly modelGone?: boolean;
 }
 
 /** These outrank a 4xx status. General codes such as `api_error` are not here, since servers put them on any error. */
@@ -20,10 +29,12 @@ const RETRYABLE_CODES = new Set([
 ]);
 
 const ACCOUNT_CODES = new Set([
-  ...['invalid_api_key', 'model_not_found'],
-  ...['authentication_error', 'permission_error', 'not_found_error'],
-  ...['FAILED_PRECONDITION', 'UNAUTHENTICATED', 'PERMISSION_DENIED', 'NOT_FOUND'],
+  ...['invalid_api_key', 'authentication_error', 'permission_error'],
+  ...['FAILED_PRECONDITION', 'UNAUTHENTICATED', 'PERMISSION_DENIED'],
 ]);
+
+const GONE_CODE =
+  /^(model_?(not_?found|decommissioned|deprecated|retired)|(invalid|unknown)_model|not_found(_error)?)$/i;
 
 /** With these, whatever is too long is the server's queue or the wait in it, and not the prompt. */
 const BUSY = [429, 502, 503, 504];
@@ -38,6 +49,7 @@ const BAD_REQUEST_CODE = /^(invalid_|image_|INVALID_ARGUMENT$|request_too_large$
 export function classify(report: FaultReport, request: ModelRequest): FaultClass {
   const { status, codes, message } = report;
   if (isSpent(report)) return { kind: 'permanent', quotaSpent: true };
+  if (isModelGone(report, request)) return { kind: 'permanent', modelGone: true };
   if (status === 401 || codes.some((code) => ACCOUNT_CODES.has(code))) return { kind: 'permanent' };
   if (!BUSY.includes(status ?? 0) && [...codes, message].some(saysOverflow)) return { kind: 'context_overflow' };
   if (isTransient(report)) return { kind: 'retryable' };
@@ -62,6 +74,11 @@ function isSpent({ status, codes, message, quotaSpent, retryAfterMs }: FaultRepo
   if (status === 402 || quotaSpent || codes.some(saysSpent)) return true;
   // A provider that says when to come back expects the request to pass then, whatever else it says.
   return retryAfterMs === undefined && saysSpent(message);
+}
+
+function isModelGone({ status, codes, message }: FaultReport, { model }: ModelRequest): boolean {
+  if (status === 404 || status === 410 || codes.some((code) => GONE_CODE.test(code))) return true;
+  return [undefined, 400, 403, 422, 500].includes(status) && saysModelGone(message, model.name);
 }
 
 function isTransient(report: FaultReport): boolean {

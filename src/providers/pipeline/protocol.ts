@@ -9,6 +9,8 @@ export interface Protocol {
   /** The provider that its turns are stored under. Replay data is read only from turns with the same provider. */
   provider(model: Model): Provider;
   accepts(part: Media): boolean;
+  /** It takes a text file as a document, which the model can cite. Any other protocol gets the file as text. */
+  readonly hasTextDocuments?: boolean;
   /** Must write earlier messages the same way in every request, or the provider's prompt cache would miss. */
   encode(prompt: Prompt): Encoded;
   /** Throws a `Fault` for an error inside the stream. */

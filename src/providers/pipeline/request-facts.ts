@@ -1,4 +1,5 @@
 import { DEFAULT_CONTEXT_TOKENS, type ContextMessage } from '../../messages/inference.js';
+import { fileText } from '../../messages/text-file.js';
 import type { Content } from '../../messages/values.js';
 import type { ModelRequest } from './prompt.js';
 
@@ -8,7 +9,7 @@ const NEAR = 0.75;
 
 export const estimateTokens = (text: string): number => Math.ceil(Buffer.byteLength(text) / BYTES_PER_TOKEN);
 
-/** True if the request probably fills most of the model's window. Images and files count only once a provider has. */
+/** True if the request probably fills most of the model's window. Images and binary files count only once a provider has. */
 export function isNearWindow({ model, system, tools, messages }: ModelRequest): boolean {
   const tokens = messages.reduce(
     (sum, item) => item.contextTokens ?? sum + estimateTokens(textOf(item)),
@@ -31,5 +32,5 @@ function textOf(item: ContextMessage): string {
   const { message } = item;
   if ('turn' in message) return message.turn.text + message.turn.calls.map((call) => call.arguments).join('');
   const own = 'text' in message ? message.text : 'content' in message ? message.content : '';
-  return partsOf(item).reduce((text, part) => (part.type === 'text' ? text + part.text : text), own);
+  return partsOf(item).reduce((text, part) => text + (part.type === 'text' ? part.text : (fileText(part) ?? '')), own);
 }

@@ -1,5 +1,6 @@
 import { InferenceError, type ContextMessage, type Model } from '../../messages/inference.js';
 import { digestText } from '../../messages/digest.js';
+import { quotedFile } from '../../messages/text-file.js';
 import { safeText } from '../../messages/text.js';
 import { providerName, type AssistantTurn, type Content, type Provider } from '../../messages/values.js';
 import { CallNamer, type WireCall } from './calls.js';
@@ -43,11 +44,14 @@ export function toPrompt(request: ModelRequest, target: Protocol): Prompt {
     } else if (message.role === 'tool') {
       const call = unanswered.shift();
       if (!call) throw new InferenceError('permanent', `Message ${index} is a tool result that follows no call.`);
+      // A text file joins the result itself, since some protocols send attachments in a message of the user's.
+      const { attachments = [] } = entry;
+      const files = attachments.map((part) => asText(part, target));
       const result = {
         call,
-        text: message.content,
+        text: [message.content, ...files.filter((text) => text !== undefined)].join('\n'),
         isError: entry.isError ?? false,
-        attachments: admit(entry.attachments ?? []),
+        attachments: admit(attachments.filter((_, at) => files[at] === undefined)),
       };
       const last = items.at(-1);
       if (last?.type === 'results') last.results.push(result);
@@ -102,6 +106,8 @@ function admitParts(parts: readonly Content[], target: Protocol, model: Model, a
   return parts.flatMap((given): Content[] => {
     if (given.type === 'text') return isBlank(given.text) ? [] : [given];
     const part = plainestForm(given);
+    const text = asText(part, target);
+    if (text !== undefined) return [textPart(text)];
     if (target.accepts(part)) return [part];
     if (answered) return [textPart(placeholder(part))];
     const advice = part.type === 'imageUrl' ? 'Send the image inline.' : 'Convert it to a type that it takes.';
@@ -109,6 +115,11 @@ function admitParts(parts: readonly Content[], target: Protocol, model: Model, a
       contentRejected: true,
     });
   });
+}
+
+/** The text that is sent in place of a text file. Most servers take only a PDF as a file, and all of them take text. */
+function asText(part: Content, target: Protocol): string | undefined {
+  return part.type !== 'inlineFile' || (target.hasTextDocuments && target.accepts(part)) ? undefined : quotedFile(part);
 }
 
 /** An image that came as a file or as a data URL becomes an inline image, which every provider takes. */

@@ -14,6 +14,9 @@ function toWords(text: string): string {
     .replace(/[`"]/g, '');
 }
 
+/** Splits a text so that a name such as `openai/gpt-4.1` is one piece. */
+const NAMES = /(\w+(?:[./:@-]\w+)*)/;
+
 const PROMPT = '(prompt|inputs?|messages?|request|conversation|history|sequence)';
 const PROMPT_SIZE = anyOf(
   /context (window|length|size|limit|overflow)|model (token|length)|too many tokens|too (long|large).{0,80}\d tokens/,
@@ -56,6 +59,24 @@ const REFILLS = /\bper.(second|min)|(try again|retry) (in|after) \d+(\.\d+)? ?(m
 /** True if the text says that the account has run out of money. A quota that refills within minutes does not count. */
 export const saysSpent = (text: string): boolean => SPENT.test(toWords(text)) && !REFILLS.test(toWords(text));
 
+const MODEL = 'model( (name|id|identifier|version))?:?( model)?';
+const MODEL_GONE = anyOf(
+  new RegExp(
+    `\\b(invalid|unknown|unsupported|no such|not a valid|not have access to( the)?) ${MODEL}(?![ .]?(param|option|output|input))\\b`,
+  ),
+  new RegExp(
+    `\\b${MODEL} ((is|was|has|been|does|now) )*` +
+      '(not (be )?(found|exist)|invalid|no longer (available|supported|exists)|decommissioned|deprecated|retired|discontinued|removed|shut down|reached .{0,20}life)',
+  ),
+  /non.serverless model|模型不存在/,
+);
+
+/** True if the text says that the model itself is unknown or withdrawn, and not that it lacks some feature. */
+export function saysModelGone(text: string, modelName: string): boolean {
+  const pieces = text.split(NAMES).map((piece) => (piece.replace(/^models\//, '') === modelName ? 'model' : piece));
+  return MODEL_GONE.test(toWords(pieces.join('')).replaceAll("'", ''));
+}
+
 const BREAKS_RULE = anyOf(
   /(cannot|can't) (use|specify|be (used|combined))|mutually exclusive|requires --\w/,
   /not supported|unsupported|does not support|\bmust (be|have|contain|alternate)|is required/,
@@ -97,7 +118,7 @@ const SETTINGS = anyOf(
 /** Says which part of the request the text objects to, or nothing if it does not tell. */
 export function subjectOf(text: string, modelName: string): 'content' | 'settings' | undefined {
   // A model's name may hold a word such as "image", which is then no evidence about content.
-  const pieces = text.split(/(\w+(?:[./:@-]\w+)*)/);
+  const pieces = text.split(NAMES);
   const others = pieces.filter((piece) => piece !== modelName);
   const words = toWords(others.join(''));
   if (CLEARLY_SETTINGS.test(words)) return 'settings';

@@ -1,4 +1,4 @@
-import type { InferenceError } from '../../messages/inference.js';
+import type { InferenceErrorOptions } from '../../messages/inference.js';
 
 /** After this many failures in a row, the next attempt goes to the next model. */
 const FAILURES = 2;
@@ -13,7 +13,7 @@ export interface Route {
   readonly failures: number;
   /** How many times the call has gone on to another model. */
   readonly moves: number;
-  /** The models whose quota is spent, which the call does not go back to. */
+  /** The models that are gone or whose quota is spent, which the call does not go back to. */
   readonly spent: readonly number[];
 }
 
@@ -22,23 +22,24 @@ export function firstRoute(index: number): Route {
 }
 
 /**
- * Gives the route after a failure of the provider's, or undefined if the quota of every model is spent. The first model
- * follows the last. A model is left early if the attempts that remain are needed to try each of the others once.
+ * Gives the route after a failure of the provider's, or undefined if no model is left. The first model follows the last.
+ * A model is left early if the attempts that remain are needed to try each of the others once.
  */
 export function nextRoute(
   route: Route,
-  { quotaSpent, retryAfterMs = 0 }: Pick<InferenceError, 'quotaSpent' | 'retryAfterMs'>,
+  { quotaSpent, modelGone, retryAfterMs = 0 }: Pick<InferenceErrorOptions, 'quotaSpent' | 'modelGone' | 'retryAfterMs'>,
   models: number,
   attemptsLeft: number,
 ): Route | undefined {
   const failures = route.failures + 1;
-  const spent = quotaSpent ? [...route.spent, route.index] : route.spent;
+  const isOut = [quotaSpent, modelGone].includes(true);
+  const spent = isOut ? [...route.spent, route.index] : route.spent;
   const others = Array.from({ length: models - 1 }, (_, step) => (route.index + step + 1) % models);
   const index = others.find((other) => !spent.includes(other));
   const untried = models - 1 - route.moves;
-  const leaves = quotaSpent || failures >= FAILURES || retryAfterMs > LONG_DELAY_MS || attemptsLeft <= untried;
+  const leaves = isOut || failures >= FAILURES || retryAfterMs > LONG_DELAY_MS || attemptsLeft <= untried;
   if (leaves && index !== undefined) return { index, failures: 0, moves: route.moves + 1, spent };
-  return quotaSpent ? undefined : { ...route, failures };
+  return isOut ? undefined : { ...route, failures };
 }
 
 /** True if the next attempt goes to a model that this call has not tried, so that there is no reason to wait. */

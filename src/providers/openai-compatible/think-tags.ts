@@ -1,0 +1,68 @@
+import type { TurnDraft } from '../pipeline/draft.js';
+
+const OPEN = '<think>';
+const CLOSE = '</think>';
+
+/** Writes a message's content to the draft. A `<think>` block at its start, as local servers send it, is reasoning. */
+export class ContentWriter {
+  #phase: 'start' | 'thinking' | 'gap' | 'text' = 'start';
+  /** What has come and may yet turn out to be part of a tag. */
+  #held = '';
+  /** The content up to the start of the text, exactly as it came. */
+  #prelude = '';
+
+  constructor(private readonly draft: TurnDraft) {}
+
+  /** The thinking with its tags, which the model gets back with the turn. */
+  get thinking(): string | undefined {
+    return this.#prelude || undefined;
+  }
+
+  write(delta: string): void {
+    this.#held += delta;
+    if (this.#phase === 'start') this.#start();
+    if (this.#phase === 'thinking') this.#think();
+    if (this.#phase === 'gap') {
+      this.#take(this.#held.length - this.#held.trimStart().length);
+      if (this.#held !== '') this.#phase = 'text';
+    }
+    if (this.#phase === 'text') this.#flush();
+  }
+
+  /** A block that a whole answer never closes was not thinking, so it is the text after all. */
+  end(isWholeAnswer: boolean): void {
+    if (this.#phase === 'thinking') {
+      this.#held = isWholeAnswer ? this.#prelude + this.#held : '';
+      this.#prelude = '';
+    }
+    this.#flush();
+  }
+
+  #start(): void {
+    const start = this.#held.trimStart();
+    if (start.startsWith(OPEN)) {
+      this.#take(this.#held.indexOf(OPEN) + OPEN.length);
+      this.#phase = 'thinking';
+    } else if (!OPEN.startsWith(start)) this.#phase = 'text';
+  }
+
+  #think(): void {
+    const end = this.#held.indexOf(CLOSE);
+    this.draft.write('reasoning', 'reasoning', this.#take(end < 0 ? this.#held.length - CLOSE.length + 1 : end));
+    if (end < 0) return;
+    this.#take(CLOSE.length);
+    this.#phase = 'gap';
+  }
+
+  #take(length: number): string {
+    const taken = this.#held.slice(0, Math.max(0, length));
+    this.#held = this.#held.slice(taken.length);
+    this.#prelude += taken;
+    return taken;
+  }
+
+  #flush(): void {
+    this.draft.write('text', 'text', this.#held);
+    this.#held = '';
+  }
+}
