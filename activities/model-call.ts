@@ -33,6 +33,7 @@ import { isProviderFault, Models } from './models.js';
 import { priced } from '../src/definition/policy/prices.js';
 import { requestAttributes, requestContent, resultAttributes, resultContent } from './span-attributes.js';
 import { failSpan, inSpan, usageAttributes } from './spans.js';
+import { tracesContent } from './tool-span.js';
 
 const LONGEST_PROVIDER_DELAY_MS = 300_000;
 const ABORT_GRACE_MS = 250;
@@ -177,8 +178,9 @@ export class ModelCall {
   async request(request: InferenceRequest, shown: boolean): Promise<InferenceResult> {
     const models = present(this.#models, 'model');
     const client = await models.client();
-    return inSpan(await spanOwner(this.#host, this.#input), 'chat', request.model?.name, async (span) => {
-      const hasContent = this.#host.traceContent && span.isRecording();
+    const owner = await spanOwner(this.#host, this.#input);
+    return inSpan(owner, 'chat', request.model?.name, async (span) => {
+      const hasContent = tracesContent(this.#host, owner) && span.isRecording();
       span.setAttributes({ ...requestAttributes(request), ...(hasContent && requestContent(request)) });
       span.setAttribute('longloop.attempt', this.#context.info.attempt);
       try {

@@ -3,8 +3,13 @@ import { decodeResultMessage } from '../src/messages/codecs.js';
 import type { RunOutcome } from '../src/session/protocol/outcomes.js';
 import { spanOwner, type Host } from './host.js';
 import { spanText } from './span-attributes.js';
-import { failSpan, inSpan } from './spans.js';
+import { failSpan, inSpan, type SpanOwner } from './spans.js';
 import type { CallInput, OpenedCall } from './tools.js';
+
+/** A delegate's spans end before its parent's checks see its answer, so they hold no text that those might take out. */
+export function tracesContent({ traceContent, build }: Host, { origin }: SpanOwner): boolean {
+  return traceContent && !(origin.parent && build.isBelowResultChecks(origin.loop));
+}
 
 /** Records one attempt at a call. Its result is read from the outcome, so a span holds nothing that a check took out. */
 export async function inToolSpan(
@@ -13,12 +18,14 @@ export async function inToolSpan(
   { call }: OpenedCall,
   run: () => Promise<RunOutcome>,
 ): Promise<RunOutcome> {
-  return inSpan(await spanOwner(host, input), 'execute_tool', call.name, async (span) => {
+  const owner = await spanOwner(host, input);
+  const hasContent = tracesContent(host, owner);
+  return inSpan(owner, 'execute_tool', call.name, async (span) => {
     span.setAttributes({
       'gen_ai.tool.name': call.name,
       'gen_ai.tool.call.id': call.id,
       'gen_ai.tool.type': 'function',
-      'gen_ai.tool.call.arguments': host.traceContent ? spanText(call.arguments) : undefined,
+      'gen_ai.tool.call.arguments': hasContent ? spanText(call.arguments) : undefined,
       'longloop.attempt': activityInfo().attempt,
       'longloop.wake': input.wake?.count,
     });
@@ -29,7 +36,7 @@ export async function inToolSpan(
     const status = outcome.kind === 'result' ? outcome.status : outcome.kind === 'screened' ? 'asked' : outcome.kind;
     span.setAttribute('longloop.outcome', status);
     if (['failed', 'unknown', 'not_run'].includes(status)) failSpan(span, status);
-    if (host.traceContent && outcome.kind === 'result' && 'value' in outcome.body) {
+    if (hasContent && outcome.kind === 'result' && 'value' in outcome.body) {
       const message = decodeResultMessage(outcome.body.value.message);
       if ('content' in message) span.setAttribute('gen_ai.tool.call.result', spanText(message.content));
     }

@@ -159,3 +159,23 @@ test("traceContent records text, but none that a check took out; an unsampled ca
   expect(JSON.stringify(spans)).not.toContain('secret');
   expect(await spansOf(unsampled, 0)).toEqual([]);
 });
+
+test("no span of a delegate, at any depth, holds what a parent's check of results takes out", async () => {
+  const callsThenSays = (name: string) => (request: any) =>
+    request.messages.length === 1 ? script(name)(request) : request.messages.at(-1).message.content;
+  const below = (name: string, more: object) => loopOf({ name, description: 'Helps.', ...more });
+  const clerk = below('clerk', { tools: [toolOf('pay', () => 'secret')], script: callsThenSays('pay') });
+  const helper = below('helper', { delegates: [clerk], script: callsThenSays('clerk') });
+  const run = ({ text }: any) => ({ replace: text.replace('secret', '[gone]') });
+  const checks = [defineCheck({ name: 'mask', on: 'result', run })];
+  await world.deploy(loopOf({ checks, delegates: [helper], script: callsThenSays('helper') }), { traceContent: true });
+  const session = world.session();
+  expect((await session.ask('Go')).text).toBe('[gone]');
+
+  const spans = JSON.stringify(await spansOf(session, 3));
+  expect([spans.includes('execute_tool pay'), spans.includes('[gone]'), spans.includes('secret')]).toEqual([
+    true,
+    true,
+    false,
+  ]);
+});

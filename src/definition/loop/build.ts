@@ -1,11 +1,13 @@
 import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
+import type { Model } from '../../messages/inference.js';
 import { LongloopError } from '../../session/errors.js';
 import type { RuntimeChoice } from '../../session/state/pin.js';
 import { contextForSources, type ReadContext } from './context.js';
 import { invalidDefinition, parseDefinition, quoted, repeated } from '../fields.js';
 import { isLoop, type Loop } from './loop.js';
 import { Offer } from './offer.js';
+import { hostedToolProblems } from '../policy/hosted-tools.js';
 import { isRuntimeCatalog, type RuntimeCatalog } from '../runtimes/runtime-catalog.js';
 import { nearestRuntime, selectRuntime, type Runtime } from '../runtimes/runtime-selection.js';
 import { entriesOf, Leases, type AbsentTools, type Listings } from '../tools/tool-entry.js';
@@ -37,6 +39,13 @@ function delegatesBelow(loops: readonly Loop[]): Set<Loop> {
 
 function namesOf(loops: Iterable<Loop>): string[] {
   return Array.from(loops, ({ name }) => name);
+}
+
+function runtimeModels(runtimes: RuntimeCatalog | undefined, loop: string): Model[] {
+  return (runtimes?.entries ?? [])
+    .filter(({ loops }) => loops?.includes(loop) ?? true)
+    .flatMap((entry) => (entry.selectionKind === 'explicit' ? [...entry.aliases.values()] : []))
+    .map(({ target }) => target);
 }
 
 /** The loops and runtimes of one worker. */
@@ -71,6 +80,11 @@ export class Build {
     const problems = [
       ...Array.from(twice, (name) => `loops: ${quoted([name])} is repeated (an earlier version belongs in retained)`),
       ...unknownLoops.map((name) => `runtimes: an entry names the loop ${quoted([name])}, which the worker lacks`),
+      ...this.#all.flatMap(({ name, definition }) =>
+        hostedToolProblems(definition, runtimeModels(runtimes, name)).map(
+          (problem) => `loop ${quoted([name])}: ${problem}`,
+        ),
+      ),
     ];
     if (problems.length > 0) throw invalidDefinition('worker', problems);
   }
@@ -115,6 +129,12 @@ export class Build {
     }
     if (failures.length > 0) throw failures[0];
     return current;
+  }
+
+  /** True if this loop is a delegate, at any depth, of one that checks its results. */
+  isBelowResultChecks(loopName: string): boolean {
+    const checking = this.#all.filter(({ definition }) => definition.checks?.some(({ on }) => on === 'result'));
+    return namesOf(delegatesBelow(checking)).includes(loopName);
   }
 
   /** Releases the MCP servers. A server that another build still uses stays connected. */

@@ -3,6 +3,7 @@ import { contextForSources, parseContext } from './context.js';
 import { invalidDefinition, titled } from '../fields.js';
 import type { LoopOptions } from './loop-options.js';
 import type { BoundLoop, Definition, InitialFingerprint, Loop } from './loop.js';
+import { hostedToolProblems, modelsOf } from '../policy/hosted-tools.js';
 import { pinOf, sizeProblems } from '../policy/manifest.js';
 import { KIND } from '../mark.js';
 import { effectiveMode, ownModel } from './mode.js';
@@ -38,7 +39,10 @@ export function defineLoop<Context = unknown, ContextInput = Context, Output = u
   options: LoopOptions<Context, ContextInput, Output, State>,
 ): Loop<NoInfer<ContextInput>, NoInfer<JsonForm<Output>>, NoInfer<State>> {
   const definition = parseLoop(options);
-  const problems = sizeProblems(pinOf(definition, null, new Map()));
+  const problems = [
+    ...sizeProblems(pinOf(definition, null, new Map())),
+    ...hostedToolProblems(definition, modelsOf(definition)),
+  ];
   if (problems.length > 0) throw invalidDefinition(titled('loop', options), problems);
   return Object.freeze<Loop<ContextInput, JsonForm<Output>, State>>({
     [KIND]: 'loop',

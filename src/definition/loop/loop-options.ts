@@ -50,6 +50,8 @@ export interface LoopOptions<Context = unknown, ContextInput = Context, Output =
   readonly tools?: readonly ToolEntry<NoInfer<Context>, NoInfer<State>>[];
   /** Rules for messages, calls, results and answers. They run in this order, in every mode. */
   readonly checks?: readonly Check<NoInfer<Context>, NoInfer<State>>[];
+  /** Accepts that the provider runs its hosted tools before a `call` or `result` check sees them. It is not fingerprinted. */
+  readonly allowUncheckedHostedTools?: boolean;
   readonly modes?: Readonly<Record<string, ModeOptions<NoInfer<Context>, NoInfer<State>>>>;
   /** The mode that a session starts in. Default: none, so the loop's own settings apply. */
   readonly initialMode?: string;

@@ -72,6 +72,7 @@ export interface Definition {
   readonly model: Model;
   readonly fallbacks?: readonly Fallback[];
   readonly checks?: readonly Check[];
+  readonly allowUncheckedHostedTools?: boolean;
   readonly system: string;
   readonly context?: z.ZodType;
   readonly state?: StateSchema;

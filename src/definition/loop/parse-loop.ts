@@ -66,6 +66,7 @@ const loopFields = z.strictObject({
   model: modelDescriptor,
   fallbacks: fallbackList.optional(),
   checks: checkList.optional(),
+  allowUncheckedHostedTools: z.boolean().optional(),
   system: prose.default(''),
   context: zodSchema.optional(),
   state: stateSchema.optional(),
