@@ -1,12 +1,12 @@
 import { decodeResultMessage } from '../src/messages/codecs.js';
-import type { Position, ResultBody } from '../src/session/log/entries.js';
+import type { Position, ResultBody, ResultStatus } from '../src/session/log/entries.js';
 import type { CallOutcome, Drifted } from '../src/session/protocol/outcomes.js';
 import { present } from '../src/session/present.js';
 import { readRecord } from '../src/store/log-reader.js';
 import { plainInput } from './checks.js';
 import { drifted, ownLog, withBinding, type Host } from './host.js';
 import { storeResult } from './tool-result.js';
-import { openCall, type CallInput } from './tools.js';
+import { openCall, type CallInput, type OpenedCall } from './tools.js';
 
 export interface ResultInput extends CallInput {
   /** The `unchecked_result` entry. */
@@ -17,14 +17,23 @@ export interface ResultInput extends CallInput {
 export async function checkResult(host: Host, input: ResultInput): Promise<CallOutcome | Drifted> {
   const opened = await openCall(host, input);
   if (!opened) return drifted(host, input);
-  const { offer, call, checks } = opened;
   // A decoded entry has no body, so that no reader of the log comes across the unchecked text.
   const log = ownLog(host, input.nonce);
   const record = await readRecord(log, input.result.offset);
   const { status, body } = present(record.type === 'unchecked_result' ? record : undefined, 'unchecked result');
   const { message } = 'value' in body ? body.value : ((await log.segments.load(body.segments)) as ResultBody);
   const decoded = decodeResultMessage(message);
+  return checkedResult(host, input, opened, { status, text: 'content' in decoded ? decoded.content : '' });
+}
 
+/** Makes a call's outcome of a text that did not come from its tool, once the result checks have seen it. */
+export async function checkedResult(
+  host: Host,
+  input: CallInput,
+  opened: OpenedCall,
+  { status, text }: { readonly status: ResultStatus; readonly text: string },
+): Promise<CallOutcome> {
+  const { offer, call, checks } = opened;
   checks.parsed = await withBinding(host, input, offer, async (bound) =>
     bound
       .tool(call.name)
@@ -34,6 +43,8 @@ export async function checkResult(host: Host, input: ResultInput): Promise<CallO
         () => undefined,
       ),
   );
-  const text = 'content' in decoded ? decoded.content : '';
-  return checks.report(await storeResult(host, input, opened, { status, text, attachments: [] }));
+  return checks.report({
+    ...(await storeResult(host, input, opened, { status: 'ok', text, attachments: [] })),
+    status,
+  });
 }

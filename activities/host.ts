@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { activityInfo, getClient } from '@temporalio/activity';
 import type { Build } from '../src/definition/loop/build.js';
 import type { Clients } from '../src/definition/loop/client-source.js';
@@ -7,18 +6,15 @@ import type { Offer } from '../src/definition/loop/offer.js';
 import type { Binding } from '../src/definition/tools/tool.js';
 import type { JsonObject } from '../src/messages/values.js';
 import type { Guard } from '../src/session/protocol/activity-inputs.js';
-import { INTERNAL } from '../src/session/protocol/names.js';
 import type { Drifted } from '../src/session/protocol/outcomes.js';
 import type { Change } from '../src/session/state/pin.js';
 import { present } from '../src/session/present.js';
-import type { Head, TailPage } from '../src/session/protocol/queries.js';
 import type { Housekeeping } from '../src/session/state/settings.js';
 import type { Origin } from '../src/session/state/state.js';
-import type { Status } from '../src/session/views/status.js';
 import type { TraceRef } from '../src/session/views/trace.js';
 import type { LogSource } from '../src/store/log-reader.js';
 import { Segments } from '../src/store/segments.js';
-import { hasRunAhead, isOutdatedWorker } from '../src/store/server-calls.js';
+import { RunReader, type RunId, type RunView } from '../src/store/history/run-reader.js';
 import type { Admitted } from './admitted.js';
 import type { Bindings } from './bindings.js';
 import type { Nudges } from './heartbeats.js';
@@ -44,47 +40,31 @@ export interface Host {
   readonly testClock: boolean;
 }
 
-const QUERY_MS = 20_000;
-const QUERY_RETRY_MS = 100;
+const READ_MS = 20_000;
 
-interface Execution {
-  readonly workflowId: string;
-  readonly runId: string;
-}
-
-/** The run that scheduled this activity. It answers queries even after it has rolled over. */
-export function ownRun(): Execution {
+/** The run that scheduled this activity. */
+export function ownRun(): RunId {
   return present(activityInfo().workflowExecution, 'workflow');
 }
 
-/** During a deploy a query may reach a worker that is too old to replay the session, and is then made again. */
-async function query<T>({ workflowId, runId }: Execution, name: string, ...args: unknown[]): Promise<T> {
+/** Reads a run from its history. Activities need that only for what the workflow has not told this worker's caches. */
+export async function viewOf(run: RunId): Promise<RunView> {
   const client = getClient();
-  const handle = client.workflow.getHandle(workflowId, runId);
-  for (const deadline = Date.now() + QUERY_MS; ;) {
-    try {
-      return await client.withDeadline(deadline, () => handle.query<T, unknown[]>(name, ...args));
-    } catch (error) {
-      if (!(isOutdatedWorker(error) || hasRunAhead(error)) || Date.now() >= deadline) throw error;
-      await sleep(QUERY_RETRY_MS);
-    }
-  }
+  const reader = RunReader.of(client, run);
+  await reader.refresh({ client, timeoutMs: READ_MS });
+  const handle = client.workflow.getHandle(run.workflowId, run.runId);
+  const ask = <T>(name: string, ...args: unknown[]): Promise<T> =>
+    client.withDeadline(Date.now() + READ_MS, () => handle.query<T, unknown[]>(name, ...args));
+  // A worker that has run ahead of a legacy run's history fails one query, and then drops its copy.
+  return reader.view(<T>(name: string, ...args: unknown[]) => ask<T>(name, ...args).catch(() => ask<T>(name, ...args)));
 }
 
-export function ownHead(): Promise<Head> {
-  return query(ownRun(), INTERNAL.head);
-}
-
-export function statusOfRun(run: Execution): Promise<Status> {
-  return query(run, 'status');
-}
-
-export function logOf(host: Host, run: Execution, nonce: string): LogSource {
+export function logOf(host: Host, run: RunId, nonce: string): LogSource {
   const checkMs = host.housekeeping.segmentCheckMs;
   return {
     nonce,
     segments: new Segments(getClient(), activityInfo().taskQueue, { session: run.workflowId, nonce, checkMs }),
-    queryTail: (range) => query<TailPage>(run, INTERNAL.tail, range),
+    readTail: async (range) => (await viewOf(run)).readTail(range),
   };
 }
 
@@ -93,7 +73,7 @@ export function ownLog(host: Host, nonce: string): LogSource {
 }
 
 export async function originOf({ cache }: Host, nonce: string, run = ownRun()): Promise<Origin> {
-  const origin = cache.origins.get(nonce) ?? (await query<Head>(run, INTERNAL.head)).origin;
+  const origin = cache.origins.get(nonce) ?? (await viewOf(run)).state.origin;
   cache.origins.set(nonce, origin);
   return origin;
 }
@@ -112,7 +92,13 @@ export async function pinnedOffer(host: Host, guard: Guard): Promise<Offer | und
 
 /** The loop's own state as it is stored, without its defaults. */
 export function valuesOf({ values }: Host, guard: Guard): Promise<JsonObject> {
-  return values.read(guard, () => query(ownRun(), INTERNAL.values));
+  return values.read(guard, async () => {
+    const { state } = await viewOf(ownRun());
+    const asScheduled = RunReader.of(getClient(), ownRun()).fold.values.get(guard.valuesAt);
+    return asScheduled
+      ? { values: asScheduled, valuesAt: guard.valuesAt }
+      : { values: state.values, valuesAt: state.valuesAt };
+  });
 }
 
 /** Says why the offer refuses this session's context or state, if it does. */

@@ -1,17 +1,20 @@
 import { Context } from '@temporalio/activity';
 import { unfenced, type Guard } from '../src/session/protocol/activity-inputs.js';
 import type { SegmentOwner } from '../src/session/log/segment-links.js';
+import type { Publication } from '../src/session/log/publication.js';
 import { attempt } from './attempt.js';
+import { checkChild } from './check-child.js';
 import { checkResult } from './check-result.js';
 import { compact } from './compact.js';
 import { decideInDelegate, type DelegateDecision } from './decide-in-delegate.js';
 import { deliver } from './deliver.js';
 import type { Host } from './host.js';
-import { checkDelegate, isOwnerGone, keepSegments, seal } from './housekeeping.js';
+import { findReceipts, isOwnerGone, keepSegments, seal, sealReceipts } from './housekeeping.js';
 import { infer } from './infer.js';
 import { misfitOf, probe, restore } from './restore.js';
 import { runTool } from './run-tool.js';
 import { readTask, screenCall } from './tools.js';
+import { waitResult } from './wait-result.js';
 
 type Hosted<F> = F extends (host: Host, input: infer Input) => infer Output ? (input: Input) => Output : never;
 
@@ -25,12 +28,19 @@ export interface Activities {
   screenCall: Hosted<typeof screenCall>;
   runTool: Hosted<typeof runTool>;
   checkResult: Hosted<typeof checkResult>;
+  waitResult: Hosted<typeof waitResult>;
   readTask: Hosted<typeof readTask>;
   deliver: Hosted<typeof deliver>;
   decideInDelegate: typeof decideInDelegate;
   seal: Hosted<typeof seal>;
   keepSegments: Hosted<typeof keepSegments>;
-  checkDelegate: Hosted<typeof checkDelegate>;
+  sealReceipts: Hosted<typeof sealReceipts>;
+  findReceipts: Hosted<typeof findReceipts>;
+  checkChild: Hosted<typeof checkChild>;
+  /** The name under which a legacy run schedules `checkChild`. */
+  checkDelegate: Hosted<typeof checkChild>;
+  /** A local activity. Its marker puts its input in history. */
+  publish: (publication: Publication) => Promise<Publication>;
   isOwnerGone: typeof isOwnerGone;
 }
 
@@ -60,12 +70,17 @@ export function createActivities(host: Host): Activities {
     screenCall: guarded(beating(screenCall)),
     runTool: guarded(beating(runTool)),
     checkResult: guarded(beating(checkResult)),
+    waitResult: guarded(beating(waitResult)),
     readTask: guarded(beating(readTask)),
     deliver: attempt(beating(deliver)),
     decideInDelegate: attempt(beating((_, input: DelegateDecision) => decideInDelegate(input))),
     seal: attempt(beating(seal)),
     keepSegments: attempt(beating(keepSegments)),
-    checkDelegate: attempt(beating(checkDelegate)),
+    sealReceipts: attempt(beating(sealReceipts)),
+    findReceipts: attempt(beating(findReceipts)),
+    checkChild: attempt(beating(checkChild)),
+    checkDelegate: attempt(beating(checkChild)),
+    publish: (publication) => Promise.resolve(publication),
     isOwnerGone: attempt(beating((_, owner: SegmentOwner) => isOwnerGone(owner))),
   };
 }

@@ -16,7 +16,7 @@ import { DEFAULT_TOOL_SETTINGS, type Settings } from '../src/session/state/setti
 import { BRIEFING_BYTES, POLICY_TEXT_BYTES } from '../src/session/log/sizes.js';
 import type { Origin } from '../src/session/state/state.js';
 import { failureOf } from './attempt.js';
-import { drifted, misfit, offerFor, originOf, ownHead, pinnedOffer, valuesOf, type Host } from './host.js';
+import { drifted, misfit, offerFor, originOf, ownRun, pinnedOffer, valuesOf, viewOf, type Host } from './host.js';
 
 /** `fingerprint` is empty for a session that is not pinned yet. */
 export interface RestoreInput extends Guard {
@@ -139,12 +139,12 @@ export async function probe(host: Host, input: ProbeInput): Promise<ProbeOutcome
   const fingerprint = offer.pin.fingerprints.restore;
   if (fingerprint === input.fingerprint) return { kind: 'match' };
 
-  const head = await ownHead();
-  const pinned = present(head.pin, 'pin');
+  const { state } = await viewOf(ownRun());
+  const pinned = present(state.pin, 'pin');
   const changes = changesBetween(pinned, offer.pin);
   const mayBeOnItsWayOut =
-    host.since < (pinned.workerSince ?? 0) && Date.now() - (head.blockedSince ?? Infinity) < ROLLOUT_MS;
-  const allowed = offer.adopts(changes) && mayAdoptItself(head.left, fingerprint) && !mayBeOnItsWayOut;
+    host.since < (pinned.workerSince ?? 0) && Date.now() - (state.blocked?.since ?? Infinity) < ROLLOUT_MS;
+  const allowed = offer.adopts(changes) && mayAdoptItself(state.left, fingerprint) && !mayBeOnItsWayOut;
   const pin = allowed || fingerprint === input.wanted ? { ...offer.pin, workerSince: host.since } : undefined;
   const offered = { kind: 'offer', fingerprint, changes, allowed, pin } as const;
   if (!offer.recordsPolicy || fingerprint !== (input.wanted ?? fingerprint)) return offered;
@@ -152,7 +152,7 @@ export async function probe(host: Host, input: ProbeInput): Promise<ProbeOutcome
   // A blocked session needs only the changed texts, for a person to review.
   const edits = editsBetween(pinned, offer.pin);
   const digests = [...edits.flatMap(({ now }) => now ?? []), ...(pin ? Object.keys(offer.texts) : [])];
-  return { ...offered, texts: textsToLog(offer, digests, head.textIndex), edits };
+  return { ...offered, texts: textsToLog(offer, digests, state.textIndex), edits };
 }
 
 /** Says why the worker's loop would refuse this context or state in place of the session's own, if it would. */

@@ -5,13 +5,13 @@ import { partToJson } from '../src/messages/codecs.js';
 import { errorText } from '../src/messages/text.js';
 import type { JsonObject, ToolCall } from '../src/messages/values.js';
 import type { Guard } from '../src/session/protocol/activity-inputs.js';
-import { textBody } from '../src/session/calls/call-rules.js';
+import { textBody } from '../src/session/calls/results.js';
 import type { ResultBody } from '../src/session/log/entries.js';
 import { LongloopError } from '../src/session/errors.js';
 import type { CallOutcome, RunOutcome } from '../src/session/protocol/outcomes.js';
 import { present } from '../src/session/present.js';
-import type { PastWait } from '../src/session/state/state.js';
-import type { Wake } from '../src/session/log/wait-entries.js';
+import type { PastWait } from '../src/session/calls/table.js';
+import type { WaitEndedEntry, WaitRequest, Wake } from '../src/session/log/wait-entries.js';
 import { wakeResult } from '../src/session/calls/waits.js';
 import { ownLog, type Host } from './host.js';
 import type { OpenedCall } from './tools.js';
@@ -62,20 +62,30 @@ export async function outcomeOf(
   }
 }
 
-/** What a call's attempt does: it runs the tool, or after a wait, its `onWake`. */
-export async function workOf(
+/** Reads what a wait was for, and how it ended. */
+export async function pastWait(
   host: Host,
-  { nonce, wake }: Guard & { readonly wake?: PastWait },
-  tool: BoundTool,
-): Promise<BoundTool['run']> {
-  if (!wake) return (input, options) => tool.run(input, options);
+  { nonce }: Guard,
+  wake: PastWait,
+): Promise<{ wait: WaitRequest; end: WaitEndedEntry }> {
   const source = ownLog(host, nonce);
   const [began, ended] = await Promise.all([
     host.cache.entry(source, wake.began),
     host.cache.entry(source, wake.ended),
   ]);
   const { wait } = present(began.type === 'waiting' ? began : undefined, 'wait');
-  const end = present(ended.type === 'wait_ended' ? ended : undefined, 'end of the wait');
+  return { wait, end: present(ended.type === 'wait_ended' ? ended : undefined, 'end of the wait') };
+}
+
+/** What a call's attempt does: it runs the tool, or after a wait, its `onWake`. */
+export async function workOf(
+  host: Host,
+  guard: Guard & { readonly wake?: PastWait },
+  tool: BoundTool,
+): Promise<BoundTool['run']> {
+  const { wake } = guard;
+  if (!wake) return (input, options) => tool.run(input, options);
+  const { wait, end } = await pastWait(host, guard, wake);
   const told = structuredClone({ reason: end.cause, value: end.value, data: wait.data }) as Wake;
   // A deploy may have taken the hook away.
   return (input, options) => tool.onWake?.(input, told, options) ?? Promise.resolve(wakeResult(wait, end).text);

@@ -16,7 +16,7 @@ import { WHY } from '../src/session/frozen/texts.js';
 import { INLINE_BYTES } from '../src/session/frozen/thresholds.js';
 import type { CallOutcome, Drifted } from '../src/session/protocol/outcomes.js';
 import { present } from '../src/session/present.js';
-import type { PastWait } from '../src/session/state/state.js';
+import type { PastWait } from '../src/session/calls/table.js';
 import type { TraceRef } from '../src/session/views/trace.js';
 import { CallChecks, Checks } from './checks.js';
 import { drifted, ownLog, pinnedOffer, valuesOf, withBinding, type Host } from './host.js';

@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { jsonBytes } from '../src/messages/text.js';
 import type { JsonObject } from '../src/messages/values.js';
 import type { Guard, ValuesSink } from '../src/session/protocol/activity-inputs.js';
-import type { Values } from '../src/session/protocol/queries.js';
+import type { Values } from '../src/session/state/values.js';
 
 const CACHE_BYTES = 16 * 1024 * 1024;
 
@@ -15,11 +15,11 @@ export class ValuesCache {
 
   readonly sink: ValuesSink = { values: (nonce, values) => void this.#latest.set(nonce, values) };
 
-  /** If the state has changed since the activity was scheduled, `query` gives the newer one. No writer can meet that. */
-  async read({ nonce, valuesAt }: Guard, query: () => Promise<Values>): Promise<JsonObject> {
+  /** Gives the state that an activity was scheduled with. `fromHistory` is asked if the cache has another. */
+  async read({ nonce, valuesAt }: Guard, fromHistory: () => Promise<Values>): Promise<JsonObject> {
     if (valuesAt === undefined) return {};
     const cached = this.#latest.get(nonce);
-    const found = cached?.valuesAt === valuesAt ? cached : await query();
+    const found = cached?.valuesAt === valuesAt ? cached : await fromHistory();
     this.#latest.set(nonce, found);
     return found.values ?? {};
   }

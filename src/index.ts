@@ -36,12 +36,31 @@ export { defineRuntimeCatalog, type RuntimeCatalog } from './definition/runtimes
 export { runtimeIdentityDigest } from './definition/runtimes/runtime-identity.js';
 
 export { SessionClient } from './client/session-client.js';
-export type { Session } from './client/session.js';
-export type { SessionSummary } from './client/read/listing.js';
-export type { Plan } from './operations/plan/plan.js';
+export type {
+  AdoptAllOptions,
+  AdoptAllResult,
+  ResumeAllOptions,
+  ResumeAllResult,
+  SessionClientOptions,
+} from './client/session-client.js';
+export type {
+  Answer,
+  Decision,
+  SendOptions,
+  Session,
+  SessionOptions,
+  Settlement,
+  WaitOptions,
+} from './client/session.js';
+export type { Notification } from './client/write/notifying.js';
+export type { Deletion } from './operations/deletion/deletion.js';
+export type { Erasure } from './operations/erasure/erasing.js';
+export type { RehearseOptions } from './operations/rehearsal/options.js';
+export type { ListOptions, SessionSummary } from './client/read/listing.js';
+export type { Plan, PlanOptions } from './operations/plan/plan.js';
 export type { Rehearsal } from './operations/rehearsal/report.js';
 export type { WatchEvent } from './client/read/watch.js';
-export type { Pending, Reply } from './session/log/entries.js';
+export type { Attribution, Pending, Reply } from './session/log/entries.js';
 export type { LogEntry } from './session/log/log-entry.js';
 export type { Change } from './session/state/pin.js';
 export type { TextChange } from './session/log/policy-texts.js';

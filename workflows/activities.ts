@@ -9,6 +9,7 @@ import {
 import type { Activities } from '../activities/index.js';
 import { GAVE_UP, WHY } from '../src/session/frozen/texts.js';
 import { CHECK_ATTEMPTS } from '../src/session/frozen/thresholds.js';
+import type { Publication } from '../src/session/log/publication.js';
 import type { Aborted, AttemptFailure, Failed } from '../src/session/protocol/outcomes.js';
 
 export type ActivityInput<Name extends keyof Activities> = Parameters<Activities[Name]>[0];
@@ -29,12 +30,14 @@ export function retries(maximumAttempts: number): Pick<ActivityOptions, 'retry'>
 /** For an activity that has no effect and calls no model, so that nothing waits for it once it is cancelled. */
 export const CHECK: ActivityOptions = { ...retries(CHECK_ATTEMPTS), cancellationType: 'TRY_CANCEL' };
 
+/** Schedules an activity. A session goes through `Run.activity`, which adds what it has yet to publish. */
 export function activity<Name extends keyof Activities>(
   name: Name,
   input: ActivityInput<Name>,
   options: ActivityOptions,
+  publication?: Publication,
 ): Promise<ActivityOutput<Name>> {
-  return scheduleActivity(name, [input], { ...DEFAULTS, ...options });
+  return scheduleActivity(name, publication ? [input, publication] : [input], { ...DEFAULTS, ...options });
 }
 
 /** What it means that an activity ended with no answer of its own. */

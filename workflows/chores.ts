@@ -1,65 +1,82 @@
-import { condition } from '@temporalio/workflow';
-import { delegations } from '../src/session/calls/calls.js';
+import { GUARD_TRIES, IDLE_TAIL_BYTES } from '../src/session/frozen/thresholds.js';
 import { deadlines } from '../src/session/rules/deadlines.js';
-import { IDLE_TAIL_BYTES } from '../src/session/frozen/thresholds.js';
-import { follows } from '../src/session/frozen/versions.js';
+import { retryTime } from '../src/session/state/outbox.js';
 import { housekeeping } from '../src/session/state/settings.js';
-import { activity, CHECK, outcomeOfFailure } from './activities.js';
-import { checkDelegates, DELEGATES_ALARM } from './delegates.js';
-import { DELIVERY_ALARM, retryTime } from './deliveries.js';
-import { probe, recheckDrift } from './guard.js';
-import { mustRollOverNow, rollOver } from './rollover.js';
+import { CHECK, outcomeOfFailure } from './activities.js';
+import type { Reports } from './delegates.js';
+import { deliver } from './deliveries.js';
+import { probe } from './guard.js';
+import { idleAlarm } from './rollover.js';
 import type { Run } from './run.js';
 
-const PROBE_ALARM = 'probe';
-const SEGMENTS_ALARM = 'segments';
+// Chores are the session's own housekeeping. Each runs beside the loop, so none holds up a message.
+
 /** Shorter than the shortest retention that a namespace can have, which is a day. */
 const SEGMENT_ROUND_MS = 12 * 3_600_000;
 const FIRST_PROBE_MS = 1_000;
-const FIRST_DELEGATE_CHECK_MS = 10_000;
+const FIRST_CHILD_CHECK_MS = 10_000;
 
-function idleAlarm({ state }: Run): string {
-  return `idle at ${state.length}`;
+interface Chore {
+  /** When it should next be done, if at all. */
+  readonly due: (run: Run, reports: Reports) => number | 'now' | undefined;
+  readonly work: (run: Run, reports: Reports) => Promise<unknown>;
 }
 
-/** Sets the alarms that the state calls for: the rules' deadlines, and one for each chore. */
-export function setAlarms(run: Run, isWaiting: boolean): void {
-  const { state } = run;
-  const { maxProbeMs, idleRolloverMs, segmentCheckMs } = housekeeping(state.settings);
-  const { now } = run;
-  // The pause grows with the age of the wait, so there is no count of pauses to carry through a rollover.
-  const next = (since: number, shortest: number): number =>
-    now + Math.min(maxProbeMs, Math.max(shortest, (now - since) / 2));
+/** The pause grows with the age of a wait, so there is no count of pauses to carry through a rollover. */
+function nextLook({ now, state }: Run, since: number, shortest: number): number {
+  return now + Math.min(housekeeping(state.settings).maxProbeMs, Math.max(shortest, (now - since) / 2));
+}
 
+const CHORES: Readonly<Record<string, Chore>> = {
+  /** Finds out whether the session is still blocked. After a message, it tries as many workers as the guard does. */
+  probe: {
+    due(run) {
+      const { blocked, closing, recheckDrift } = run.state;
+      if (recheckDrift) return 'now';
+      return blocked && !closing ? nextLook(run, blocked.since, FIRST_PROBE_MS) : undefined;
+    },
+    async work(run) {
+      const { blocked, recheckDrift } = run.state;
+      if (blocked) await probe(run, recheckDrift ? GUARD_TRIES : 1);
+      if (recheckDrift) run.log([{ fact: 'recheck_drift', wanted: false }]);
+    },
+  },
+  children: {
+    due(run) {
+      const starts = run.children.unheard.map(({ since }) => since);
+      if (starts.length === 0) return undefined;
+      return run.children.mayHaveEnded ? 'now' : nextLook(run, Math.max(...starts), FIRST_CHILD_CHECK_MS);
+    },
+    work: (run) => run.children.check(),
+  },
+  /** Reopens the segments that someone has ended, before retention deletes them. A round that fails waits for the next. */
+  segments: {
+    due({ state, tail }) {
+      const hasSegments = (state.hasSegments ?? state.sealedReceipts ?? tail.sealed[0]) !== undefined;
+      const round = Math.min(housekeeping(state.settings).segmentCheckMs, SEGMENT_ROUND_MS);
+      return hasSegments && !state.closing ? (state.segmentsKeptAt ?? state.startedAt ?? 0) + round : undefined;
+    },
+    async work(run) {
+      await run.activity('keepSegments', { nonce: run.state.origin.nonce }, CHECK).catch(outcomeOfFailure);
+      run.log([{ fact: 'segments_kept' }]);
+    },
+  },
+  delivery: { due: ({ state }) => (state.outbox?.length ? (retryTime(state) ?? 'now') : undefined), work: deliver },
+  report: { due: (_, reports) => (reports.hasNews ? 'now' : undefined), work: (_, reports) => reports.send() },
+};
+
+/** Starts the chores that are due, if `mayStart`, and sets an alarm for each of the others and for the rules' deadlines. */
+export function tendChores(run: Run, reports: Reports, mayStart: boolean): void {
+  const { state, alarms, chores, inFlight, tail } = run;
   const wanted = deadlines(state);
-  if (state.blocked && !state.closing) wanted.set(PROBE_ALARM, next(state.blocked.since, FIRST_PROBE_MS));
-  const starts = delegations(state).map(([, { since }]) => since);
-  if (starts.length > 0) wanted.set(DELEGATES_ALARM, next(Math.max(...starts), FIRST_DELEGATE_CHECK_MS));
-  if (isWaiting && run.inFlight.size === 0 && run.tail.bytes > IDLE_TAIL_BYTES && !state.closing) {
-    wanted.set(idleAlarm(run), state.time + idleRolloverMs);
+  for (const [name, { due, work }] of Object.entries(CHORES)) {
+    const time = chores.has(name) ? undefined : due(run, reports);
+    if (time === undefined) continue;
+    if (mayStart && (time === 'now' || alarms.take(name))) run.chore(name, () => work(run, reports));
+    else if (time !== 'now') wanted.set(name, time);
   }
-  if (follows(state, 'segmentsAreKept') && (state.hasSegments ?? run.tail.sealed.length > 0) && !state.closing) {
-    wanted.set(SEGMENTS_ALARM, (state.segmentsKeptAt ??= now) + Math.min(segmentCheckMs, SEGMENT_ROUND_MS));
-  }
-  const retryAt = retryTime(state);
-  if (retryAt !== undefined) wanted.set(DELIVERY_ALARM, retryAt);
-  run.alarms.keep(wanted);
-}
-
-/** Does one chore that is due, or else waits until something changes. */
-export function doChoreOrWait(run: Run, publish: () => void): Promise<unknown> {
-  const { alarms, changes } = run;
-  if (run.mustRecheckDrift) return recheckDrift(run);
-  if (alarms.take(PROBE_ALARM)) return probe(run, 1);
-  if (alarms.take(DELEGATES_ALARM)) return checkDelegates(run);
-  if (alarms.take(SEGMENTS_ALARM)) return keepSegments(run);
-  if (alarms.take(idleAlarm(run))) return rollOver(run, publish);
-  return condition(() => run.changes !== changes || mustRollOverNow(run));
-}
-
-/** Reopens the segments that someone has ended, before retention deletes them. A round that fails waits for the next. */
-async function keepSegments(run: Run): Promise<void> {
-  await activity('keepSegments', { nonce: run.state.origin.nonce }, CHECK).catch(outcomeOfFailure);
-  run.countActivity();
-  run.state.segmentsKeptAt = run.now;
+  // An alarm that has rung is kept while the tail is sealed, since the rollover goes by it.
+  const isIdle = inFlight.size === 0 && !state.closing && (tail.bytes > IDLE_TAIL_BYTES || alarms.has(idleAlarm(run)));
+  if (isIdle) wanted.set(idleAlarm(run), state.time + housekeeping(state.settings).idleRolloverMs);
+  alarms.keep(wanted);
 }

@@ -1,9 +1,7 @@
 import { CancellationScope, condition } from '@temporalio/workflow';
 import type { z } from 'zod';
+import { LongloopError, parseInput, type ErrorCode } from '../src/session/errors.js';
 import type { Entry } from '../src/session/log/entries.js';
-import { LongloopError, type ErrorCode } from '../src/session/errors.js';
-import { parseCommand } from '../src/session/frozen/refusals.js';
-import { follows } from '../src/session/frozen/versions.js';
 import type { Envelope } from '../src/session/protocol/inputs.js';
 import { withinExpiry } from './expiry.js';
 import type { Run } from './run.js';
@@ -22,7 +20,7 @@ export function command<T>(
   check: (input: T) => unknown,
   handle: (input: T, envelope: Envelope) => unknown,
 ): Command {
-  const parse = (input: unknown): T => parseCommand(`${name} input`, schema, input ?? undefined);
+  const parse = (input: unknown): T => parseInput(`${name} input`, schema, input ?? undefined);
   return {
     check: (input) => check(parse(input)),
     handle: (input, envelope) => CancellationScope.nonCancellable(async () => await handle(parse(input), envelope)),
@@ -65,16 +63,6 @@ export function pinnedCommand<T>(
         return handle(input, refuseLate);
       }),
   );
-}
-
-/** Refuses the command in a session that its workers still hold on version 1 of the rules. */
-export function needsNewRules({ state }: Run, { check, handle }: Command): Command {
-  const message = 'The session still runs under the rules of longloop 0.1.0. Let its workers take the new ones.';
-  return {
-    check,
-    handle: (...args) =>
-      follows(state, 'waits') ? handle(...args) : Promise.reject(new LongloopError('upgrade_needed', message)),
-  };
 }
 
 /** Waits until a worker has looked at the start input, so that a workflow that is about to fail acknowledges nothing. */

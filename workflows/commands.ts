@@ -1,23 +1,21 @@
-import { readCarried } from '../src/session/state/carried.js';
-import { onClose, onCompact, onInterrupt, onSetMode } from '../src/session/rules/commands.js';
+import { uuid4 } from '@temporalio/workflow';
+import type { z } from 'zod';
+import { delegateWithRequest } from '../src/session/calls/table.js';
+import { onAnswer, onDecide, onSettle, refuseExpired } from '../src/session/calls/verdicts.js';
+import { onCancelWait, onNotify } from '../src/session/calls/waits.js';
 import { LongloopError } from '../src/session/errors.js';
-import {
-  advanceInput,
-  attributionInput,
-  emptyInput,
-  interruptInput,
-  notifyInput,
-  setModeInput,
-  switchLogInput,
-} from '../src/session/protocol/inputs.js';
+import type { Entry } from '../src/session/log/entries.js';
+import * as inputs from '../src/session/protocol/inputs.js';
 import { INTERNAL, type UpdateName } from '../src/session/protocol/names.js';
-import { onNotify } from '../src/session/calls/waits.js';
-import { accepted, command, loggingCommand, needsNewRules, pinnedCommand, type Command } from './command.js';
+import { onClose, onCompact, onInterrupt, onSend, onSetMode } from '../src/session/rules/commands.js';
+import { readCarried } from '../src/session/state/carried.js';
+import { accepted, command, loggingCommand, pinnedCommand, type Command } from './command.js';
+import { forward } from './delegates.js';
 import { driftCommands } from './drift-commands.js';
+import { approveWithEdit } from './edits.js';
+import { withinExpiry } from './expiry.js';
 import type { Run } from './run.js';
-import { sendCommand } from './send-command.js';
 import { refuseMisfit, refuseSwitch } from './switch-log.js';
-import { verdictCommands } from './verdict-commands.js';
 
 /** Every update of a session. None waits for a model, a tool or a person, since ten that wait would lock out all others. */
 export function commands(run: Run): Record<UpdateName, Command> {
@@ -26,29 +24,29 @@ export function commands(run: Run): Record<UpdateName, Command> {
     send: sendCommand(run),
     [INTERNAL.ready]: command(
       'ready',
-      emptyInput,
+      inputs.emptyInput,
       () => null,
       () => accepted(run),
     ),
-    ...verdictCommands(run),
-    notify: needsNewRules(
-      run,
-      loggingCommand(run, 'notify', notifyInput, (input) => onNotify(state, input, run.now)),
-    ),
-    [INTERNAL.advance]: needsNewRules(run, advanceCommand(run)),
-    [INTERNAL.switchLog]: needsNewRules(run, switchLogCommand(run)),
+    decide: decideCommand(run),
+    settle: verdictCommand(run, 'settle', inputs.settleInput, (input) => onSettle(state, input)),
+    answer: verdictCommand(run, 'answer', inputs.answerInput, (input) => onAnswer(state, input)),
+    cancelWait: verdictCommand(run, 'cancelWait', inputs.cancelWaitInput, (input) => onCancelWait(state, input)),
+    notify: loggingCommand(run, 'notify', inputs.notifyInput, (input) => onNotify(state, input, run.now)),
+    [INTERNAL.advance]: advanceCommand(run),
+    [INTERNAL.switchLog]: switchLogCommand(run),
     interrupt: loggingCommand(
       run,
       'interrupt',
-      interruptInput,
+      inputs.interruptInput,
       (input) => onInterrupt(state, input),
       (entries) => ({ interrupted: entries.length > 0 }),
     ),
-    close: loggingCommand(run, 'close', attributionInput, (input) => onClose(state, input)),
+    close: loggingCommand(run, 'close', inputs.attributionInput, (input) => onClose(state, input)),
     setMode: pinnedCommand(
       run,
       'setMode',
-      setModeInput,
+      inputs.setModeInput,
       (input) => onSetMode(state, input),
       (input) => {
         run.log(onSetMode(state, input));
@@ -58,7 +56,7 @@ export function commands(run: Run): Record<UpdateName, Command> {
     compact: pinnedCommand(
       run,
       'compact',
-      emptyInput,
+      inputs.emptyInput,
       () => onCompact(state),
       () => {
         run.log(onCompact(state));
@@ -69,6 +67,50 @@ export function commands(run: Run): Record<UpdateName, Command> {
   };
 }
 
+function sendCommand(run: Run): Command {
+  const { state } = run;
+  const check = (input: z.infer<typeof inputs.sendInput>): unknown => onSend(state, input.id ?? '', input);
+  return command('send', inputs.sendInput, check, async (input, { caller, watched }) => {
+    const id = input.id ?? uuid4();
+    run.log(onSend(state, id, input, caller));
+    if (watched) run.noteWatcher();
+    if (state.blocked) run.log([{ fact: 'recheck_drift', wanted: true }]);
+    await accepted(run);
+    return { id };
+  });
+}
+
+/** Makes a command by which a person ends a request. If the request is a delegate's, the command is passed on to it. */
+function verdictCommand<T extends { id: string }>(
+  run: Run,
+  update: inputs.Forward['update'],
+  schema: z.ZodType<T>,
+  rule: (input: T) => Entry[],
+): Command {
+  const check = (input: T): void => {
+    rule(input);
+    refuseExpired(run.state, input.id, run.now);
+  };
+  return command(update, schema, check, async (input) => {
+    const delegate = delegateWithRequest(run.state, input.id)?.delegation.session;
+    run.log(rule(input));
+    if (delegate) await forward(run, delegate, { update, input });
+    return null;
+  });
+}
+
+function decideCommand(run: Run): Command {
+  const plain = verdictCommand(run, 'decide', inputs.decideInput, (input) => onDecide(run.state, input));
+  return command('decide', inputs.decideInput, plain.check, async (input, envelope) => {
+    const { arguments: text } = input;
+    if (text === undefined) return plain.handle(input, envelope);
+    await withinExpiry(envelope, (refuseLate) =>
+      approveWithEdit(run, { ...input, arguments: text }, envelope, refuseLate),
+    );
+    return null;
+  });
+}
+
 /** Moves the session's clock ahead, for the testing kit. */
 function advanceCommand(run: Run): Command {
   const { state } = run;
@@ -76,10 +118,9 @@ function advanceCommand(run: Run): Command {
     if (!state.settings?.testClock)
       throw new LongloopError('invalid_input', "Only a test environment's sessions let their clock be moved.");
   };
-  return command('advance', advanceInput, check, ({ ms }) => {
-    state.clockAhead = (state.clockAhead ?? 0) + ms;
+  return command('advance', inputs.advanceInput, check, ({ ms }) => {
+    run.log([{ fact: 'clock_moved', ms }]);
     run.alarms.unsetAll();
-    run.changes += 1;
     return null;
   });
 }
@@ -89,7 +130,7 @@ function switchLogCommand(run: Run): Command {
   const check = (): void => {
     refuseSwitch(run);
   };
-  return command('erase', switchLogInput, check, async ({ copy }) => {
+  return command('erase', inputs.switchLogInput, check, async ({ copy }) => {
     check();
     if (!copy) return null;
     const carried = readCarried(copy.carried);

@@ -1,27 +1,18 @@
-import { CancellationScope, getExternalWorkflowHandle, startChild, workflowInfo } from '@temporalio/workflow';
+import { CancellationScope, getExternalWorkflowHandle, workflowInfo } from '@temporalio/workflow';
 import { afterCall, maxDepth } from '../src/session/calls/call-rules.js';
-import { callAt, delegations } from '../src/session/calls/calls.js';
-import { fencedArguments } from '../src/session/state/carried.js';
-import { afterDelegateEnded, afterDelegateLost } from '../src/session/calls/delegate-rules.js';
+import { reportOf } from '../src/session/calls/reports.js';
+import { callAt } from '../src/session/calls/table.js';
 import { callKey, ownedIdPrefix } from '../src/session/frozen/ids.js';
-import { loggedErrorText, OWN_ACTOR, REASON } from '../src/session/frozen/texts.js';
-import { follows } from '../src/session/frozen/versions.js';
+import { OWN_ACTOR, REASON } from '../src/session/frozen/texts.js';
+import { present } from '../src/session/present.js';
 import type { Forward } from '../src/session/protocol/inputs.js';
 import { INTERNAL, SESSION_WORKFLOW } from '../src/session/protocol/names.js';
-import { present } from '../src/session/present.js';
-import { reportOf } from '../src/session/calls/reports.js';
 import { costLeft, tokensLeft } from '../src/session/state/spending.js';
 import type { Parent } from '../src/session/state/state.js';
 import { exchangeSpan } from '../src/session/views/trace.js';
-import { activity, CHECK, outcomeOfFailure } from './activities.js';
+import { callInput, notStarted, screeningOptions } from './call-steps.js';
 import { guarded, guardOf } from './guard.js';
 import type { Run } from './run.js';
-import { callInput, notStarted, screeningOptions } from './steps.js';
-
-// A new run hears nothing from an old run's children. So a delegate is abandoned to run by itself and reports by
-// signal, and its parent passes on by signal whatever concerns it.
-
-export const DELEGATES_ALARM = 'delegates';
 
 export function startDelegate(run: Run, call: number): Promise<void> {
   const { state } = run;
@@ -30,20 +21,20 @@ export function startDelegate(run: Run, call: number): Promise<void> {
     input: callInput(run, call),
     options: screeningOptions(run, call),
     onFailure: notStarted,
-    async conclude(outcome) {
+    conclude(outcome) {
       const { ending, delegates } = present(state.exchange, 'exchange');
       if (state.pin !== pin || ending || delegates >= present(state.settings, 'settings').limits.delegates) return;
-      if (outcome.kind === 'task') await handOver(run, call, outcome.task);
-      else run.log(afterCall(state, call, outcome));
+      if (outcome.kind === 'task') handOver(run, call, outcome.task);
+      else run.log(afterCall(state, callAt(state, call), outcome));
     },
   });
 }
 
-async function handOver(run: Run, call: number, task: string): Promise<void> {
+function handOver(run: Run, call: number, task: string): void {
   const { state } = run;
   const { origin } = state;
   const { tool: loop } = callAt(state, call);
-  const { workflowId, taskTimeoutMs } = workflowInfo();
+  const { workflowId } = workflowInfo();
   const { fingerprint, runtime } = guardOf(run);
   const [tokens, cost] = [tokensLeft(state), costLeft(state)].map((left) => (left === Infinity ? undefined : left));
   const { trace } = callInput(run, call);
@@ -57,81 +48,57 @@ async function handOver(run: Run, call: number, task: string): Promise<void> {
     maxDepth: maxDepth(state, present(state.settings, 'settings')),
     tokens,
     cost,
-    span: trace && follows(state, 'callersAreTraced') ? exchangeSpan(origin, trace) : undefined,
+    span: trace && exchangeSpan(origin, trace),
   };
   const input = { loop, message: task, context: origin.context, once: true, parent, labels: origin.labels };
   const session = ownedIdPrefix('delegate', origin.nonce) + callKey(callInput(run, call), call);
-  // Logged first, since the delegate's first report can overtake the news that it started.
   run.log([{ type: 'delegated', call, session }]);
-  const checkSoon = (): void => {
-    if (delegations(state).some(([, open]) => open.session === session)) run.alarms.ring(DELEGATES_ALARM);
-  };
-  try {
-    const child = await startChild(SESSION_WORKFLOW, {
-      workflowId: session,
-      args: fencedArguments(input, state),
-      parentClosePolicy: 'ABANDON',
-      cancellationType: 'ABANDON',
-      workflowIdReusePolicy: 'REJECT_DUPLICATE',
-      workflowTaskTimeout: taskTimeoutMs,
-      staticSummary: loop,
-    });
-    child.result().then(checkSoon, checkSoon);
-  } catch (error) {
-    if ((error as Error).name === 'WorkflowExecutionAlreadyStartedError') checkSoon();
-    else run.log(afterDelegateLost(state, session, loggedErrorText(error as Error)));
+  run.children.start(SESSION_WORKFLOW, session, input, loop);
+}
+
+/** Passes an update on to a delegate. */
+export function forward(run: Run, session: string, update: Forward): Promise<void> {
+  return run.children.tell(session, INTERNAL.forward, update);
+}
+
+export async function dismissDelegate(run: Run, ref: number): Promise<void> {
+  const call = callAt(run.state, ref);
+  const { session } = present(call.phase === 'delegated' ? call.delegation : undefined, 'delegate');
+  run.log([{ type: 'delegate_dismissed', call: ref }]);
+  await forward(run, session, { update: 'close', input: { actor: OWN_ACTOR, reason: REASON.parentEnding } });
+}
+
+/** Tells a delegate's parent what has changed. Usage is news only under a budget. */
+export class Reports {
+  readonly #run: Run;
+  #reported: string;
+
+  constructor(run: Run) {
+    this.#run = run;
+    // What an earlier run last reported is not carried, so a later run reports once in any case.
+    this.#reported = workflowInfo().continuedFromExecutionRunId ? '' : this.#news();
   }
-}
 
-/** A signal to a session that has ended is dropped. False says so. */
-function signal(session: string, name: string, value: unknown): Promise<boolean> {
-  return CancellationScope.nonCancellable(() => getExternalWorkflowHandle(session).signal(name, value)).then(
-    () => true,
-    () => false,
-  );
-}
+  get hasNews(): boolean {
+    return this.#run.state.origin.parent !== undefined && this.#news() !== this.#reported;
+  }
 
-export async function forward(run: Run, session: string, update: Forward): Promise<void> {
-  if (!(await signal(session, INTERNAL.forward, update))) run.alarms.ring(DELEGATES_ALARM);
-}
+  /** A signal to a parent that has ended is dropped. */
+  send(isFinal = false): Promise<void> {
+    const { state, firstReply } = this.#run;
+    const { session } = present(state.origin.parent, 'parent');
+    const report = { ...reportOf(state, workflowInfo().workflowId), reply: isFinal ? firstReply : undefined };
+    this.#reported = this.#news();
+    const signal = (): Promise<void> => getExternalWorkflowHandle(session).signal(INTERNAL.report, report);
+    const sending = CancellationScope.nonCancellable(signal).catch(() => undefined);
+    this.#run.errand(sending);
+    return sending;
+  }
 
-export async function dismissDelegate(run: Run, call: number): Promise<void> {
-  const { session } = present(callAt(run.state, call).delegation, 'delegate');
-  run.log([{ type: 'delegate_dismissed', call }]);
-  await forward(run, session, {
-    update: 'close',
-    input: { actor: OWN_ACTOR, reason: REASON.parentEnding },
-  });
-}
-
-/** Finds the delegates that have ended with no reply in a report: one that was terminated, or had too much to say. */
-export async function checkDelegates(run: Run): Promise<void> {
-  const { state } = run;
-  const started = delegations(state).filter(([call]) => !run.inFlight.has(call));
-  await Promise.all(
-    started.map(async ([call, { session }]) => {
-      const input = { session, nonce: state.origin.nonce, callId: callAt(state, call).id };
-      const found = await activity('checkDelegate', input, CHECK).catch(outcomeOfFailure);
-      run.countActivity();
-      if (found.kind === 'lost') run.log(afterDelegateLost(state, session, found.why));
-      if (found.kind === 'ended') run.log(afterDelegateEnded(state, session, found));
-    }),
-  );
-}
-
-/** Makes the function by which a delegate tells its parent what has changed. Usage is news only under a budget. */
-export function parentReporter(run: Run): (final?: boolean) => Promise<void> | undefined {
-  const { parent } = run.state.origin;
-  const news = (): string => {
-    const { pending, drift, usage } = reportOf(run.state, '');
-    return JSON.stringify([pending, drift, (parent?.tokens ?? parent?.cost) === undefined ? 0 : usage.totalTokens]);
-  };
-  // What an earlier run last reported is not carried, so a later run reports once in any case.
-  let reported = workflowInfo().continuedFromExecutionRunId ? '' : news();
-  return (final = false) => {
-    if (!parent || (!final && news() === reported)) return undefined;
-    reported = news();
-    const report = { ...reportOf(run.state, workflowInfo().workflowId), reply: final ? run.firstReply : undefined };
-    return signal(parent.session, INTERNAL.report, report).then(() => undefined);
-  };
+  #news(): string {
+    const { state } = this.#run;
+    const { pending, drift, usage } = reportOf(state, '');
+    const hasBudget = (state.origin.parent?.tokens ?? state.origin.parent?.cost) !== undefined;
+    return JSON.stringify([pending, drift, hasBudget ? usage.totalTokens : 0]);
+  }
 }

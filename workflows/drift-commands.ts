@@ -1,12 +1,10 @@
 import { condition } from '@temporalio/workflow';
 import type { z } from 'zod';
-import { isApprovalStale } from '../src/session/calls/call-rules.js';
-import { callsWhere, delegations } from '../src/session/calls/calls.js';
-import { onResume, refuseIfClosing } from '../src/session/rules/commands.js';
-import { DriftError } from '../src/session/errors.js';
-import { REFUSAL } from '../src/session/frozen/refusals.js';
+import { callsIn } from '../src/session/calls/table.js';
+import { voidRequestOf } from '../src/session/calls/verdicts.js';
+import { onResume, pinOrRefuse } from '../src/session/rules/commands.js';
+import { DriftError, LongloopError } from '../src/session/errors.js';
 import { GUARD_TRIES } from '../src/session/frozen/thresholds.js';
-import { follows } from '../src/session/frozen/versions.js';
 import { adoptInput, attributionInput, type Forward } from '../src/session/protocol/inputs.js';
 import { driftOf, statusOf, type Status } from '../src/session/views/status.js';
 import { pinnedCommand, type Command } from './command.js';
@@ -21,10 +19,7 @@ const FOLLOW_UP = '10 seconds';
 export function driftCommands(run: Run): Record<'resume' | 'adopt', Command> {
   const { state } = run;
   const checkResume = (): unknown => onResume(state, {});
-  const checkPinned = (): void => {
-    refuseIfClosing(state);
-    if (!state.pin) throw REFUSAL.notPinned();
-  };
+  const checkPinned = (): unknown => pinOrRefuse(state);
   const options = { probes: true };
   return {
     resume: pinnedCommand(run, 'resume', attributionInput, checkResume, (...args) => resume(run, ...args), options),
@@ -35,10 +30,9 @@ export function driftCommands(run: Run): Record<'resume' | 'adopt', Command> {
 async function resume(run: Run, input: z.infer<typeof attributionInput>, refuseLate: () => void): Promise<Status> {
   const { state } = run;
   const outcome = state.pin && (await probe(run, GUARD_TRIES));
-  if (outcome?.kind === 'failed') throw probeRefusal(run, outcome.error);
+  if (outcome?.kind === 'failed') throw probeRefusal(outcome.error);
   refuseLate();
-  const blocked = (): string[] => delegations(state).flatMap(([, { session, drift }]) => (drift ? [session] : []));
-  await passOn(run, blocked, { update: 'resume', input });
+  await passOn(run, () => blockedDelegates(run), { update: 'resume', input });
   const drift = driftOf(state);
   if (drift) throw new DriftError(drift);
   run.log(onResume(state, input));
@@ -49,17 +43,22 @@ async function resume(run: Run, input: z.infer<typeof attributionInput>, refuseL
 async function adoptHereOrBelow(run: Run, input: z.infer<typeof adoptInput>, refuseLate: () => void): Promise<Status> {
   const { state } = run;
   const { fingerprint, ...attribution } = input;
-  const blocked = (): string[] =>
-    delegations(state).flatMap(([, { session, drift }]) => (drift?.fingerprint === fingerprint ? [session] : []));
+  const blocked = (): string[] => blockedDelegates(run, fingerprint);
   if (blocked().length === 0) await adopt(run, fingerprint, attribution, refuseLate);
   else await passOn(run, blocked, { update: 'adopt', input });
-  if (blocked().length > 0) throw REFUSAL.delegateNotAdopted();
+  if (blocked().length > 0) throw new LongloopError('conflict', 'The delegate has not adopted the change. Try again.');
 
   // The status that the caller gets should list the requests that replace those which the adoption made void.
-  const isAskedAgain = (): boolean =>
-    callsWhere(state, (call) => isApprovalStale(state, call) && (call.request ?? call.withdrawn)).length === 0;
-  if (follows(state, 'adoptionWithdrawsRequests') && !isAskedAgain()) await condition(isAskedAgain, FOLLOW_UP);
+  const isAskedAgain = (): boolean => state.calls.every((call) => voidRequestOf(state, call) === undefined);
+  if (!isAskedAgain()) await condition(isAskedAgain, FOLLOW_UP);
   return statusOf(state);
+}
+
+/** The delegates that drift blocks, or only those that are offered this fingerprint. */
+function blockedDelegates({ state }: Run, offered?: string): string[] {
+  return callsIn(state, 'delegated').flatMap(({ delegation: { session, drift } }) =>
+    drift && (offered ?? drift.fingerprint) === drift.fingerprint ? [session] : [],
+  );
 }
 
 async function passOn(run: Run, blocked: () => string[], update: Forward): Promise<void> {

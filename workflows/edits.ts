@@ -1,15 +1,16 @@
 import type { z } from 'zod';
-import { callAt, delegateWith } from '../src/session/calls/calls.js';
+import { callWithRequest, delegateWithRequest } from '../src/session/calls/table.js';
 import { checkedEntries } from '../src/session/rules/check-rules.js';
 import { DriftError, LongloopError, type ErrorCode } from '../src/session/errors.js';
 import type { decideInput, Envelope } from '../src/session/protocol/inputs.js';
 import type { Aborted, CallOutcome, Failed } from '../src/session/protocol/outcomes.js';
 import { present } from '../src/session/present.js';
-import { callWithRequest, onDecide } from '../src/session/calls/verdicts.js';
-import { activity, CHECK, outcomeOfFailure } from './activities.js';
+import { onDecide } from '../src/session/calls/verdicts.js';
+import { CHECK, outcomeOfFailure } from './activities.js';
+import { receiptOf } from '../src/session/state/receipts.js';
 import { guarded } from './guard.js';
 import type { Run } from './run.js';
-import { callInput, notStarted, screeningOptions } from './steps.js';
+import { callInput, notStarted, screeningOptions } from './call-steps.js';
 
 type Edit = z.infer<typeof decideInput> & { readonly arguments: string };
 
@@ -20,23 +21,19 @@ export async function approveWithEdit(run: Run, edit: Edit, envelope: Envelope, 
   const { state } = run;
   const entries = onDecide(state, edit);
   if (entries.length === 0) return;
-  const delegate = delegateWith(state, edit.id);
+  const delegate = delegateWithRequest(state, edit.id)?.delegation.session;
   if (delegate !== undefined) {
     // Only the delegate has the call, and a signal could not bring its refusal back.
-    const refusal = await activity(
-      'decideInDelegate',
-      { nonce: state.origin.nonce, delegate, edit, envelope },
-      CHECK,
-    ).catch(outcomeOfFailure);
-    run.countActivity();
+    const refusal = await run
+      .activity('decideInDelegate', { nonce: state.origin.nonce, delegate, edit, envelope }, CHECK)
+      .catch(outcomeOfFailure);
     if (refusal.kind === 'failed') throw new LongloopError(refusal.error.code as ErrorCode, refusal.error.message);
-    if (!state.verdicts.some(([id]) => id === edit.id)) run.log(entries);
+    if (!receiptOf(state, 'request', edit.id)) run.log(entries);
     return;
   }
 
-  const ref = present(callWithRequest(state, edit.id), 'request');
+  const { ref, tool } = present(callWithRequest(state, edit.id), 'request');
   const { pin } = state;
-  const { tool } = callAt(state, ref);
   const answer: { outcome?: CallOutcome | Failed | Aborted } = {};
   await guarded(run, 'screenCall', {
     input: { ...callInput(run, ref), arguments: edit.arguments },

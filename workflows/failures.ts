@@ -1,7 +1,6 @@
 import { ApplicationFailure } from '@temporalio/workflow';
 import { safeText } from '../src/messages/text.js';
 import { DriftError, LongloopError } from '../src/session/errors.js';
-import { loggedErrorText } from '../src/session/frozen/texts.js';
 
 /** Only a Temporal failure fails an update or a workflow. Any other error fails the workflow task, which is right for a bug. */
 export function asFailure(error: unknown, ...details: unknown[]): unknown {
@@ -14,10 +13,4 @@ export function asFailure(error: unknown, ...details: unknown[]): unknown {
 /** For what this worker must be able to read. It fails the workflow task, so that another worker gets to try. */
 export function undecodable(what: string): Error {
   return new Error(`${what} cannot be decoded. Give every worker the data converter that it was written with.`);
-}
-
-/** Why a child workflow or an activity failed. Temporal wraps the reason in a failure that only says that it did. */
-export function failureText(failure: unknown): string {
-  const error = failure as Error;
-  return loggedErrorText(error.cause instanceof Error ? error.cause : error);
 }

@@ -3,24 +3,24 @@ import { fenced, type Guard } from '../src/session/protocol/activity-inputs.js';
 import { adoption, afterProbe } from '../src/session/rules/drift-rules.js';
 import type { Attribution, Entry, Failure } from '../src/session/log/entries.js';
 import { LongloopError } from '../src/session/errors.js';
-import { REFUSAL } from '../src/session/frozen/refusals.js';
+import { RULES } from '../src/session/frozen/rules.js';
 import { WORK } from '../src/session/frozen/texts.js';
 import { GUARD_TRIES, PROBE_ATTEMPTS } from '../src/session/frozen/thresholds.js';
-import { follows } from '../src/session/frozen/versions.js';
 import { undecodableBytes } from '../src/session/protocol/inputs.js';
 import type { Drifted, ProbeOutcome } from '../src/session/protocol/outcomes.js';
 import { choiceOf } from '../src/session/state/pin.js';
 import { failExchange, spentEntries } from '../src/session/rules/step-rules.js';
-import { activity, gaveUp, retries, type ActivityInput, type ActivityOutput } from './activities.js';
+import { gaveUp, retries, type ActivityInput, type ActivityOutput } from './activities.js';
 import { undecodable } from './failures.js';
 import type { Run } from './run.js';
 
-export function guardOf({ state: { origin, pin, rules, valuesAt } }: Run): Guard {
+export function guardOf({ state: { origin, pin, valuesAt } }: Run): Guard {
   const runtime = choiceOf(pin?.runtime ?? null) ?? undefined;
-  return { nonce: origin.nonce, fingerprint: pin?.fingerprints.restore ?? '', runtime, rules, valuesAt };
+  return { nonce: origin.nonce, fingerprint: pin?.fingerprints.restore ?? '', runtime, rules: RULES, valuesAt };
 }
 
-type GuardedName = 'restore' | 'infer' | 'compact' | 'screenCall' | 'runTool' | 'checkResult' | 'readTask';
+type GuardedName =
+  'restore' | 'infer' | 'compact' | 'screenCall' | 'runTool' | 'checkResult' | 'waitResult' | 'readTask';
 type Answer<Name extends GuardedName> = Exclude<ActivityOutput<Name>, Drifted>;
 
 interface Guarded<Name extends GuardedName> {
@@ -35,7 +35,7 @@ interface Guarded<Name extends GuardedName> {
   /** To log if an attempt was lost before the one that met drift. */
   readonly ifRetried?: readonly Entry[];
   /** Not called if nothing was started. The state then says what comes next, such as that the session is blocked. */
-  readonly conclude: (answer: Answer<Name>) => Promise<void> | void;
+  readonly conclude: (answer: Answer<Name>) => void;
 }
 
 /** Runs an activity on a worker that has the pinned loop. */
@@ -49,15 +49,17 @@ export async function guarded<Name extends GuardedName>(run: Run, name: Name, wo
     const options = { ...work.options, allowEagerDispatch: tries === 1 };
     let answer: Answer<Name> | Drifted;
     try {
-      answer = (await run[work.inBackground ? 'closable' : 'stoppable'](() => activity(name, input, options))) as
+      answer = (await run[work.inBackground ? 'closable' : 'stoppable'](() => run.activity(name, input, options))) as
         Answer<Name> | Drifted;
     } catch (failure) {
       answer = work.onFailure(failure);
     }
-    run.countActivity();
     if (undecodableBytes(answer) !== undefined) throw undecodable(`The result of ${name}`);
     if (isDrifted(answer)) run.log([...spentEntries(answer), ...((answer.retried && work.ifRetried) ?? [])]);
-    else if (tries === GUARD_TRIES || !work.shouldTryAnotherWorker?.(answer)) return work.conclude(answer);
+    else if (tries === GUARD_TRIES || !work.shouldTryAnotherWorker?.(answer)) {
+      work.conclude(answer);
+      return;
+    }
     if (isDrifted(answer) && answer.mayAdopt && !hasAsked) {
       hasAsked = true;
       await adoptIfAllowed(run);
@@ -84,10 +86,9 @@ async function ask(
   const { pin } = run.state;
   const options = { ...retries(PROBE_ATTEMPTS), allowEagerDispatch: false };
   for (let left = tries - 1; ; left -= 1) {
-    const outcome = await activity('probe', { ...guardOf(run), wanted }, options).catch(
-      gaveUp(WORK.probe, PROBE_ATTEMPTS),
-    );
-    run.countActivity();
+    const outcome = await run
+      .activity('probe', { ...guardOf(run), wanted }, options)
+      .catch(gaveUp(WORK.probe, PROBE_ATTEMPTS));
     if (outcome.kind === 'aborted' || run.state.pin !== pin || run.state.closing) return undefined;
     const found = wanted ? outcome.kind === 'offer' && outcome.fingerprint === wanted : outcome.kind === 'match';
     if (found || outcome.kind === 'failed' || left === 0) {
@@ -103,12 +104,9 @@ export function probe(run: Run, tries: number): Promise<ProbeOutcome | undefined
 }
 
 /** What a command's caller is told when its probe failed. A worker that cannot load the loop answers with another code. */
-export function probeRefusal({ state }: Run, { code, message }: Failure): LongloopError {
+export function probeRefusal({ code, message }: Failure): LongloopError {
   const isUnanswered = ['internal', 'timeout', 'worker_lost'].includes(code);
-  return new LongloopError(
-    isUnanswered && follows(state, 'unansweredProbesAreBusy') ? 'busy' : 'tools_unavailable',
-    message,
-  );
+  return new LongloopError(isUnanswered ? 'busy' : 'tools_unavailable', message);
 }
 
 /** Adopts what `onDrift` allows, without waiting for the guard's other tries. It never blocks the session. */
@@ -116,13 +114,6 @@ async function adoptIfAllowed(run: Run): Promise<void> {
   await ask(run, { tries: 1 }, (outcome) =>
     outcome.kind === 'offer' && outcome.allowed ? afterProbe(run.state, outcome) : [],
   );
-}
-
-/** A message has come for a blocked session. Finds out whether it is still blocked, before the sender is told so. */
-export async function recheckDrift(run: Run): Promise<void> {
-  if (run.state.blocked) await probe(run, GUARD_TRIES);
-  run.mustRecheckDrift = false;
-  run.probes += 1;
 }
 
 export async function adopt(
@@ -139,6 +130,7 @@ export async function adopt(
     return isWanted && found.pin ? [adoption(run.state, found, found.pin, attribution)] : [];
   });
   if (isPinned()) return;
-  if (outcome?.kind === 'failed') throw probeRefusal(run, outcome.error);
-  throw REFUSAL.notOffered(fingerprint);
+  if (outcome?.kind === 'failed') throw probeRefusal(outcome.error);
+  const wayOut = 'Deploy the build that has it, or take the fingerprint from the status.';
+  throw new LongloopError('conflict', `No worker offers the fingerprint ${fingerprint}. ${wayOut}`);
 }

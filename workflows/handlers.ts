@@ -1,126 +1,136 @@
-import { CancellationScope, condition, defineSignal, defineUpdate, setHandler } from '@temporalio/workflow';
-import { refuseMismatch } from '../src/session/rules/commands.js';
-import { afterReport } from '../src/session/calls/delegate-rules.js';
-import { LongloopError } from '../src/session/errors.js';
-import { parseCommand } from '../src/session/frozen/refusals.js';
-import { loggedErrorText } from '../src/session/frozen/texts.js';
+import { ApplicationFailure, currentUpdateInfo, defineSignal, defineUpdate, setHandler } from '@temporalio/workflow';
+import { errorText } from '../src/messages/text.js';
+import { afterReport } from '../src/session/calls/children.js';
+import { lateResultInput } from '../src/session/calls/late-results.js';
+import { reportInput, workReport } from '../src/session/calls/reports.js';
+import { LongloopError, parseInput } from '../src/session/errors.js';
 import { EVENTS_EACH } from '../src/session/frozen/thresholds.js';
-import { follows, type RuleChange } from '../src/session/frozen/versions.js';
+import { SOURCE } from '../src/session/log/publication.js';
 import {
   envelopeInput,
-  firstForwardInput,
   forwardInput,
   identifier,
-  NO_ENVELOPE,
   refuseUnreadable,
   type Envelope,
 } from '../src/session/protocol/inputs.js';
-import { callWithKey, lateResultInput, onLateResult } from '../src/session/calls/late-results.js';
 import { INTERNAL } from '../src/session/protocol/names.js';
-import { reportInput } from '../src/session/calls/reports.js';
-import { workReport } from '../src/session/calls/work-report.js';
-import { onWorkEnded } from '../src/session/calls/waits.js';
+import { refuseMismatch } from '../src/session/rules/commands.js';
+import { keyOf, type ReceiptKind } from '../src/session/state/receipts.js';
+import { pendingOf } from '../src/session/views/status.js';
 import type { Command } from './command.js';
 import { commands } from './commands.js';
 import { refuseUntimely } from './expiry.js';
 import { asFailure } from './failures.js';
 import { setQueries } from './queries.js';
 import type { Run } from './run.js';
+import { takeWorkReport } from './work-reports.js';
+
+/** The kind of receipt that each update or signal goes by. */
+const RECEIPT_KINDS: Readonly<Record<string, ReceiptKind | undefined>> = {
+  send: 'message',
+  notify: 'event',
+  decide: 'request',
+  settle: 'request',
+  answer: 'request',
+  cancelWait: 'request',
+  [INTERNAL.late]: 'attempt',
+  [INTERNAL.workEnded]: 'work',
+};
 
 /** Connects the session's commands to Temporal's updates and signals. */
 export function setHandlers(run: Run): void {
   const all = commands(run);
   for (const [name, command] of Object.entries(all)) setUpdate(run, name, command);
-
-  setSignal(run, 'send', (input) => all.send.handle(input, NO_ENVELOPE));
+  setSignal(run, 'send', (input) => all.send.handle(input, {}));
+  setSignal(run, 'notify', (input) => all.notify.handle(input, {}));
   setSignal(run, INTERNAL.forward, (raw) => {
-    const schema = follows(run.state, 'waits') ? forwardInput : firstForwardInput;
-    const { update, input } = parseCommand('forwarded update', schema, raw);
-    return all[update].handle(input, NO_ENVELOPE);
+    const { update, input } = parseInput('forwarded update', forwardInput, raw);
+    return all[update].handle(input, {});
   });
   setSignal(run, INTERNAL.report, (raw) => {
-    run.log(afterReport(run.state, parseCommand('report', reportInput, raw)));
+    run.log(afterReport(run.state, parseInput('report', reportInput, raw)));
   });
-  setSignal(run, INTERNAL.late, (raw) => takeLateResult(run, raw), 'lateResults');
-  setSignal(run, 'notify', (input) => all.notify.handle(input, NO_ENVELOPE), 'waits');
-  setSignal(
-    run,
-    INTERNAL.workEnded,
-    (raw) => {
-      run.log(onWorkEnded(run.state, parseCommand('report', workReport, raw)));
-    },
-    'waits',
-  );
-  setQueries(run);
+  setSignal(run, INTERNAL.workEnded, (raw) => takeWorkReport(run, parseInput('report', workReport, raw)));
+  setSignal(run, INTERNAL.late, (raw) => {
+    run.lateResults.push(parseInput('late result', lateResultInput, raw));
+    run.changes += 1;
+  });
+  // A watcher's hint is an update that is always refused, since that leaves no event and cannot make the run go ahead.
+  const validator = (): never => {
+    run.noteWatcher();
+    throw ApplicationFailure.nonRetryable('The hint is taken.');
+  };
+  setHandler(defineUpdate(INTERNAL.watched), () => undefined, { validator });
+  setQueries(run.state);
+}
+
+function idIn(input: unknown): string | undefined {
+  const { id, key } = (input ?? {}) as { id?: unknown; key?: unknown };
+  return identifier.safeParse(id ?? key).data;
+}
+
+/** The key of the receipt that would show this to be a repeat. A request that is still open has none. */
+function receiptFor({ state }: Run, name: string, input: unknown): string | undefined {
+  const [kind, id] = [state.sealedReceipts && RECEIPT_KINDS[name], idIn(input)];
+  if (!kind || id === undefined) return undefined;
+  const isOpen = (): boolean =>
+    pendingOf(state).some((request) => request.id === id) ||
+    state.calls.some((call) => call.phase === 'waiting' && call.wait.id === id);
+  return kind === 'request' && isOpen() ? undefined : keyOf(kind, id);
 }
 
 function envelopeOf(raw: unknown): Envelope {
-  return raw === undefined || raw === null ? NO_ENVELOPE : parseCommand('envelope', envelopeInput, raw);
+  return parseInput('envelope', envelopeInput, raw ?? {});
 }
 
 function setUpdate(run: Run, name: string, { check, handle }: Command): void {
-  const { state, intake } = run;
+  const { state, intake, journal } = run;
   const validator = (input: unknown, rawEnvelope?: unknown): void => {
     try {
       refuseUnreadable(`${name} input`, input);
       const envelope = envelopeOf(rawEnvelope);
       refuseUntimely(envelope);
       refuseMismatch(state.origin, envelope.expect ?? {});
-      check(input);
+      if (!intake.isUnsure(receiptFor(run, name, input))) check(input);
     } catch (error) {
       throw asFailure(error);
     }
   };
   const handler = (input: unknown, rawEnvelope?: unknown): Promise<unknown> => {
-    run.takeNewRules();
     run.events += EVENTS_EACH;
-    const isBounded = follows(state, 'boundedTasks');
-    if (isBounded) intake.count('updates', input);
-    // A worker of 0.1.0 ignored the envelope, so a replay of what it did must too.
-    const work = (): Promise<unknown> => handle(input, isBounded ? envelopeOf(rawEnvelope) : NO_ENVELOPE);
-    // A message keeps its place behind those that came as signals. Other commands expire, so they cannot wait.
-    const working = name === 'send' && intake.hasBacklog ? until(() => !intake.hasBacklog).then(work) : work();
-    return working.catch((error: unknown) => {
+    intake.count('updates', input);
+    const source = SOURCE.update(currentUpdateInfo()?.id ?? '');
+    const work = (): Promise<unknown> => {
+      journal.sources.add(source, input);
+      return handle(input, envelopeOf(rawEnvelope));
+    };
+    // A message or an event keeps its place behind those that came before. Other commands expire, so they go first.
+    const receipt = receiptFor(run, name, input);
+    const isInOrder = name === 'send' || name === 'notify' || intake.isUnsure(receipt);
+    return (isInOrder ? intake.inOrder(receipt, work) : work()).catch((error: unknown) => {
       throw asFailure(error);
     });
   };
   setHandler(defineUpdate<unknown, [unknown, unknown?]>(name), handler, { validator });
 }
 
-/** A signal has nobody to answer to, so what it cannot do is logged. Rules from before the change `since` ignore it. */
-function setSignal(run: Run, name: string, handle: (input: unknown) => unknown, since?: RuleChange): void {
-  const { state, intake } = run;
-  const handleOrLog = async (input: unknown): Promise<void> => {
+/** A signal has nobody to answer to, so what it cannot do is logged. */
+function setSignal(run: Run, name: string, handle: (input: unknown) => unknown): void {
+  let count = 0;
+  const handleOrLog = async (source: string, input: unknown): Promise<void> => {
     try {
-      if (follows(state, 'shallowInputs')) refuseUnreadable('signal', input);
+      refuseUnreadable('signal', input);
+      run.journal.sources.add(source, input);
       await handle(input);
     } catch (error) {
       if (!(error instanceof LongloopError)) throw error;
-      const id = identifier.safeParse((input as { id?: unknown } | null | undefined)?.id).data;
-      run.log([{ type: 'signal_refused', id, error: { code: error.code, message: loggedErrorText(error) } }]);
+      run.log([{ type: 'signal_refused', id: idIn(input), error: { code: error.code, message: errorText(error) } }]);
     }
   };
   setHandler(defineSignal<[unknown]>(name), (input) => {
-    run.takeNewRules();
-    if (since && !follows(state, since)) return undefined;
+    const source = SOURCE.signal(name, ++count);
     run.events += EVENTS_EACH;
-    if (!follows(state, 'boundedTasks')) return handleOrLog(input);
-    intake.count('signals', input);
-    return intake.inOrder(() => handleOrLog(input));
+    run.intake.count('signals', input);
+    return run.intake.inOrder(receiptFor(run, name, input), () => handleOrLog(source, input));
   });
-}
-
-/** Waits even if the workflow has been cancelled, since the session still closes in good order then. */
-function until(holds: () => boolean): Promise<void> {
-  return CancellationScope.nonCancellable(() => condition(holds));
-}
-
-/** The server gave the attempt up before its worker sent this, so if the call is still in flight, that is about to end. */
-async function takeLateResult(run: Run, raw: unknown): Promise<void> {
-  const { state, inFlight, intake } = run;
-  const late = parseCommand('late result', lateResultInput, raw);
-  const call = callWithKey(state, late.key);
-  const isRunning = (): boolean => call !== undefined && inFlight.has(call) && callWithKey(state, late.key) === call;
-  if (isRunning()) await until(() => !isRunning() || intake.isNearLimit);
-  if (!isRunning()) run.log(onLateResult(state, late, inFlight));
 }

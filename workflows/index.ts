@@ -1,4 +1,4 @@
-export { loopDeliveries } from './deliveries.js';
+export { loopDeliveries } from './loop-deliveries.js';
 export { loopSegment } from './loop-segment.js';
 export { loopSession } from './loop-session.js';
 export { loopWork } from './loop-work.js';

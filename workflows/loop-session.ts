@@ -1,35 +1,40 @@
-import {
-  allHandlersFinished,
-  ApplicationFailure,
-  CancellationScope,
-  CancelledFailure,
-  condition,
-} from '@temporalio/workflow';
+import { ApplicationFailure, CancellationScope, CancelledFailure, condition, patched } from '@temporalio/workflow';
 import { safeText } from '../src/messages/text.js';
 import type { Json } from '../src/messages/values.js';
-import { onClose } from '../src/session/rules/commands.js';
-import type { Reply } from '../src/session/log/entries.js';
+import { callWithKey, onLateResult } from '../src/session/calls/late-results.js';
+import { RULES_MARKER } from '../src/session/frozen/rules.js';
 import { REASON } from '../src/session/frozen/texts.js';
-import { follows } from '../src/session/frozen/versions.js';
+import type { Reply } from '../src/session/log/entries.js';
 import { NEVER_STARTED } from '../src/session/protocol/names.js';
-import { LOOP, nextAction, type Action } from '../src/session/rules/next-action.js';
 import type { SessionInput } from '../src/session/protocol/start-input.js';
-import { doChoreOrWait, setAlarms } from './chores.js';
-import { dismissDelegate, parentReporter, startDelegate } from './delegates.js';
-import { Deliveries } from './deliveries.js';
+import { onClose } from '../src/session/rules/commands.js';
+import { LOOP, nextAction, type Action } from '../src/session/rules/next-action.js';
+import { checkResult, runTool, screenCall, waitResult } from './call-steps.js';
+import { tendChores } from './chores.js';
+import { dismissDelegate, Reports, startDelegate } from './delegates.js';
+import { handOverDeliveries } from './deliveries.js';
 import { setHandlers } from './handlers.js';
+import { legacySession } from './legacy/loop-session.js';
 import { skipPromiseStacks } from './promise-stacks.js';
 import { publisher } from './publish.js';
-import { holdsCallsBack, mustRollOverNow, rollOver } from './rollover.js';
+import { continueFrom, holdsCallsBack, isQuiet, mustRollOver, prepareRollover } from './rollover.js';
 import type { Run } from './run.js';
 import { start } from './start.js';
-import { checkResult, compact, infer, restore, runTool, screenCall } from './steps.js';
-import { switchLog } from './switch-log.js';
+import { compact, infer, restore } from './steps.js';
+import { readyCopy } from './switch-log.js';
+
+/** How long a session that is ending waits for a delivery in flight, before it leaves that one to a child as well. */
+const LAST_DELIVERY = '5 seconds';
 
 /** One session of any loop. With `once`, it ends after one exchange and returns the reply. */
 export function loopSession(input: SessionInput): Promise<Reply<Json> | undefined>;
-export async function loopSession(...args: unknown[]): Promise<Reply<Json> | undefined> {
+export function loopSession(...args: unknown[]): Promise<Reply<Json> | undefined> {
   skipPromiseStacks();
+  // The marker also makes a worker of an earlier release fail this run's tasks, and so leave it to another.
+  return patched(RULES_MARKER) ? session(args) : legacySession(args);
+}
+
+async function session(args: readonly unknown[]): Promise<Reply<Json> | undefined> {
   const run = start(args);
   setHandlers(run);
   const root = CancellationScope.current();
@@ -42,63 +47,96 @@ export async function loopSession(...args: unknown[]): Promise<Reply<Json> | und
   return result(run);
 }
 
-/** Does what the rules say until they say to end. */
+/** Does what the rules say until they say to end. All work runs beside this loop, which only ever waits for a change. */
 async function drive(run: Run): Promise<void> {
   const { state, inFlight, intake } = run;
-  const report = parentReporter(run);
+  const reports = new Reports(run);
   const publish = publisher(run);
-  const deliveries = new Deliveries(run);
-  // Each round awaits at most once and then asks the rules again, since a handler may have changed the state.
   for (;;) {
-    run.takeNewRules();
+    takeLateResults(run);
     const action = nextAction(state, inFlight, run.alarms);
-    if (action.kind === 'append') {
-      if (intake.takeStep() || !follows(state, 'boundedTasks')) run.log(action.entries);
-      else await intake.nextTask();
+    if (action.kind === 'end') break;
+    if (action.kind === 'append' && intake.takeStep()) {
+      run.log(action.entries);
       continue;
     }
-    if (action.kind !== 'end' && !mustRollOverNow(run)) deliveries.advance();
-    publish();
-    setAlarms(run, action.kind === 'wait');
-    if (action.kind === 'end') break;
+    if (action.kind === 'append') {
+      publish();
+      await intake.nextTask();
+      continue;
+    }
 
-    const reporting = report();
-    if (reporting) await reporting;
-    else if (run.logCopy) await switchLog(run, run.logCopy);
-    else if (mustRollOverNow(run)) await rollOver(run, publish);
-    else if (action.kind === 'wait' && (run.started || inFlight.has(LOOP))) await doChoreOrWait(run, publish);
-    else if (!('call' in action)) await doOwnWork(run, action.kind === 'wait' ? 'restore' : action.kind);
-    else if (holdsCallsBack(run) && action.kind !== 'dismiss') await doChoreOrWait(run, publish);
-    else launch(run, action.call, action.kind, () => CALL_WORK[action.kind](run, action.call));
+    const copy = readyCopy(run);
+    const isLeaving = run.logCopy !== undefined || mustRollOver(run);
+    const carried = copy ?? (isLeaving && !run.logCopy ? prepareRollover(run) : undefined);
+    if (carried) await continueFrom(carried);
+    if (!isLeaving && launch(run, action)) continue;
+
+    tendChores(run, reports, !isLeaving);
+    publish();
+    const [changes, wasQuiet] = [run.changes, isQuiet(run)];
+    const hasChanged = (): boolean =>
+      run.changes !== changes || (isLeaving ? !wasQuiet && isQuiet(run) : mustRollOver(run));
+    await condition(hasChanged);
   }
-  run.started = true;
-  await report(true);
-  if (state.outbox?.length) await deliveries.handOver();
-  await condition(() => allHandlersFinished() && run.errands.size === 0);
+  await windUp(run, reports, publish);
 }
 
 const OWN_WORK = { restore, infer, compact };
 const CALL_WORK = {
   screen: screenCall,
   run: runTool,
+  wake: waitResult,
   check: checkResult,
   delegate: startDelegate,
   dismiss: dismissDelegate,
 };
 
-function doOwnWork(run: Run, kind: keyof typeof OWN_WORK): Promise<void> | undefined {
-  if (!follows(run.state, 'modelCallsRunBesideTheLoop')) return OWN_WORK[kind](run);
-  launch(run, LOOP, kind, () => OWN_WORK[kind](run));
-  return undefined;
+/** Starts an action's work, if it has any that may start. The work never rejects, short of a bug, which fails the task. */
+function launch(run: Run, action: Action): boolean {
+  const track = (subject: number | typeof LOOP, kind: Action['kind'], work: () => Promise<void>): true => {
+    run.inFlight.set(subject, kind);
+    void work().then(() => {
+      run.inFlight.delete(subject);
+      run.changes += 1;
+    });
+    return true;
+  };
+  if ('call' in action) {
+    const { kind, call } = action;
+    return (kind === 'dismiss' || !holdsCallsBack(run)) && track(call, kind, () => CALL_WORK[kind](run, call));
+  }
+  // A session with nothing to do still has a worker pin it.
+  const kind = action.kind === 'wait' && !run.started && !run.inFlight.has(LOOP) ? 'restore' : action.kind;
+  return (kind === 'restore' || kind === 'infer' || kind === 'compact') && track(LOOP, kind, () => OWN_WORK[kind](run));
 }
 
-/** Runs work beside the loop. It never rejects, short of a bug, which then fails the workflow task. */
-function launch(run: Run, subject: number | typeof LOOP, kind: Action['kind'], work: () => Promise<void>): void {
-  run.inFlight.set(subject, kind);
-  void work().then(() => {
-    run.inFlight.delete(subject);
-    run.changes += 1;
-  });
+/** The server gave an attempt up before its worker sent the result. If the call is still in flight, that is about to end. */
+function takeLateResults(run: Run): void {
+  const { state, inFlight, lateResults } = run;
+  for (const late of lateResults.splice(0)) {
+    const call = callWithKey(state, late.key);
+    if (call && inFlight.has(call.ref)) lateResults.push(late);
+    else run.log(onLateResult(state, late, inFlight));
+  }
+}
+
+/** Tells the parent and the hooks what they have yet to hear, and publishes all that is logged until the last moment. */
+async function windUp(run: Run, reports: Reports, publish: () => void): Promise<void> {
+  run.started = true;
+  run.alarms.keep(new Map());
+  publish();
+  if (run.state.origin.parent) {
+    await condition(() => !run.chores.has('report'));
+    await reports.send(true);
+  }
+  if (run.chores.has('delivery')) await condition(() => !run.chores.has('delivery'), LAST_DELIVERY);
+  await handOverDeliveries(run);
+  do {
+    await condition(() => isQuiet(run));
+    takeLateResults(run);
+    publish();
+  } while (!isQuiet(run));
 }
 
 function result({ state, firstReply }: Run): Reply<Json> | undefined {

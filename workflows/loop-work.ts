@@ -1,9 +1,12 @@
 import {
   CancellationScope,
+  CancelledFailure,
   executeChild,
   getExternalWorkflowHandle,
   isCancellation,
+  patched,
   scheduleActivity,
+  TerminatedFailure,
   TimeoutFailure,
   workflowInfo,
 } from '@temporalio/workflow';
@@ -13,9 +16,9 @@ import { refuseOver } from '../src/session/errors.js';
 import { WAKE_VALUE_BYTES } from '../src/session/frozen/thresholds.js';
 import { INTERNAL } from '../src/session/protocol/names.js';
 import { present } from '../src/session/present.js';
-import type { WorkReport } from '../src/session/calls/work-report.js';
+import type { WorkReport } from '../src/session/calls/reports.js';
 import type { WaitRequest } from '../src/session/log/wait-entries.js';
-import { failureText } from './failures.js';
+import { RULES_MARKER } from '../src/session/frozen/rules.js';
 
 const ACTIVITY_TIMEOUT_MS = 600_000;
 
@@ -26,21 +29,29 @@ export interface WorkInput extends Pick<WaitRequest, 'workflow' | 'activity'> {
   readonly id: string;
 }
 
-/** Runs the workflow or the activity that a call waits for, and tells the session how it ended. Cancelling it cancels them. */
-export async function loopWork(input: WorkInput): Promise<void> {
+/**
+ * Runs the workflow or the activity that a call waits for, and tells the session how it ended. Cancelling it cancels them,
+ * and if they finish all the same it still reports. The report is also its result, which remains if the session has closed.
+ */
+export async function loopWork(input: WorkInput): Promise<WorkReport> {
   const { session, id } = input;
-  let report: WorkReport;
-  try {
-    report = { id, ...kept(await work(input)) };
-  } catch (error) {
-    if (isCancellation(error) && CancellationScope.current().consideredCancelled) throw error;
-    const timedOut = input.activity && (error as Error).cause instanceof TimeoutFailure;
-    report = { id, cause: timedOut ? 'unknown' : 'failed', value: failureText(error) };
-  }
-  // The session may have closed meanwhile.
-  await getExternalWorkflowHandle(session)
-    .signal(INTERNAL.workEnded, report)
-    .catch(() => undefined);
+  let failure: Error | undefined;
+  const report: WorkReport = await work(input).then(
+    (result) => ({ id, ...kept(result) }),
+    (error: unknown) => {
+      failure = error as Error;
+      // Temporal wraps the reason in a failure that only says that the work failed.
+      const reason = failure.cause ?? failure;
+      const wasStopped = [TimeoutFailure, TerminatedFailure, CancelledFailure].some((kind) => reason instanceof kind);
+      return { id, cause: wasStopped ? 'unknown' : 'failed', value: errorText(reason) };
+    },
+  );
+  const wasCancelled = CancellationScope.current().consideredCancelled;
+  const signal = (): Promise<void> => getExternalWorkflowHandle(session).signal(INTERNAL.workEnded, report);
+  // Without the marker, this is the history of one that 0.2.0 ran, which said nothing once it was cancelled.
+  if (!wasCancelled || patched(RULES_MARKER)) await CancellationScope.nonCancellable(signal).catch(() => undefined);
+  if (wasCancelled && failure && isCancellation(failure)) throw failure;
+  return report;
 }
 
 function work({ workflow, activity }: WorkInput): Promise<unknown> {

@@ -5,10 +5,12 @@ import { toolPolicy } from '../src/session/state/pin.js';
 import type { SessionState } from '../src/session/state/state.js';
 import { exchangeSpan, traceRefOf, type TraceSink } from '../src/session/views/trace.js';
 
+type Observed = Pick<SessionState, 'origin' | 'exchange' | 'pin' | 'clockAhead'>;
+
 const { longloop: worker } = proxySinks<Sinks & { longloop: TraceSink }>();
 
 /** Has the worker record the span of the exchange that an entry ends. It is called before the entry is applied. */
-export function traceExchange(state: SessionState, entry: Entry): void {
+export function traceExchange(state: Observed, entry: Entry): void {
   const { origin, exchange } = state;
   if (entry.type !== 'reply') return;
   const { workflowId, unsafe } = workflowInfo();
@@ -29,7 +31,7 @@ export function traceExchange(state: SessionState, entry: Entry): void {
 }
 
 /** Logs and counts an entry. Both are silent on replay, and neither holds message text. */
-export function observe({ origin: { loop }, pin }: SessionState, entry: Entry): void {
+export function observe({ origin: { loop }, pin }: Observed, entry: Entry): void {
   const count = (name: string, amount: number, tags: Record<string, string> = {}): void => {
     if (amount > 0) metricMeter.createCounter(`longloop_${name}`).add(Math.round(amount), { loop, ...tags });
   };

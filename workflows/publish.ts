@@ -1,18 +1,18 @@
-import { setCurrentDetails, upsertMemo, upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
+import { setCurrentDetails, upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
 import { detailsOf } from '../src/session/views/details.js';
 import { MEMO_KEY, memoOf, memoTrigger, type Memo } from '../src/session/views/memo.js';
 import { SEARCH_ATTRIBUTES, searchValue } from '../src/session/views/search-attributes.js';
 import type { Run } from './run.js';
 
-/** Makes the function that shows the state to listings and to Temporal's web UI. It writes only what has changed. */
+/** Makes the function that ends a workflow task. It shows the state to readers, listings and Temporal's web UI, where that has changed. */
 export function publisher(run: Run): () => void {
   const { state } = run;
   let written = memoTrigger(workflowInfo().memo?.[MEMO_KEY] as Memo | undefined);
   return () => {
     setCurrentDetails(detailsOf(state));
-    const memo = memoOf(state, run.probes);
+    const memo = memoOf(state);
     const trigger = memoTrigger(memo);
-    if (trigger !== written) upsertMemo({ [MEMO_KEY]: memo });
+    run.journal.flush(trigger === written ? undefined : { [MEMO_KEY]: memo });
     written = trigger;
     if (state.settings?.searchAttributes) publishSearchAttributes(memo);
   };

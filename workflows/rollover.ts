@@ -1,92 +1,106 @@
+import { allHandlersFinished, isCancellation, makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
+import { onLateResult } from '../src/session/calls/late-results.js';
+import { callAt } from '../src/session/calls/table.js';
 import {
-  allHandlersFinished,
-  condition,
-  isCancellation,
-  makeContinueAsNewFunc,
-  workflowInfo,
-} from '@temporalio/workflow';
-import { callAt } from '../src/session/calls/calls.js';
-import { startArguments } from '../src/session/state/carried.js';
-import type { Entry } from '../src/session/log/entries.js';
-import { CARRIED_TAIL_BYTES, IDLE_TAIL_BYTES, OVERDUE_EVENTS, RUN_BYTES } from '../src/session/frozen/thresholds.js';
-import { follows } from '../src/session/frozen/versions.js';
+  CARRIED_TAIL_BYTES,
+  IDLE_TAIL_BYTES,
+  OVERDUE_EVENTS,
+  RECEIPTS,
+  RUN_BYTES,
+} from '../src/session/frozen/thresholds.js';
+import { PUBLICATION_KEY } from '../src/session/log/publication.js';
 import { SESSION_WORKFLOW } from '../src/session/protocol/names.js';
 import { LOOP } from '../src/session/rules/next-action.js';
-import type { SegmentLink } from '../src/session/log/segment-links.js';
+import type { Carried } from '../src/session/state/carried.js';
 import { housekeeping, settingsOfTool } from '../src/session/state/settings.js';
-import { activity, retries } from './activities.js';
-import { recheckDrift } from './guard.js';
+import { sealableReceipts } from '../src/session/state/state.js';
+import { MEMO_KEY, memoOf } from '../src/session/views/memo.js';
+import { retries } from './activities.js';
 import type { Run } from './run.js';
 
-function isRolloverDue({ state, started, worked, events, tail }: Run): boolean {
-  if (!started || state.closing) return false;
+const SEAL = 'seal';
+const SEAL_OPTIONS = { ...retries(0), startToCloseTimeout: '10 minutes', cancellationType: 'TRY_CANCEL' } as const;
+
+/** It names the length of the log, so that anything that happens calls an idle session's rollover off. */
+export function idleAlarm({ state }: Run): string {
+  return `idle at ${state.length}`;
+}
+
+function isDue(run: Run): boolean {
+  const { state, worked, events, tail, alarms } = run;
   const isLong = events >= housekeeping(state.settings).rolloverEvents || tail.bytes >= RUN_BYTES;
-  return workflowInfo().continueAsNewSuggested || (worked && isLong);
+  return workflowInfo().continueAsNewSuggested || (worked && isLong) || alarms.has(idleAlarm(run));
 }
 
-/** True when callers have sent so much that the run cannot wait for its activities to end. */
-function isRolloverForced({ state, started, intake }: Run): boolean {
-  return started && !state.closing && intake.isNearLimit;
-}
-
-/** A model call can be made again and a tool can bring its result later. Other work is short, so it is waited for. */
-function canLeaveWork({ inFlight }: Run): boolean {
+/**
+ * True if the run should start nothing more, and roll over. It waits for its work in flight, unless callers have sent so
+ * much that it cannot. Then it leaves a model call, which can be made again, and a tool, which can bring its result later.
+ */
+export function mustRollOver(run: Run): boolean {
+  const { started, state, intake, inFlight } = run;
+  if (!started || state.closing) return false;
+  if (!intake.isNearLimit) return inFlight.size === 0 && isDue(run);
   return [...inFlight].every(([subject, kind]) => subject === LOOP || kind === 'run');
-}
-
-export function mustRollOverNow(run: Run): boolean {
-  return isRolloverForced(run) ? canLeaveWork(run) : run.inFlight.size === 0 && isRolloverDue(run);
 }
 
 /** True if no more calls may start, so that those in flight end and the run can roll over. */
 export function holdsCallsBack(run: Run): boolean {
-  if (!follows(run.state, 'rolloverDuringCalls')) return isRolloverDue(run);
-  return isRolloverForced(run) || (run.events >= OVERDUE_EVENTS && isRolloverDue(run));
+  return !run.state.closing && (run.intake.isNearLimit || (run.events >= OVERDUE_EVENTS && isDue(run)));
 }
 
-/** Seals the tail and continues as new. It returns only if the session is closing. */
-export async function rollOver(run: Run, publish: () => void): Promise<void> {
-  const { state, tail } = run;
-  const isQuiet = (): boolean => allHandlersFinished() && run.errands.size === 0;
-  let seals = 0;
-  while (!state.closing) {
-    // Under a flood the tail grows again during each seal, so a forced rollover carries a larger one.
-    const carriedBytes = seals > 0 && isRolloverForced(run) ? IDLE_TAIL_BYTES : CARRIED_TAIL_BYTES;
-    if (tail.bytes > carriedBytes) {
-      await seal(run);
-      seals += 1;
-    } else if (run.mustRecheckDrift) {
-      await recheckDrift(run);
-    } else if (!isQuiet()) {
-      await condition(() => isQuiet() || state.closing !== undefined);
-    } else {
-      // No await may come between reading the state and continuing, or a message could slip in and be lost.
-      run.log(detachments(run));
-      publish();
-      const { memo } = workflowInfo();
-      await makeContinueAsNewFunc({ workflowType: SESSION_WORKFLOW, memo })(
-        ...startArguments(state.origin.loop, run.carried),
-      );
-    }
+export function isQuiet({ errands }: Run): boolean {
+  return allHandlersFinished() && errands === 0;
+}
+
+/** Takes the next step of a rollover. It seals beside the loop, and gives what to carry once nothing is left to wait for. */
+export function prepareRollover(run: Run): Carried | undefined {
+  const { state, tail, inFlight, intake } = run;
+  // Under a flood more comes during each seal, so a forced rollover carries more.
+  const [bytes, receipts] = intake.isNearLimit
+    ? [IDLE_TAIL_BYTES, 3 * RECEIPTS.most]
+    : [CARRIED_TAIL_BYTES, RECEIPTS.most];
+  if (tail.bytes > bytes || Object.keys(state.receipts).length > receipts) run.chore(SEAL, () => seal(run));
+  if (run.chores.has(SEAL) || !isQuiet(run)) return undefined;
+
+  // The next run hears nothing from this one's activities. It waits for their workers to bring the results by signal.
+  for (const call of inFlight.keys()) {
+    if (call === LOOP) continue;
+    run.log([
+      { type: 'detached', call, timeoutMs: settingsOfTool(state.settings, callAt(state, call).tool).timeoutMs },
+    ]);
   }
+  for (const late of run.lateResults) run.log(onLateResult(state, late, new Set()));
+  return { v: 2, state, sealed: tail.sealed, tail: tail.records };
+}
+
+/** No await may come between making `carried` and this call, or a message could slip in and be lost. */
+export function continueFrom(carried: Carried): Promise<never> {
+  const { [PUBLICATION_KEY]: published, ...others } = workflowInfo().memo ?? {};
+  const memo = { ...others, [MEMO_KEY]: memoOf(carried.state) };
+  return makeContinueAsNewFunc({ workflowType: SESSION_WORKFLOW, memo })({ loop: carried.state.origin.loop, carried });
 }
 
 async function seal(run: Run): Promise<void> {
   const { state, tail } = run;
-  const input = { nonce: state.origin.nonce, sealed: tail.sealed, to: state.length };
-  const options = { ...retries(0), startToCloseTimeout: '10 minutes', cancellationType: 'TRY_CANCEL' } as const;
-  const work = (): Promise<readonly SegmentLink[]> => activity('seal', input, options);
+  const { nonce } = state.origin;
   try {
-    tail.dropSealed(await (follows(state, 'closeCancelsSeal') ? run.closable(work) : work()));
+    if (tail.bytes > CARRIED_TAIL_BYTES) {
+      const input = { nonce, sealed: tail.sealed, to: state.length };
+      tail.dropSealed(await run.closable(() => run.activity('seal', input, SEAL_OPTIONS)));
+    }
+    const receipts = sealableReceipts(state);
+    if (!receipts || state.closing) return;
+    const input = { nonce, index: state.sealedReceipts?.index, receipts };
+    const index = await run.closable(() => run.activity('sealReceipts', input, SEAL_OPTIONS));
+    // One that has changed meanwhile stays in the state.
+    run.log([
+      {
+        fact: 'receipts_sealed',
+        index,
+        keys: Object.keys(receipts).filter((key) => state.receipts[key] === receipts[key]),
+      },
+    ]);
   } catch (error) {
     if (!isCancellation(error)) throw error;
   }
-}
-
-/** The next run hears nothing from this one's activities. It waits for their workers to bring the results by signal. */
-function detachments({ state, inFlight }: Run): Entry[] {
-  return [...inFlight.keys()].flatMap((call): Entry[] => {
-    if (call === LOOP) return [];
-    return [{ type: 'detached', call, timeoutMs: settingsOfTool(state.settings, callAt(state, call).tool).timeoutMs }];
-  });
 }

@@ -1,5 +1,4 @@
 import { CancellationScope, condition, workflowInfo } from '@temporalio/workflow';
-import type { Tentative } from '../src/session/protocol/queries.js';
 
 interface Position {
   readonly length: number;
@@ -19,21 +18,19 @@ function position(): Position {
  * and signals first, and the history would never replay again. So a run that has run ahead fails the task that brings it
  * more. The worker then drops it, and the task is done again from the history.
  *
- * Returns a function that marks the answers which such a run gives to queries.
+ * longloop's own client makes no such query. This guards against those that others make.
  */
-export function guardAgainstRunningAhead(): <Answer extends object>(answer: Answer) => Answer & Tentative {
+export function guardAgainstRunningAhead(): void {
   let last = position();
-  let tentativeAt: number | undefined;
+  let isAhead = false;
   // A condition is the only code of a workflow that the SDK runs after every event.
   const hasMoreCome = (): boolean => {
     const now = position();
     const hasGrown = now.length > last.length;
     // A task that turns from replayed to live was in the query's history too, but without its updates.
-    if (hasGrown ? tentativeAt !== undefined : last.isReplaying && !now.isReplaying) return true;
+    if (hasGrown ? isAhead : last.isReplaying && !now.isReplaying) return true;
     // The clock and the size move only when a task starts. A server that gives no size leaves us no safe sign.
-    if (now.isReplaying && hasGrown && now.time === last.time && now.size === last.size && now.size > 0) {
-      tentativeAt = now.length;
-    }
+    isAhead ||= now.isReplaying && hasGrown && now.time === last.time && now.size === last.size && now.size > 0;
     last = now;
     return false;
   };
@@ -41,5 +38,4 @@ export function guardAgainstRunningAhead(): <Answer extends object>(answer: Answ
   void CancellationScope.nonCancellable(() => condition(hasMoreCome)).then(() => {
     throw new Error('A query made this worker run ahead of the history. The task is done again, and nothing is lost.');
   });
-  return (answer) => (tentativeAt === undefined ? answer : { ...answer, tentativeAt });
 }

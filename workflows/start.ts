@@ -1,7 +1,7 @@
 import { uuid4, workflowInfo } from '@temporalio/workflow';
 import { messageToJson } from '../src/messages/codecs.js';
 import { jsonBytes } from '../src/messages/text.js';
-import { carriedIn, readCarried, unfencedInput } from '../src/session/state/carried.js';
+import { carriedIn, readCarried, sessionInput } from '../src/session/state/carried.js';
 import { onSend } from '../src/session/rules/commands.js';
 import type { Entry } from '../src/session/log/entries.js';
 import { refuseOver } from '../src/session/errors.js';
@@ -9,6 +9,7 @@ import { newNonce, START_MESSAGE_ID } from '../src/session/frozen/ids.js';
 import { INLINE_BYTES } from '../src/session/frozen/thresholds.js';
 import { checkedConversation } from '../src/session/log/imports.js';
 import { refuseUnreadable, undecodableBytes } from '../src/session/protocol/inputs.js';
+import { SOURCE } from '../src/session/log/publication.js';
 import { NEVER_STARTED } from '../src/session/protocol/names.js';
 import { parseStart } from '../src/session/protocol/start-input.js';
 import { initialState } from '../src/session/state/state.js';
@@ -17,7 +18,7 @@ import { Run } from './run.js';
 
 /** Makes a run from the workflow's arguments, or fails the workflow with a message that names the bad field. */
 export function start(args: readonly unknown[]): Run {
-  const raw = unfencedInput(args);
+  const raw = sessionInput(args);
   // An error that is not a Temporal failure fails only the task, so the session waits for a worker that can read it.
   if (workflowInfo().continuedFromExecutionRunId && carriedIn(raw) !== undefined) return goOn(carriedIn(raw));
   if (workflowInfo().continuedFromExecutionRunId && undecodableBytes(raw) !== undefined)
@@ -32,15 +33,13 @@ export function start(args: readonly unknown[]): Run {
 }
 
 function goOn(carried: unknown): Run {
-  const run = new Run(readCarried(carried));
-  run.takeNewRules();
-  return run;
+  return new Run(readCarried(carried), false);
 }
 
 function begin({ message, messages = [], ...origin }: Omit<ReturnType<typeof parseStart>, 'carried'>): Run {
   const nonce = newNonce(origin.parent?.root ?? workflowInfo().workflowId, uuid4());
-  const run = new Run({ v: 1, state: initialState({ ...origin, nonce }), sealed: [], tail: [] });
-  run.takeNewRules();
+  const run = new Run({ v: 2, state: initialState({ ...origin, nonce }), sealed: [], tail: [] }, true);
+  run.journal.sources.add(SOURCE.start, { message, messages });
   const conversation = checkedConversation(messages.map((json, index) => ({ where: `messages.${index}`, json })));
   run.log(
     conversation.map(messageToJson).map((value): Entry => {

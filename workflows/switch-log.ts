@@ -1,24 +1,19 @@
-import { allHandlersFinished, condition, makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
-import { findCall } from '../src/session/calls/calls.js';
-import { startArguments, type Carried } from '../src/session/state/carried.js';
-import { refuseIfClosing } from '../src/session/rules/commands.js';
-import { ERASED } from '../src/session/log/erasure.js';
+import { childrenOf } from '../src/session/calls/children.js';
+import { callsIn } from '../src/session/calls/table.js';
 import { LongloopError } from '../src/session/errors.js';
-import { MEMO_KEY, memoOf } from '../src/session/views/memo.js';
-import { SESSION_WORKFLOW } from '../src/session/protocol/names.js';
-import type { Call } from '../src/session/state/state.js';
-import { isWork } from '../src/session/calls/waits.js';
-import { activity, CHECK, outcomeOfFailure } from './activities.js';
+import { ERASED } from '../src/session/log/erasure.js';
+import { refuseIfClosing } from '../src/session/rules/commands.js';
+import type { Carried } from '../src/session/state/carried.js';
+import { CHECK, outcomeOfFailure } from './activities.js';
 import { guardOf } from './guard.js';
+import { isQuiet } from './rollover.js';
 import type { Run } from './run.js';
 
 // An erasure writes a copy of the log outside the workflow. The session then goes on from that copy, as a new run.
 
 /** Work in flight, a delegate or the team's workflow could write the text back, and each goes by the old incarnation. */
 function isBusy({ state, inFlight, intake }: Run): boolean {
-  const works = ({ delegation, detachedUntil, wait }: Call): unknown =>
-    delegation ?? detachedUntil ?? (wait && isWork(wait));
-  return inFlight.size > 0 || intake.hasBacklog || findCall(state, works) !== undefined;
+  return inFlight.size + childrenOf(state).length + callsIn(state, 'detached').length > 0 || intake.hasBacklog;
 }
 
 export function refuseSwitch(run: Run): void {
@@ -35,10 +30,9 @@ export async function refuseMisfit(run: Run, { state: { origin, values = {} } }:
   const before = [run.state.origin.context, run.state.values ?? {}];
   if (JSON.stringify(before) === JSON.stringify([origin.context, values])) return;
   const input = { ...guardOf(run), context: origin.context, values };
-  const misfit = await activity('misfitOf', input, { ...CHECK, scheduleToStartTimeout: '5 seconds' }).catch(
-    outcomeOfFailure,
-  );
-  run.countActivity();
+  const misfit = await run
+    .activity('misfitOf', input, { ...CHECK, scheduleToStartTimeout: '5 seconds' })
+    .catch(outcomeOfFailure);
   if (!misfit) return;
   throw 'field' in misfit
     ? new LongloopError(
@@ -51,14 +45,8 @@ export async function refuseMisfit(run: Run, { state: { origin, values = {} } }:
       );
 }
 
-/** Continues as new from the copy. It returns, and so drops the copy, if the log has grown since that was made. */
-export async function switchLog(run: Run, { from, carried }: NonNullable<Run['logCopy']>): Promise<void> {
-  await condition(() => allHandlersFinished() && run.errands.size === 0);
-  if (run.state.digest === from && !isBusy(run)) {
-    const memo = { ...workflowInfo().memo, [MEMO_KEY]: memoOf(carried.state, 0) };
-    await makeContinueAsNewFunc({ workflowType: SESSION_WORKFLOW, memo })(
-      ...startArguments(run.state.origin.loop, carried),
-    );
-  }
-  run.logCopy = undefined;
+/** Gives the copy once the run can go on from it. It drops a copy that the log has outgrown. */
+export function readyCopy(run: Run): Carried | undefined {
+  if (run.logCopy?.from !== run.state.digest) run.logCopy = undefined;
+  return run.logCopy && isQuiet(run) && !isBusy(run) ? run.logCopy.carried : undefined;
 }

@@ -7,8 +7,8 @@ import { note } from './render/terminal.js';
 
 // Temporal's client, its worker and tsx each take a good part of a second to load, so each is imported when needed.
 
-/** Who must answer a command: the server alone, any worker of the task queue, or a worker that has the session's loop. */
-type Needs = 'server' | 'workflows' | 'loop';
+/** What a command needs: the server alone, a session's log, any worker of the task queue, or one that has the loop. */
+type Needs = 'server' | 'log' | 'workflows' | 'loop';
 
 export async function readLoopFile(file: string): Promise<LoopFile> {
   const { loadLoopFile } = await import('./hosting/loop-file.js');
@@ -31,13 +31,12 @@ export async function operate<T>(
     const connected = await connect(found, dataConverter, sessionId);
     const { server, sessions } = connected;
     if (!server.embedded || needs === 'server') return use(connected);
-    if (needs === 'workflows') {
+    if (needs === 'log' && !(await connected.hasLegacyRun())) return use(connected);
+    if (needs !== 'loop') {
       // A listing decodes memos, so a missing data converter shows here, before it can fail a workflow task.
-      const { done: hasNoSession } = await sessions.list().next();
-      // With nothing to read, `plan` needs no worker. It would take ours as a sign that the task queue is in use.
-      if (hasNoSession && sessionId === undefined) return use(connected);
-      const { withReader } = await import('./hosting/workers.js');
-      return withReader(server, dataConverter, () => use(connected));
+      await sessions.list().next();
+      const { withWorkflowWorker } = await import('./hosting/workers.js');
+      return withWorkflowWorker(server, dataConverter, () => use(connected));
     }
     if (await connected.hasWorker()) return use(connected);
     const wayOut = `Start one in this folder, in another terminal: ${workerCommand(server, 'dev')}`;

@@ -3,7 +3,6 @@ import type { Priority } from '@temporalio/common';
 import type { Loop, OutputOf, StateOf } from '../definition/loop/loop.js';
 import { messageToJson } from '../messages/codecs.js';
 import type { Content, Json, Message } from '../messages/values.js';
-import { refuseMismatch } from '../session/rules/commands.js';
 import type { Attribution, Reply } from '../session/log/entries.js';
 import { LongloopError, parseInput } from '../session/errors.js';
 import { contextDigest } from '../session/frozen/ids.js';
@@ -12,8 +11,8 @@ import { identifier, type Expectation } from '../session/protocol/inputs.js';
 import { INTERNAL, type UpdateName } from '../session/protocol/names.js';
 import type { RuntimeChoice } from '../session/state/pin.js';
 import type { TextChange } from '../session/log/policy-texts.js';
-import type { Head, Located } from '../session/protocol/queries.js';
 import { parseStart } from '../session/protocol/start-input.js';
+import { valuesOf } from '../session/views/status.js';
 import { readEntries } from '../store/log-reader.js';
 import type { ReadEntry } from '../store/losses.js';
 import type { Address, Endpoint } from './transport/address.js';
@@ -25,8 +24,8 @@ import { erase, type Erasure } from '../operations/erasure/erasing.js';
 import { closedError, hasCode } from './transport/failures.js';
 import { notify, type Notification } from './write/notifying.js';
 import { readPolicy, readTextChanges, type Policy } from './read/policy.js';
-import { currentLog, logAt, query, queryOnce, queryHead } from './read/queries.js';
-import { awaitReply, locatedReply } from './read/replies.js';
+import { look, type Look } from './read/look.js';
+import { awaitReply, replyIfAny } from './read/replies.js';
 import { forkInto, importInto, storedMessages } from '../operations/fork/seeding.js';
 import type { Outgoing } from './write/sending.js';
 import { startSession, type Start } from './write/starting.js';
@@ -75,6 +74,12 @@ export interface Decision extends Attribution {
   readonly arguments?: string | Readonly<Record<string, unknown>>;
 }
 
+export interface Answer {
+  readonly id: string;
+  readonly answer: string;
+  readonly actor?: string;
+}
+
 export type Settlement = Attribution &
   ({ readonly result: Json; readonly failed?: boolean } | { readonly rerun: true });
 
@@ -91,14 +96,7 @@ export class Session<L extends Loop = Loop> {
     this.#address = { endpoint, id };
     const { loop, context, mode, runtime, labels, ...others } = options;
     const { priority } = parseInput('session options', checks.temporalOptions, others);
-    // A worker of 0.1.0 refuses a start that has the key `labels`.
-    const origin = parseStart({
-      loop: loop ?? '-',
-      context,
-      mode,
-      runtime,
-      labels: labels?.length === 0 ? undefined : labels,
-    });
+    const origin = parseStart({ loop: loop ?? '-', context, mode, runtime, labels });
     this.#start = loop === undefined ? undefined : { origin, priority };
     this.#expect = { loop, context: context === undefined ? undefined : contextDigest(origin.context) };
   }
@@ -115,20 +113,18 @@ export class Session<L extends Loop = Loop> {
     return ask(this.#address, this.#outgoing(message, options), options.id !== undefined);
   }
 
-  /** Waits for the reply to one of the last 1,000 messages. Rejects with a `DriftError` while the session is blocked. */
+  /** Waits for the reply to a message. Rejects with a `DriftError` while the session is blocked. */
   async reply(id: string, options: WaitOptions = {}): Promise<Reply<OutputOf<L>>> {
     parseInput('message id', identifier, id);
     const { signal } = parseInput('reply options', checks.waitOptions, options);
     let stored = false;
-    const waiter = { signal, onStored: () => (stored = true) };
-    const waiting = this.#verify(signal).then(() => awaitReply(this.#address, id, waiter));
+    const waiting = awaitReply(this.#address, id, { expect: this.#expect, signal, onStored: () => (stored = true) });
     return withMessageId(id, () => stored, waiting);
   }
 
   /** @internal Gives a message's reply without waiting for it. */
   async replyIfAny(id: string): Promise<Reply | undefined> {
-    await this.#verify();
-    return locatedReply(this.#address, id, await query<Located>(this.#address, INTERNAL.locate, [{ id }]));
+    return replyIfAny(await this.#look(), id);
   }
 
   /** Says how the session stands, and what it waits for. */
@@ -138,20 +134,19 @@ export class Session<L extends Loop = Loop> {
 
   /** Gives the state that the session's tools keep. */
   async state(): Promise<StateOf<L>> {
-    await this.#verify();
-    return queryOnce(this.#address, 'state', []);
+    return JSON.parse(JSON.stringify(valuesOf((await this.#look()).state))) as StateOf<L>;
   }
 
   /** Gives the system texts, descriptions and schemas that the session is pinned to, or was at offset `at`. */
   async policy(options: { at?: number } = {}): Promise<Policy> {
     const { at } = parseInput('policy options', checks.atOptions, options);
-    return readPolicy(this.#address, await this.#head(), at);
+    return readPolicy(await this.#look(), at);
   }
 
   /** Gives the old and new texts of the drift that blocks the session, or of the `blocked` or `adopted` entry at `at`. */
   async textChanges(options: { at?: number } = {}): Promise<TextChange[]> {
     const { at } = parseInput('textChanges options', checks.atOptions, options);
-    return readTextChanges(this.#address, await this.#head(), at);
+    return readTextChanges(this.#address, await this.#look(), at);
   }
 
   /** The whole conversation, whatever compaction and `resultBytes` keep from the model. */
@@ -169,11 +164,12 @@ export class Session<L extends Loop = Loop> {
   /** The entries from offset `from` up to `to` or the present end, or else the `last` so many. It reads a page at a time. */
   async *log(options: { from?: number; to?: number; last?: number } = {}): AsyncGenerator<ReadEntry> {
     const { from = 0, to, last } = parseInput('log options', checks.logOptions, options);
-    const head = this.#hasExpectation ? await this.#head() : undefined;
-    const log = head
-      ? { ...logAt(this.#address, head.origin.nonce), length: head.length }
-      : await currentLog(this.#address, { from, to }, last);
-    yield* readEntries(log, last === undefined ? from : Math.max(0, log.length - last), to);
+    const { log, state } = await this.#look();
+    yield* readEntries(
+      log,
+      last === undefined ? from : Math.max(0, state.length - last),
+      Math.min(to ?? Infinity, state.length),
+    );
   }
 
   /**
@@ -232,7 +228,7 @@ export class Session<L extends Loop = Loop> {
   }
 
   /** Answers a pending question. Repeating an answer does nothing; changing it is a `conflict`. */
-  async answer(answer: { readonly id: string; readonly answer: string; readonly actor?: string }): Promise<void> {
+  async answer(answer: Answer): Promise<void> {
     await this.#command('answer', answer);
   }
 
@@ -311,23 +307,12 @@ export class Session<L extends Loop = Loop> {
 
   /** Waits until a worker has accepted or refused the session's loop, context, mode and runtime. */
   async #started(): Promise<void> {
-    await this.#verify();
-    await update(this.#address, INTERNAL.ready, [{}], { updateId: randomUUID() });
+    await update(this.#address, INTERNAL.ready, [{}, { expect: this.#expect }], { updateId: randomUUID() });
   }
 
-  async #head(signal?: AbortSignal): Promise<Head> {
-    const head = await queryHead(this.#address, { signal });
-    refuseMismatch(head.origin, this.#expect);
-    return head;
-  }
-
-  get #hasExpectation(): boolean {
-    return this.#expect.loop !== undefined || this.#expect.context !== undefined;
-  }
-
-  /** Checks that the session has the loop and context that this handle names. */
-  async #verify(signal?: AbortSignal): Promise<void> {
-    if (this.#hasExpectation) await this.#head(signal);
+  /** Reads the session, and checks that it has the loop and context that this handle names. */
+  #look(): Promise<Look> {
+    return look(this.#address, { expect: this.#expect });
   }
 
   #command<T>(name: UpdateName, input: unknown): Promise<T> {

@@ -9,8 +9,8 @@ export interface DescribedSchema {
   readonly schema: z.ZodType;
   /** Describes what the schema accepts, before its defaults and transforms. */
   readonly jsonSchema: JsonObject;
-  /** Stands for the schema in a manifest. A loop from an install of 0.1.0 has none. @internal */
-  readonly digest?: string;
+  /** Stands for the schema in a manifest. @internal */
+  readonly digest: string;
 }
 
 /** Zod answers `instanceof` by a schema's traits, so this holds for one from another copy of zod 4. */

@@ -77,8 +77,7 @@ export type SessionEvent =
 export function publicStatus(status: Status): PublicStatus {
   const { state, loop, mode, usage, exchange, queued, length, startedAt, activeAt, lastReply } = status;
   const pending = status.pending.map(publicRequest);
-  // A worker of 0.1.0 reports no waits.
-  const waits = ((status as Partial<Status>).waits ?? []).map(({ id, kind, tool, since, until, background }) => {
+  const waits = status.waits.map(({ id, kind, tool, since, until, background }) => {
     return { id, kind, tool, since, until, background };
   });
   return { state, loop, mode, pending, waits, usage, exchange, queued, length, startedAt, activeAt, lastReply };

@@ -21,11 +21,6 @@ export function memoIn({ memo }: Pick<Execution, 'memo'>): Memo | undefined {
   return readMemo(memo?.[MEMO_KEY]);
 }
 
-/** True if the session has taken rules that no worker of 0.1.0 can run. Only under those does its memo have labels. */
-export function hasLeftFirstRules(session: Pick<Execution, 'memo'>): boolean {
-  return memoIn(session)?.labels !== undefined;
-}
-
 /** Describes the current run of a workflow, or the given one. It is undefined if there is none. */
 export async function describeWorkflow(
   server: Server,

@@ -1,17 +1,24 @@
 import type { LogRecord } from '../session/log/entries.js';
 import { LongloopError } from '../session/errors.js';
-import type { TailPage } from '../session/protocol/queries.js';
+import type { TailPage } from '../session/log/tail.js';
 import { linkToward, sealedLength, withSegment, type SegmentLink } from '../session/log/segment-links.js';
 import type { SealedPart } from './log-writer.js';
 import { entryOf, gapRecords, isGap, lostError, type ReadEntry } from './losses.js';
 import { lostSegmentIn, type Segments } from './segments.js';
 import { refuseNewerVersion } from './versions.js';
 
-/** The log of one incarnation of a session. Its sealed part is in segments, and its tail is in the workflow. */
+/** The log of one incarnation of a session. Its sealed part is in segments, and its tail is in the history of a run. */
 export interface LogSource {
   readonly nonce: string;
   readonly segments: Segments;
-  queryTail(range: { from: number; to?: number }): Promise<TailPage>;
+  readTail(range: { from: number; to?: number }): Promise<TailPage>;
+}
+
+export function replacedError(): LongloopError {
+  return new LongloopError(
+    'log_lost',
+    'The log was replaced while it was being read: a text was erased from it, its workflow was reset, or the session was deleted and its id used again. Read it afresh.',
+  );
 }
 
 /**
@@ -31,13 +38,8 @@ export async function* readRecords(source: LogSource, from: number, to?: number)
     }
   }
   while (next < end) {
-    const page = await source.queryTail({ from: next, to: end === Infinity ? undefined : end });
-    if (page.nonce !== source.nonce) {
-      throw new LongloopError(
-        'log_lost',
-        'The log was replaced while it was being read: a text was erased from it, or the session was deleted and its id used again. Read it afresh.',
-      );
-    }
+    const page = await source.readTail({ from: next, to: end === Infinity ? undefined : end });
+    if (page.nonce !== source.nonce) throw replacedError();
     end = Math.min(end, page.length);
     while (next < Math.min(end, sealedLength(page.sealed))) {
       yield* unread(await sealedAround(source.segments, page.sealed, next, earlier));

@@ -1,4 +1,4 @@
-import { isGrpcServiceError, QueryNotRegisteredError, type Client } from '@temporalio/client';
+import { isGrpcServiceError, type Client } from '@temporalio/client';
 import type { Timestamp } from '@temporalio/common';
 import { LongloopError } from '../session/errors.js';
 
@@ -19,26 +19,15 @@ function grpcCode(error: unknown): number | undefined {
 
 /** True if a request got no answer. It may or may not have arrived, and another try could succeed. */
 export function isUnanswered(error: unknown): boolean {
-  return Object.values(UNANSWERED).includes(grpcCode(error) ?? -1) || hasRunAhead(error);
+  return Object.values(UNANSWERED).includes(grpcCode(error) ?? -1);
 }
 
-/** True if a query failed because the worker's copy of the session is out of date. The worker then drops that copy. */
-export function hasRunAhead(error: unknown): boolean {
-  return error instanceof QueryNotRegisteredError && error.message.includes('run ahead of the history');
+export function isExhausted(error: unknown): boolean {
+  return grpcCode(error) === UNANSWERED.resourceExhausted;
 }
 
 export function isNotFound(error: unknown): boolean {
   return grpcCode(error) === NOT_FOUND;
-}
-
-/**
- * True if a query went to a worker whose longloop is too old to replay the session. Another try may
- * reach a newer worker. The SDK reports every failed query with this one class.
- */
-export function isOutdatedWorker(error: unknown): boolean {
-  // The last of these is how a worker of 0.1.0 trips over the decoy in `session/carried.ts`.
-  const signs = /nondetermin|TMPRL1100|upgrade longloop|of undefined \(reading 'entries'\)/i;
-  return error instanceof QueryNotRegisteredError && signs.test(error.message);
 }
 
 export function noServer(cause: unknown): LongloopError {

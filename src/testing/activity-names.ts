@@ -61,6 +61,7 @@ export class ActivityNames {
       case 'screenCall':
       case 'runTool':
       case 'checkResult':
+      case 'waitResult':
       case 'readTask':
         return this.#describeCall(type, this.#session(info), input as RunInput);
       case 'deliver': {
@@ -73,6 +74,10 @@ export class ActivityNames {
       case 'seal':
       case 'keepSegments':
       case 'decideInDelegate':
+      case 'sealReceipts':
+      case 'findReceipts':
+      case 'publish':
+      case 'checkChild':
       case 'checkDelegate':
       case 'isOwnerGone':
         return undefined;
@@ -85,6 +90,7 @@ export class ActivityNames {
     if (type === 'runTool' && wake) return `${session.name}: wake ${wake.count} of ${subject}`;
     if (type === 'runTool') return `${session.name}: ${subject}`;
     if (type === 'checkResult') return `${session.name}: result checks of ${subject}`;
+    if (type === 'waitResult') return `${session.name}: end of wait ${wake?.count ?? 1} of ${subject}`;
     if (type === 'screenCall') return `${session.name}: approval check of ${subject}`;
     const delegate = ownedIdPrefix('delegate', nonce) + callKey({ key }, call);
     this.#sessions.set(delegate, {

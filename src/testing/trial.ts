@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { WorkflowNotFoundError, type Client } from '@temporalio/client';
+import type { Client } from '@temporalio/client';
 import { msToTs } from '@temporalio/common';
 import pMap from 'p-map';
 import { z } from 'zod';
@@ -18,7 +18,7 @@ import { ActivityNames } from './activity-names.js';
 import { catchAssertions } from './assertions.js';
 import type { Observed } from './report.js';
 import type { Stage } from './stage.js';
-import { clockOf, untilDelivered, type AdvanceClock } from './waits.js';
+import { clockOf, ignoreNotFound, untilDelivered, type AdvanceClock } from './waits.js';
 import { expire, WorkerWatch, type Loss } from './worker-loss.js';
 
 /** The loops of one run, and what is done with them. */
@@ -137,9 +137,7 @@ async function timeLimit(ms: number, signal: AbortSignal): Promise<never> {
 /** Hooks run beside the loop, so a scenario can end before they have. Their effects belong to the run all the same. */
 async function deliveries(client: Client, names: ActivityNames, signal: AbortSignal): Promise<void> {
   for (const { id } of names.sessions) {
-    await untilDelivered(client, id, signal).catch((error: unknown) => {
-      if (!(error instanceof WorkflowNotFoundError)) throw error;
-    });
+    await untilDelivered(client, id, signal).catch(ignoreNotFound);
   }
 }
 

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import type { SessionClient } from '../client/session-client.js';
 import type { Session } from '../client/session.js';
@@ -6,7 +5,8 @@ import { durationMs } from '../definition/fields.js';
 import { LongloopError, parseInput } from '../session/errors.js';
 import { workId } from '../session/frozen/ids.js';
 import { INTERNAL } from '../session/protocol/names.js';
-import type { Head } from '../session/protocol/queries.js';
+import { follow } from '../client/read/look.js';
+import { isOpen } from '../store/executions.js';
 import type { WaitStatus } from '../session/log/wait-entries.js';
 
 /** A session, or its id. */
@@ -23,7 +23,7 @@ interface Clients {
   readonly sessions: SessionClient;
 }
 
-const LOOK_MS = 50;
+const READ_MS = 10_000;
 
 export function idOf(session: SessionOrId): string {
   return typeof session === 'string' ? session : session.id;
@@ -69,17 +69,10 @@ export function clockOf({ client, sessions }: Clients): AdvanceClock {
 
 /** Waits until `onReply` and `onRequest` have been told everything that the session has logged so far. */
 export async function untilDelivered(client: Client, id: string, signal: AbortSignal): Promise<void> {
-  const handle = client.workflow.getHandle(id);
-  for (;;) {
-    const { undelivered, origin } = await handle.query<Head>(INTERNAL.head);
-    if (!undelivered) return;
-    // A session that has ended leaves the rest to a workflow of its own, and its count no longer changes.
-    const { closeTime, runId } = await handle.describe();
-    if (closeTime) {
-      const isLeft = (await handle.query<Head>(INTERNAL.head)).undelivered;
-      if (isLeft) await client.workflow.getHandle(workId(origin.nonce, runId)).result();
-      return;
-    }
-    await sleep(LOOK_MS, undefined, { signal });
+  const endpoint = { client, taskQueue: '', timeoutMs: READ_MS, searchAttributes: false };
+  for await (const { state, run } of follow({ endpoint, id }, { signal, eager: true })) {
+    if (!state.outbox?.length) return;
+    // A session that has ended leaves the rest to a workflow of its own.
+    if (!isOpen(run)) await client.workflow.getHandle(workId(state.origin.nonce, run.runId)).result();
   }
 }

@@ -34,7 +34,12 @@ import { refuseUnregistered } from './search-attributes.js';
 import { markingUndecodable } from './undecodable.js';
 
 /** The heartbeat throttle is worker-wide and carries live progress, so the application's code needs its own worker. */
-type Reserved = 'activities' | 'workflowsPath' | 'maxHeartbeatThrottleInterval' | 'defaultHeartbeatThrottleInterval';
+type Reserved =
+  | 'activities'
+  | 'patchActivationCallback'
+  | 'workflowsPath'
+  | 'maxHeartbeatThrottleInterval'
+  | 'defaultHeartbeatThrottleInterval';
 
 export interface LoopWorkerOptions extends BuildOptions, Omit<WorkerOptions, Reserved | 'taskQueue'> {
   /** Default: `longloop`. */
@@ -104,6 +109,9 @@ const ownOptions = z.looseObject({
   shutdownGraceTime: sdkDuration,
   shutdownForceTime: sdkDuration,
   stickyQueueScheduleToStartTimeout: sdkDuration,
+  patchActivationCallback: z
+    .never('would keep sessions on rules that this release only replays. Leave it out')
+    .optional(),
   activities: reserved,
   workflowsPath: reserved,
   maxHeartbeatThrottleInterval: reserved,

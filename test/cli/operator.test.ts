@@ -291,6 +291,7 @@ describe('a deploy that changes the model', () => {
     project.write('b.env', '\ufeffMODEL="model-b"\r\n');
     worker = project.start(['worker', 'agent.ts', '--env-file', 'b.env']);
     await worker.sees('Worker ready', 'stderr');
+    await until(async () => (await session.transcript()).length > 2);
     expect((await session.transcript()).at(2)).toMatchObject({ role: 'tool', content: 'waited' });
     expect(readFileSync(project.path('go.started'), 'utf8')).toBe('x');
   });

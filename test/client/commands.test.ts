@@ -1,6 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, expect, jest, test } from '@jest/globals';
-import { Client, NamespaceNotFoundError, QueryNotRegisteredError } from '@temporalio/client';
+import { Client, NamespaceNotFoundError } from '@temporalio/client';
 import { z } from 'zod';
 import { SessionClient, waitFor } from '../../src/index.js';
 import { callsThenEchoes, entriesOf, eventually, loopOf, pendingOf, toolOf, useWorld } from '../support/world.js';
@@ -49,65 +48,32 @@ test('a command works from a clock that is wrong, and makes no query', async () 
   expect((await session.status()).mode).toBe('other');
 });
 
-test('a query that an outdated worker fails is made again, and in the end asks for an upgrade', async () => {
-  await world.deploy(loopOf());
-  const session = world.session();
-  await session.ask('Hi');
-  let failures = 2;
-  const query = (input: any, next: any) =>
-    failures-- > 0 ? Promise.reject(new QueryNotRegisteredError('[TMPRL1100] Nondeterminism error', 3)) : next(input);
-  const client = new Client({ connection: world.client.connection, interceptors: { workflow: [{ query }] } });
-  expect((await new SessionClient(client).session(session.id).status()).state).toBe('idle');
-
-  failures = Infinity;
-  const hasty = new SessionClient(client, { timeoutMs: 500 }).session(session.id);
-  await expect(hasty.transcript()).rejects.toMatchObject({ code: 'upgrade_needed' });
-});
-
-test('a query that keeps meeting a run that ran ahead does not ask for an upgrade', async () => {
-  await world.deploy(loopOf());
-  const session = world.session();
-  await session.ask('Hi');
-  const query = () =>
-    Promise.reject(new QueryNotRegisteredError('A query made this worker run ahead of the history', 3));
-  const client = new Client({ connection: world.client.connection, interceptors: { workflow: [{ query }] } });
-  const { code } = await new SessionClient(client, { timeoutMs: 500 })
-    .session(session.id)
-    .status()
-    .catch((error) => error);
-  expect(['busy', 'no_worker']).toContain(code);
-});
-
-test('a waiter outlasts a restarting server that denies its namespace', async () => {
+test('a watcher outlasts a restarting server that denies its namespace', async () => {
   await world.deploy(paying());
   const session = world.session();
-  const { id } = await session.send('Pay');
-  const [request] = await pendingOf(session);
-  let looks = 0;
+  await session.send('Pay');
+  await pendingOf(session);
+  let denials = 0;
   const describe = (input: any, next: any) =>
-    ++looks === 2 ? Promise.reject(new NamespaceNotFoundError('default')) : next(input);
+    denials-- > 0 ? Promise.reject(new NamespaceNotFoundError('default')) : next(input);
   const client = new Client({ connection: world.client.connection, interceptors: { workflow: [{ describe }] } });
-  const reply = new SessionClient(client).session(session.id).reply(id);
-  await eventually(() => looks >= 2);
-  await session.decide({ id: request!.id, approved: true });
-  expect((await reply).outcome).toBe('answered');
-});
-
-test('a session that starts while its status is being read is not taken for closed', async () => {
-  await world.deploy(loopOf());
-  const session = world.session();
-  const query = async (input: any, next: any) => (await sleep(300), await session.ask('Hi'), next(input));
-  const client = new Client({ connection: world.client.connection, interceptors: { workflow: [{ query }] } });
-  expect((await new SessionClient(client).session(session.id).status()).state).toBe('idle');
+  const types: string[] = [];
+  for await (const event of new SessionClient(client).session(session.id).watch()) {
+    if (event.type === 'entry' && types.push(event.entry.type) && event.entry.type === 'approval_requested') {
+      denials = 2;
+      await session.close();
+    }
+  }
+  expect([types.at(-1), denials < 0]).toEqual(['reply', true]);
 });
 
 test('a caller edits an approval, notifies, answers, cancels a wait and reads the state', async () => {
   const note = (input: any, { setState }: any) => (setState({ cents: input.cents }), 'Noted');
   const tools = [
-    toolOf('note', note, { approval: true, writesState: true }),
     toolOf('listen', () => waitFor({ event: 'mail' })),
     toolOf('inquire', () => waitFor({ question: 'Which?' })),
     toolOf('nap', () => waitFor({ time: '1 day' })),
+    toolOf('note', note, { approval: true, writesState: true }),
   ];
   const options = { state: z.object({ cents: z.int().default(0) }), script: callsThenEchoes(...tools) };
   await world.deploy(loopOf({ ...options, tools }));
@@ -117,7 +83,7 @@ test('a caller edits an approval, notifies, answers, cancels a wait and reads th
   const waits = await eventually(() => session.status().then(({ waits }) => waits.length === 2 && waits));
   const idOf = (items: any, tool: string) => items.find((item: any) => item.tool === tool).id;
   expect(await session.state()).toEqual({ cents: 0 });
-  const withoutNap = loopOf({ ...options, tools: tools.slice(0, 3) });
+  const withoutNap = loopOf({ ...options, tools: tools.filter(({ name }) => name !== 'nap') });
   await eventually(async () => (await world.sessions.plan({ loops: [withoutNap] })).groups[0]?.waiting.length);
   expect((await world.sessions.plan({ loops: [withoutNap] })).groups).toMatchObject([
     { waiting: [{ session: session.id, tool: 'nap' }] },
@@ -130,7 +96,7 @@ test('a caller edits an approval, notifies, answers, cancels a wait and reads th
   await session.notify({ event: 'mail', payload: { from: 'Bo' }, ...receipt });
   await session.cancelWait({ id: idOf(waits as any, 'nap'), reason: 'no time' });
 
-  expect((await session.reply(id)).text).toMatch(/Noted.*Bo.*The red one.*no time/s);
+  expect((await session.reply(id)).text).toMatch(/Bo.*The red one.*no time.*Noted/s);
   expect(await session.state()).toEqual({ cents: 5 });
   expect(await entriesOf(session, 'notified')).toHaveLength(1);
   expect(await entriesOf(session, 'message')).toMatchObject([{ actor: 'ann' }]);

@@ -65,7 +65,7 @@ describe('a log in memory', () => {
     return {
       nonce: 'n',
       segments,
-      queryTail: async () => ({ nonce: 'n', length: records.length, sealed, records: [] }),
+      readTail: async () => ({ nonce: 'n', length: records.length, sealed, records: [] }),
     };
   }
 

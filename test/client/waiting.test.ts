@@ -38,7 +38,7 @@ function follow(events: AsyncIterable<WatchEvent>) {
 }
 
 describe('a waiter', () => {
-  test('makes one query, when its reply is due, and reads none of the earlier history', async () => {
+  test('makes no query, and reads no event twice', async () => {
     const tools = [toolOf('pay', () => 'Paid', { approval: true })];
     await world.deploy(loopOf({ tools, script: callsThenEchoes({ name: 'pay' }) }));
     const spy = await spiedSessions(world);
@@ -51,10 +51,10 @@ describe('a waiter', () => {
 
     await session.decide({ id: request!.id, approved: true });
     expect((await reply).text).toBe('Paid');
-    expect(spy.queries()).toEqual(['longloop.locate']);
+    expect(spy.queries()).toEqual([]);
     const events = spy.named('getWorkflowExecutionHistory').flatMap(({ response }) => response?.history?.events ?? []);
     expect(events.length).toBeGreaterThan(0);
-    expect(events.filter((event) => event.workflowExecutionStartedEventAttributes)).toEqual([]);
+    expect(new Set(events.map(({ eventId }) => `${eventId}`)).size).toBe(events.length);
   });
 
   test('shares its requests with the others, which go on when it gives up', async () => {
@@ -74,7 +74,7 @@ describe('a waiter', () => {
     model.say('Hello');
     model.finish();
     expect(new Set((await Promise.all(others)).map(({ text }) => text))).toEqual(new Set(['Hello']));
-    expect(spy.queries()).toEqual(['longloop.locate', 'longloop.locate']);
+    expect(spy.queries()).toEqual([]);
   });
 });
 

@@ -151,7 +151,7 @@ describe("the application's interceptors, sinks and payload converter", () => {
           [],
       );
       expect(written.map(({ data }) => Buffer.from(data!).toString().slice(0, 11))).toEqual(
-        Array(8).fill('{"wrapped":'),
+        Array(12).fill('{"wrapped":'),
       );
     }
     return { options, check };

@@ -6,6 +6,7 @@ import { historyFromJSON } from '@temporalio/common/lib/proto-utils';
 import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
 import { apply } from '../../src/session/state/apply.js';
 import { decodeRecord } from '../../src/session/log/log-entry.js';
+import { readCarried } from '../../src/session/state/carried.js';
 import { initialState } from '../../src/session/state/state.js';
 import { readRecords } from '../../src/store/log-reader.js';
 import { Segments } from '../../src/store/segments.js';
@@ -39,8 +40,8 @@ async function carriedLog(runs: any[], run: any): Promise<any[]> {
     },
   };
   const segments = new Segments(client, 'longloop', { session: run.workflowId, nonce, checkMs: 1 });
-  const queryTail = async () => ({ nonce, length: state.length, sealed, records: tail });
-  const records = await collect(readRecords({ nonce, segments, queryTail }, 0));
+  const readTail = async () => ({ nonce, length: state.length, sealed, records: tail });
+  const records = await collect(readRecords({ nonce, segments, readTail }, 0));
   const entries = await Promise.all(records.map((record) => decodeRecord(record, segments.load)));
   expect(entries.map(({ offset }) => offset)).toEqual(Array.from({ length: state.length }, (_, offset) => offset));
   return entries;
@@ -71,15 +72,18 @@ describe.each(readdirSync(ROOT))('the histories of %s', (release) => {
       .map((run) => ({ name: run.name, run, next })),
   );
   // Replay does not compare what a run hands to the next, and some limits show only there.
-  test.each(rollovers)('the log of $name folds to the state that the release carried', ({ name, run, next }) => {
-    // The releases kept these fields outside the log.
-    const { settings, restored, rules, outbox, segmentsKeptAt, ...carried } = carriedInto(next).state;
-    const state = carriedInto(run)?.state ?? initialState(carried.origin);
-    for (const record of recordsIn(folder, name)) {
-      if (record.offset >= state.length) apply(state, record);
-    }
-    expect(JSON.parse(JSON.stringify(state))).toMatchObject(carried);
-  });
+  test.each(rollovers)(
+    'the log of $name folds to the migration of the state that the release carried',
+    ({ name, run, next }) => {
+      // The releases kept these fields outside the log.
+      const { settings, restored, outbox, segmentsKeptAt, receipts, ...carried } = readCarried(carriedInto(next)).state;
+      const state = carriedInto(run) ? readCarried(carriedInto(run)).state : initialState(carried.origin);
+      for (const record of recordsIn(folder, name)) {
+        if (record.offset >= state.length) apply(state, record);
+      }
+      expect(JSON.parse(JSON.stringify(state))).toMatchObject(JSON.parse(JSON.stringify({ ...carried, receipts })));
+    },
+  );
 });
 
 describe('what 0.1.0 stored', () => {

@@ -13,6 +13,7 @@ jest.unstable_mockModule('@temporalio/workflow', () => ({
   ...workflowApi,
   sleep: (ms: number) => (actions++, workflowApi.sleep(ms)),
   upsertMemo: (memo: unknown) => (actions++, workflowApi.upsertMemo(memo)),
+  scheduleLocalActivity: (...args: [string, unknown[]]) => (actions++, workflowApi.scheduleLocalActivity(...args)),
   uuid4: () => `uuid-${nonce}`,
 }));
 const { loopSession } = await import('../../workflows/loop-session.js');
@@ -35,7 +36,7 @@ function answerTo({ name, input }: Activity, endsAt: number) {
     return {
       kind: 'restored',
       settings,
-      pinned: input.fingerprint === '' ? { pin: offer.pin, mode: null } : undefined,
+      pinned: input.pinned === '' ? { pin: offer.pin, mode: null } : undefined,
     };
   expect(name).toBe('infer');
   if (now >= endsAt) return { kind: 'turn', turn: TURN };

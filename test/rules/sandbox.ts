@@ -139,6 +139,8 @@ export const workflowApi = {
   CancellationScope,
   sleep,
   scheduleActivity,
+  scheduleLocalActivity: async (_name: string, [input]: unknown[]) => asSent(input),
+  currentUpdateInfo: () => undefined,
   isCancellation: (error: unknown) => error instanceof common.CancelledFailure,
   condition(holds: () => boolean, timeout?: common.Duration) {
     const met = new Promise<void>((resolve) => Sandbox.current.conditions.add({ holds, resolve }));
@@ -151,7 +153,7 @@ export const workflowApi = {
     Sandbox.current.handlers.set(name, { handler, ...options }),
   allHandlersFinished: () => Sandbox.current.unfinishedHandlers === 0,
   workflowInfo: () => Sandbox.current.info,
-  upsertMemo: (memo: unknown) => (Sandbox.current.info.memo = asSent(memo)),
+  upsertMemo: (memo: unknown) => (Sandbox.current.info.memo = { ...Sandbox.current.info.memo, ...asSent(memo) }),
   makeContinueAsNewFunc:
     () =>
     (...args: unknown[]) => ((Sandbox.current.continued = asSent(args)), never),

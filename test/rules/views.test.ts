@@ -89,7 +89,7 @@ test('any range of a log of many segments is read whole, in few reads, from few 
     sealed = await sealRecords(segments, sealed, records(3 * n, 3 * n + 3) as any);
     expect(sealed.length).toBeLessThanOrEqual(8);
   }
-  const queryTail = async ({ from }: any) => ({
+  const readTail = async ({ from }: any) => ({
     nonce: 'n',
     length: 910,
     sealed,
@@ -100,8 +100,7 @@ test('any range of a log of many segments is read whole, in few reads, from few 
     fc.asyncProperty(fc.nat(920), fc.nat(200), async (from, count) => {
       reads = 0;
       const read = [];
-      for await (const record of readRecords({ nonce: 'n', segments, queryTail }, from, from + count))
-        read.push(record);
+      for await (const record of readRecords({ nonce: 'n', segments, readTail }, from, from + count)) read.push(record);
       expect(read).toEqual(records(Math.min(from, 910), Math.min(from + count, 910)));
       expect(reads).toBeLessThanOrEqual(12 + count);
     }),

@@ -266,7 +266,8 @@ describe('a caller is told promptly', () => {
       messageId: 'm',
       stored: false,
     });
-    await expect(impatient.transcript()).rejects.toMatchObject({ code: 'no_worker' });
+    expect(await impatient.transcript()).toEqual([]);
+    await eventually(async () => (await impatient.status()).stalledSince);
 
     await world.deploy(loopOf());
     const session = world.sessions.session(id, { loop: 'agent' });

@@ -82,13 +82,13 @@ test('plan names the waits whose tool changes or goes, and no wake runs until th
   expect([await endsOf(changed), await endsOf(removed)]).toEqual([['event'], ['event']]);
 });
 
-test('wakes take turns once a deploy lets their tool write state, and a wait that began with no onWake gets none', async () => {
+test('wakes take turns once a deploy lets their tool write state, and a wait that began with no onWake gets the new one', async () => {
   const remind = (name: string, options: object) =>
     toolOf(name, () => waitFor({ time: '1 day', background: 'Set.' }), options);
   const deploy = (...tools: unknown[]) => world.deploy(agentOf({ tools }), { testClock: true });
   await deploy(remind('note', { onWake: () => 'Woke.' }), remind('plain', {}));
   const session = world.session();
-  await session.ask(calling(['note', { item: 'a' }], ['note', { item: 'b' }], ['plain']));
+  await session.ask(calling(['note', { item: 'a' }], ['note', { item: 'b' }], ['plain', { item: 'c' }]));
   const waits = await waitsOf(session, 3);
 
   const onWake = ({ item }: any, _: any, { state, setState }: any) =>
@@ -96,7 +96,7 @@ test('wakes take turns once a deploy lets their tool write state, and a wait tha
   await deploy(remind('note', { writesState: true, onWake }), remind('plain', { writesState: true, onWake }));
   await world.client.workflow.getHandle(session.id).executeUpdate('longloop.advance', { args: [{ ms: 86_400_000 }] });
   for (const { id } of waits) await replyToWake(session, id);
-  expect((await session.state()).items.sort()).toEqual(['a woke', 'b woke']);
+  expect((await session.state()).items.sort()).toEqual(['a woke', 'b woke', 'c woke']);
 });
 
 test('edits to the wakes of background calls are refused past the limit on what waits carry', async () => {

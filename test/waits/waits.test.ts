@@ -72,7 +72,7 @@ describe('each kind of wait', () => {
 
   it('an activity that times out has an unknown outcome', async () => {
     const { text } = await start(['job', activity('hang', ['slow'], { timeout: '1s' })]);
-    expect(await text()).toMatch(/^Outcome unknown: the activity that it waited for timed out/);
+    expect(await text()).toMatch(/^Outcome unknown: the work that it waited for was stopped, or timed out/);
   });
 
   it('a timeout ends any of them, and cancels the work', async () => {

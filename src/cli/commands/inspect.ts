@@ -42,7 +42,7 @@ function ls(options: LsOptions): Promise<ExitCode> {
 }
 
 function status(id: string, options: OperatorOptions): Promise<ExitCode> {
-  return operateOn(id, options, 'workflows', async (session) => {
+  return operateOn(id, options, 'log', async (session) => {
     const current = await session.status();
     const texts = current.drift && (await session.textChanges());
     if (options.json) printJson({ ...current, texts });
@@ -52,14 +52,14 @@ function status(id: string, options: OperatorOptions): Promise<ExitCode> {
 }
 
 function state(id: string, options: OperatorOptions): Promise<ExitCode> {
-  return operateOn(id, options, 'workflows', async (session) => {
+  return operateOn(id, options, 'log', async (session) => {
     print(escapedJson(JSON.stringify(await session.state(), null, options.json ? undefined : 2)));
     return EXIT.ok;
   });
 }
 
 function policy(id: string, options: OperatorOptions & { readonly at?: number }): Promise<ExitCode> {
-  return operateOn(id, options, 'workflows', async (session) => {
+  return operateOn(id, options, 'log', async (session) => {
     const texts = await session.policy({ at: options.at });
     if (options.json) printJson(texts);
     else
@@ -73,7 +73,7 @@ function policy(id: string, options: OperatorOptions & { readonly at?: number })
 }
 
 function show(id: string, options: ShowOptions): Promise<ExitCode> {
-  return operateOn(id, options, 'workflows', async (session) => {
+  return operateOn(id, options, 'log', async (session) => {
     const transcript = new Transcript(options);
     const current = await session.status();
     const { from = 0, json, follow } = options;

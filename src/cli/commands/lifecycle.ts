@@ -12,7 +12,7 @@ import { flushed, note, withProgress, write } from '../render/terminal.js';
 import { counted } from '../render/wording.js';
 
 function fork(id: string, newId: string, options: OperatorOptions & { readonly at?: number }): Promise<ExitCode> {
-  return operateOn(id, options, 'workflows', async (session) => {
+  return operateOn(id, options, 'log', async (session) => {
     await withProgress('Copying the log', () => session.fork(newId, { at: options.at }));
     note(oneLine(`Forked ${id} as ${newId}.`));
     return EXIT.ok;
@@ -20,7 +20,7 @@ function fork(id: string, newId: string, options: OperatorOptions & { readonly a
 }
 
 function exportSession(id: string, options: OperatorOptions): Promise<ExitCode> {
-  return operateOn(id, options, 'workflows', async (session) => {
+  return operateOn(id, options, 'log', async (session) => {
     const copy = async (update?: (label: string) => void): Promise<void> => {
       let count = 0;
       for await (const line of session.export()) {

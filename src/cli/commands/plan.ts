@@ -29,7 +29,7 @@ async function plan(file: string, options: OperatorOptions & { readonly firstDep
   const loopFile = await readLoopFile(file);
   const made = await operate(
     options,
-    'workflows',
+    'log',
     ({ sessions, server: { embedded, connection, namespace, taskQueue } }) => {
       // The person should see where the plan looked, since the wrong server would have no sessions to block.
       const where = embedded ? 'the embedded server' : connection.address;

@@ -37,7 +37,7 @@ function share(text: string): number {
 
 async function rehearseWith(loopFile: LoopFile, options: RehearseOptions, flags: Flags): Promise<Rehearsal> {
   const { export: files, mode, context } = flags;
-  if (!files) return operate(flags, 'workflows', ({ sessions }) => sessions.rehearse(options), { loopFile });
+  if (!files) return operate(flags, 'log', ({ sessions }) => sessions.rehearse(options), { loopFile });
   const texts = new Map<string, string>();
   for (const file of files) texts.set(file, await readText(file));
   const { rehearseExports } = await import('../../operations/rehearsal/exported.js');

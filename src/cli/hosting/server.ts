@@ -6,6 +6,8 @@ import type { NativeConnectionOptions } from '@temporalio/worker';
 import { SessionClient } from '../../client/session-client.js';
 import { errorText } from '../../messages/text.js';
 import { hasEmbeddedServer, openEmbeddedServer, type EmbeddedServer } from '../../server/embedded.js';
+import { SESSION_WORKFLOW } from '../../session/protocol/names.js';
+import { listWorkflows, memoIn } from '../../store/executions.js';
 import { LongloopError } from '../../session/errors.js';
 import { isNotFound } from '../../store/server-calls.js';
 import { badInput, explain } from '../exit.js';
@@ -100,6 +102,8 @@ export interface Connected {
   readonly sessions: SessionClient;
   /** Whether a worker with loops runs beside the embedded server. */
   readonly hasWorker: () => Promise<boolean>;
+  /** Whether an earlier release last wrote the session, or with none named, any open one. Reading that takes a worker. */
+  readonly hasLegacyRun: () => Promise<boolean>;
 }
 
 /** Undefined if there is no such session. It asks for the raw description, which needs no data converter. */
@@ -126,6 +130,16 @@ export async function connect(server: Server, dataConverter?: DataConverter, ses
   const client = new Client({ connection, namespace, dataConverter });
   const sessionsQueue = server.embedded && sessionId ? await taskQueueOf(client, sessionId) : undefined;
   const taskQueue = sessionsQueue ?? server.taskQueue;
+  const hasLegacyRun = async (): Promise<boolean> => {
+    const query = `WorkflowType = '${SESSION_WORKFLOW}' AND ${sessionId ? "ExecutionStatus != 'ContinuedAsNew'" : 'CloseTime IS NULL'}`;
+    for await (const run of listWorkflows(
+      { client, timeoutMs: CONNECT_MS },
+      { query, taskQueue, workflowId: sessionId },
+    )) {
+      if (memoIn(run)?.v === 1) return true;
+    }
+    return false;
+  };
   const hasWorker = async (): Promise<boolean> => {
     const request = { namespace, taskQueue: { name: taskQueue }, taskQueueType: ACTIVITY_TASKS };
     // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- the client does not export this enum
@@ -137,5 +151,6 @@ export async function connect(server: Server, dataConverter?: DataConverter, ses
     server: { ...server, taskQueue },
     sessions: new SessionClient(client, { taskQueue, searchAttributes }),
     hasWorker,
+    hasLegacyRun,
   };
 }

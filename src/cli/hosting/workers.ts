@@ -7,6 +7,7 @@ import { jsonLogger } from '../render/json-logger.js';
 import type { LoopFile } from './loop-file.js';
 import { refuseUnknownNamespace, unreachable, type Server } from './server.js';
 import { withProgress } from '../render/terminal.js';
+import { PUBLISH_ACTIVITY } from '../../session/log/publication.js';
 import { workflowBundle } from './workflow-bundle.js';
 
 const EMBEDDED_PACE_MS = 50;
@@ -78,8 +79,8 @@ export function withLoopWorker<T>(
   return withWorker(server, telemetry, create, use);
 }
 
-/** Runs a worker that only answers queries and updates. It takes no activity, so it can neither run nor block a session. */
-export function withReader<T>(
+/** Runs a worker that only answers updates and queries. It takes no activity, so it can neither run nor block a session. */
+export function withWorkflowWorker<T>(
   server: Server,
   dataConverter: DataConverter | undefined,
   use: () => Promise<T>,
@@ -93,6 +94,8 @@ export function withReader<T>(
       taskQueue,
       dataConverter,
       workflowBundle: await workflowBundle(dataConverter),
+      activities: { [PUBLISH_ACTIVITY]: (publication: unknown) => Promise.resolve(publication) },
+      enableNonLocalActivities: false,
       sinks: {
         longloop: { origin: ignored, record: ignored, values: ignored, nudge: ignored, exchangeEnded: ignored },
       },

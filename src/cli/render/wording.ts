@@ -170,11 +170,11 @@ function modelLines({ model, usageByModel }: Status): string[] {
   );
 }
 
-function detailLines({ labels, context, startedAt, activeAt, lastReply }: Partial<Status>): string[] {
-  // A worker that still runs 0.1.0 gives none of these.
+function detailLines({ labels, context, startedAt, activeAt, lastReply, stalledSince }: Status): string[] {
   const details = {
-    Labels: labels?.join(', '),
+    Labels: labels.join(', '),
     Context: context === undefined || context === null ? undefined : JSON.stringify(context),
+    Stalled: stalledSince && `no worker has taken its work since ${new Date(stalledSince).toISOString()}`,
     Started: startedAt && new Date(startedAt).toISOString(),
     'Last active': activeAt && ago(activeAt),
     'Last reply': lastReply && lastReplyText(lastReply),

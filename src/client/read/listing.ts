@@ -42,7 +42,7 @@ export interface ListOptions {
 }
 
 /** A session's memo, corrected by what the server knows. */
-export type Listed = Memo & { readonly id: string; readonly startedAt: number };
+export type Listed = Memo & { readonly id: string; readonly runId: string; readonly startedAt: number };
 
 /** Older servers refuse a query that names the status `Paused`, so we ask for the open ones by their close time. */
 const OPEN = 'CloseTime IS NULL';
@@ -83,7 +83,12 @@ export function summaryOf(session: Listed): SessionSummary {
 function listed(workflow: Execution): Listed | undefined {
   const memo = memoIn(workflow);
   if (!memo || (!isOpen(workflow) && memo.fingerprint === '')) return undefined;
-  const session = { ...memo, id: workflow.workflowId, startedAt: memo.startedAt ?? workflow.startTime.getTime() };
+  const session = {
+    ...memo,
+    id: workflow.workflowId,
+    runId: workflow.runId,
+    startedAt: memo.startedAt ?? workflow.startTime.getTime(),
+  };
   // A terminated workflow never gets to say that it is closed.
   return isOpen(workflow)
     ? session

@@ -10,6 +10,8 @@ import type { Address } from '../transport/address.js';
 
 type PendingActivity = NonNullable<WorkflowExecutionDescription['raw']['pendingActivities']>[number];
 
+const STARTED = 2;
+
 /** A model call that has failed, and is being tried again. */
 export interface Retry {
   /** The number of the attempt that failed last, from 1. */
@@ -23,6 +25,10 @@ export interface Retry {
 export interface ModelCall {
   /** Tells this attempt from every other. */
   readonly key: string;
+  /** Names the activity, as its run's id and its own. */
+  readonly activity: string;
+  /** A worker has the attempt. */
+  readonly isRunning: boolean;
   /** Undefined until this attempt has sent one. */
   readonly heartbeat?: Heartbeat;
   readonly retry?: Retry;
@@ -40,6 +46,8 @@ export async function modelCallIn(
   if (heartbeat) refuseNewerVersion("The model call's progress", heartbeat);
   return {
     key: [runId, call.activityId, call.attempt].join('/'),
+    activity: [runId, call.activityId].join('/'),
+    isRunning: (call.state as number) === STARTED,
     heartbeat: heartbeat?.attempt === call.attempt ? heartbeat : undefined,
     retry: call.lastFailure ? await retryOf(address, call) : undefined,
   };

@@ -1,34 +1,62 @@
-import { refuseMismatch } from '../../session/rules/commands.js';
+import type { Pending } from '../../session/log/entries.js';
 import type { Expectation } from '../../session/protocol/inputs.js';
-import type { Status as ReportedStatus } from '../../session/views/status.js';
+import { statusOf, type Status as FoldedStatus } from '../../session/views/status.js';
 import { isOpen } from '../../store/executions.js';
-import { describe, type Address } from '../transport/address.js';
+import type { LogSource } from '../../store/log-reader.js';
+import { timestampMs } from '../../store/server-calls.js';
+import { wholeRequest } from '../../store/whole.js';
+import type { Address } from '../transport/address.js';
+import { hasCode } from '../transport/failures.js';
+import { look, type Look } from './look.js';
 import { modelCallIn, type Retry } from './model-call.js';
-import { query, queryHead } from './queries.js';
-import { wholePending } from './replies.js';
 
 /** How a session stands. */
-export interface Status extends ReportedStatus {
+export interface Status extends FoldedStatus {
   /** Set while a model call is being tried again. Only `status()` gives it. */
   readonly retry?: Retry;
+  /** Set when the session has work that no worker is taking: since when. Only `status()` gives it. */
+  readonly stalledSince?: number;
 }
 
-/** Joins what the session says of itself with what only the server knows. */
+/** Work that has waited this long is not about to be taken. */
+const STALLED_MS = 3_000;
+const SCHEDULED = 1;
+
+/** Joins the fold of the session's history with what only the server knows. */
 export async function readStatus(address: Address, expect: Expectation): Promise<Status> {
-  const reported = await query<ReportedStatus>(address, 'status', []);
-  // Asked second, or a session that starts between the two answers would seem to be gone.
-  const session = await describe(address);
-  const status = 'labels' in reported ? reported : await completed(address, reported);
-  refuseMismatch({ nonce: '', loop: status.loop, context: status.context }, expect);
+  const { state, log, run, reader } = await look(address, { expect });
+  const status = JSON.parse(JSON.stringify(statusOf(state))) as FoldedStatus;
   // A terminated workflow never gets to say that it is closed.
-  if (!session || !isOpen(session))
-    return { ...status, state: 'closed', pending: [], waits: [], drift: undefined, paused: undefined };
-  const pending = await Promise.all(status.pending.map((request) => wholePending(address, request)));
-  const retry = (await modelCallIn(address, session, ['infer', 'compact']))?.retry;
-  return { ...status, pending, ...(retry && { retry }) };
+  if (!isOpen(run)) return { ...status, state: 'closed', pending: [], waits: [], drift: undefined, paused: undefined };
+  const logOf = async (id = address.id): Promise<LogSource> =>
+    id === address.id ? log : (await look({ ...address, id })).log;
+  // Nobody should approve a part of a call. If the rest is lost, the request keeps its `truncated` or `inputAt`.
+  const whole = (request: Pending): Promise<Pending> =>
+    wholeRequest(request, logOf).catch((error: unknown) => {
+      if (hasCode(error, 'log_lost')) return request;
+      throw error;
+    });
+  const pending = await Promise.all(status.pending.map(whole));
+  const retry = (await modelCallIn(address, run, ['infer', 'compact']))?.retry;
+  const stalledSince = stalledSinceOf(run);
+  const unread = reader.fold.hasUnreadInput && status.state === 'idle' && { state: 'running' as const };
+  return {
+    ...status,
+    ...unread,
+    pending,
+    ...(retry && { retry }),
+    ...(stalledSince !== undefined && { stalledSince }),
+  };
 }
 
-/** A worker of 0.1.0 reports no labels, waits or context. */
-async function completed(address: Address, reported: ReportedStatus): Promise<ReportedStatus> {
-  return { ...reported, labels: [], waits: [], usageByModel: [], context: (await queryHead(address)).origin.context };
+/** A workflow task counts until it is completed, since one that fails on every worker is started again and again. */
+function stalledSinceOf({ raw: { pendingWorkflowTask: task, pendingActivities } }: Look['run']): number | undefined {
+  const untaken = (pendingActivities ?? []).filter(({ state }) => (state as number) === SCHEDULED);
+  const isTaskStuck = task && (!task.startedTime || (task.attempt ?? 1) > 2);
+  const times = [
+    isTaskStuck ? (task.originalScheduledTime ?? task.scheduledTime) : undefined,
+    ...untaken.map(({ nextAttemptScheduleTime, scheduledTime }) => nextAttemptScheduleTime ?? scheduledTime),
+  ];
+  const since = Math.min(...times.map((time) => timestampMs(time) ?? Infinity));
+  return Date.now() - since >= STALLED_MS || (task?.attempt ?? 1) > 2 ? Math.min(since, Date.now()) : undefined;
 }

@@ -12,7 +12,7 @@ import { DriftError, LongloopError, type ErrorCode } from '../../session/errors.
 import { NEVER_STARTED, SESSION_WORKFLOW } from '../../session/protocol/names.js';
 import type { Drift } from '../../session/state/pin.js';
 import { isOpen } from '../../store/executions.js';
-import { askServer, isOutdatedWorker, isUnanswered } from '../../store/server-calls.js';
+import { askServer, isUnanswered } from '../../store/server-calls.js';
 import { describe, handleOf, type Address } from './address.js';
 
 export function closedError({ id }: Address): LongloopError {
@@ -72,11 +72,6 @@ export async function explainRefusal(address: Address, error: unknown): Promise<
   if (isRefusedAsPaused(error)) {
     return new LongloopError('busy', `The workflow "${address.id}" is paused. Unpause it in Temporal, and try again.`);
   }
-  if (isOutdatedWorker(error)) {
-    const message =
-      'No worker that answers can replay the session. If a newer release ran it, upgrade longloop on them.';
-    return new LongloopError('upgrade_needed', message, { cause: error });
-  }
   const failure = error instanceof WorkflowUpdateFailedError ? error.cause : undefined;
   const endedFirst = failure instanceof ApplicationFailure && failure.type === 'AcceptedUpdateCompletedWorkflow';
   if (/no registered handler/i.test(failure?.message ?? '')) return unknownRequest(address, error);
@@ -88,7 +83,7 @@ export async function explainRefusal(address: Address, error: unknown): Promise<
   const found = await describe(address);
   if (!found) return notFoundError(address);
   if (found.type !== SESSION_WORKFLOW) return notASessionError(address);
-  if (/did not register a handler/.test(errorText(error)) && isOpen(found)) return unknownRequest(address, error);
+  if (errorText(error).includes('did not register a handler')) return unknownRequest(address, error);
   // The session was started between the request and this look.
   if (error instanceof WorkflowNotFoundError && isOpen(found)) return notFoundError(address);
   return (await startRefusal(address)) ?? (isOver ? closedError(address) : error);

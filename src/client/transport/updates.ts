@@ -1,4 +1,4 @@
-import { WithStartWorkflowOperation, type WorkflowOptions } from '@temporalio/client';
+import { WithStartWorkflowOperation, WorkflowUpdateFailedError, type WorkflowOptions } from '@temporalio/client';
 import { INTERNAL, SESSION_WORKFLOW, type UpdateName } from '../../session/protocol/names.js';
 import { askServer } from '../../store/server-calls.js';
 import { handleOf, type Address } from './address.js';
@@ -33,15 +33,20 @@ export function update<T>(
         args: [start?.origin],
       }),
     });
-  // An accepted update may wait for an activity. A worker whose slots are all taken stops polling, but answers a query.
+  // An accepted update may wait for an activity. A worker whose slots are all taken stops polling, but takes updates.
   const findsWorker = async (): Promise<boolean> =>
-    (await stageOf(address, updateId)) === 'accepted' &&
-    askServer({ client, timeoutMs: LOOK_MS }, () => handleOf(address).query(INTERNAL.head)).then(
-      () => true,
-      () => false,
-    );
+    (await stageOf(address, updateId)) === 'accepted' && (await takesHint(address));
   const call = start ? () => withStartOptions(address, start, withStart) : alone;
   return askWorker(address, call, { ...options, findsWorker });
+}
+
+/** True if a worker answers the one update that changes nothing, which it does by refusing it. */
+function takesHint(address: Address): Promise<boolean> {
+  const { client } = address.endpoint;
+  return askServer({ client, timeoutMs: LOOK_MS }, () => handleOf(address).executeUpdate(INTERNAL.watched)).then(
+    () => true,
+    (error: unknown) => error instanceof WorkflowUpdateFailedError,
+  );
 }
 
 const ADMITTED = 1;

@@ -3,17 +3,10 @@ import type { WorkflowExecutionDescription } from '@temporalio/client';
 
 import { LongloopError } from '../../session/errors.js';
 import { SESSION_WORKFLOW } from '../../session/protocol/names.js';
-import {
-  abortable,
-  askServer,
-  timestampMs,
-  isOutdatedWorker,
-  isUnanswered,
-  type Server,
-} from '../../store/server-calls.js';
+import { abortable, askServer, timestampMs, isUnanswered, type Server } from '../../store/server-calls.js';
 import { describe, type Address } from './address.js';
 import { explainRefusal, isRefusedAsPaused, notASessionError } from './failures.js';
-import { Registry } from './sharing.js';
+import { Registry } from '../../store/sharing.js';
 
 export interface RequestOptions {
   readonly signal?: AbortSignal;
@@ -132,14 +125,12 @@ async function retryUntil<T>(
 ): Promise<T> {
   // A query that went to a worker just before it died is never answered, so a long wait is several requests.
   const bounded = (): Promise<T> => client.withDeadline(Math.min(deadline, Date.now() + timeoutMs), call);
-  let outdated: unknown;
   for (;;) {
     try {
       return await abortable(client, signal, bounded);
     } catch (error) {
-      if (isOutdatedWorker(error)) outdated = error;
-      else if (!isUnanswered(error) || isRefusedAsPaused(error)) throw error;
-      if (Date.now() + RETRY_MS >= deadline) throw outdated ?? error;
+      if (!isUnanswered(error) || isRefusedAsPaused(error)) throw error;
+      if (Date.now() + RETRY_MS >= deadline) throw error;
     }
     await sleep(RETRY_MS);
   }

@@ -2,23 +2,19 @@ import type { Reply } from '../../session/log/entries.js';
 import { LongloopError } from '../../session/errors.js';
 import type { Address } from '../transport/address.js';
 import { copyOf, hasCode } from '../transport/failures.js';
-import { Poller } from '../read/poller.js';
 import { awaitReply } from '../read/replies.js';
-import { sendMessage, type Forecast, type Outgoing } from './sending.js';
+import { sendMessage, type Outgoing } from './sending.js';
 
-/** Stores a message, and tells this process's waiters and watchers to look. */
-export async function send(address: Address, outgoing: Outgoing): Promise<Forecast> {
-  const forecast = await withMessageId(outgoing.id, () => !!outgoing.mustArrive, sendMessage(address, outgoing));
-  Poller.expectNews(address);
-  return forecast;
+export function send(address: Address, outgoing: Outgoing): Promise<void> {
+  return withMessageId(outgoing.id, () => !!outgoing.mustArrive, sendMessage(address, outgoing));
 }
 
 /** Stores a message and waits for its reply. `mayBeRepeat` is true if the caller chose the id. */
 export async function ask(address: Address, outgoing: Outgoing, mayBeRepeat: boolean): Promise<Reply> {
   const { id, signal } = outgoing;
   try {
-    const sent = await send(address, outgoing);
-    return await withMessageId(id, () => true, awaitReply(address, id, { signal, sent }));
+    await send(address, outgoing);
+    return await withMessageId(id, () => true, awaitReply(address, id, { signal }));
   } catch (error) {
     // A message makes a blocked session check the worker's loop again, but a repeat may have gone only to the server.
     if (!mayBeRepeat || !hasCode(error, 'drift')) throw error;

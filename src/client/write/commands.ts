@@ -1,13 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import type { ApplicationFailure, Client } from '@temporalio/client';
-import { refuseMismatch } from '../../session/rules/commands.js';
 import type { LongloopError } from '../../session/errors.js';
 import type { Expectation } from '../../session/protocol/inputs.js';
 import { SESSION_WORKFLOW, type UpdateName } from '../../session/protocol/names.js';
-import { hasLeftFirstRules, isOpen } from '../../store/executions.js';
+import { isOpen } from '../../store/executions.js';
 import { describe, type Address } from '../transport/address.js';
 import { copyOf, hasCode, isSilence, notASessionError, notFoundError } from '../transport/failures.js';
-import { queryHead } from '../read/queries.js';
+import { look } from '../read/look.js';
 import { stageOf, update } from '../transport/updates.js';
 import { LOOK_MS } from '../transport/workers.js';
 
@@ -24,7 +23,7 @@ const clockOffsets = new WeakMap<Client, number>();
  */
 export async function command<T>(address: Address, name: UpdateName, input: unknown, expect: Expectation): Promise<T> {
   const { client } = address.endpoint;
-  const isExpiryCertain = await prepare(address, expect).catch((error: unknown) => {
+  await prepare(address, expect).catch((error: unknown) => {
     throw isSilence(error) ? withVerdict(error, false, 'The command was not sent.') : error;
   });
   for (let sends = 1, { timeoutMs } = address.endpoint; ; sends += 1, timeoutMs *= 2) {
@@ -34,7 +33,7 @@ export async function command<T>(address: Address, name: UpdateName, input: unkn
     try {
       return await update<T>(address, name, [input, envelope], { updateId, timeoutMs });
     } catch (error) {
-      if (isSilence(error)) throw await withProspects(error, address, updateId, isExpiryCertain);
+      if (isSilence(error)) throw await withProspects(error, address, updateId);
       if (!hasCode(error, 'expired')) throw error;
       if (sends === MOST_SENDS) throw withVerdict(error, false, 'It was not applied, and it will not be.');
       const [told] = (error.cause as ApplicationFailure).details as [{ now: number }?];
@@ -43,40 +42,22 @@ export async function command<T>(address: Address, name: UpdateName, input: unkn
   }
 }
 
-/**
- * Says whether only workers that read a command's envelope can run the session. A worker of 0.1.0
- * ignores the envelope, so otherwise a query comes first. It checks `expect`, and shows that a worker is there.
- */
-async function prepare(address: Address, expect: Expectation): Promise<boolean> {
+/** Refuses a command for a workflow that is no session. An open session checks `expect` itself. */
+async function prepare(address: Address, expect: Expectation): Promise<void> {
   const session = await describe(address);
   if (!session) throw notFoundError(address);
   if (session.type !== SESSION_WORKFLOW) throw notASessionError(address);
-  const readsEnvelope = hasLeftFirstRules(session);
-  const needsQuery = isOpen(session) ? !readsEnvelope : (expect.loop ?? expect.context) !== undefined;
-  if (needsQuery) refuseMismatch((await queryHead(address)).origin, expect);
-  return readsEnvelope;
+  if (!isOpen(session) && (expect.loop ?? expect.context) !== undefined) await look(address, { expect });
 }
 
 /** Adds to an error what will become of the command that got no answer. */
-async function withProspects(
-  error: LongloopError,
-  address: Address,
-  updateId: string,
-  isExpiryCertain: boolean,
-): Promise<LongloopError> {
+async function withProspects(error: LongloopError, address: Address, updateId: string): Promise<LongloopError> {
   // A workflow task that began before the expiry may still accept the command. We look for one first, since it could
   // otherwise end unseen between the two looks.
   const session = error.code === 'no_server' ? undefined : await describe(address, LOOK_MS).catch(() => undefined);
   const stage = session ? await stageOf(address, updateId) : 'unknown';
   if (stage === 'accepted')
     return withVerdict(error, true, 'The session accepted the command, which may yet take effect. Check the status.');
-  if (!isExpiryCertain) {
-    return withVerdict(
-      error,
-      true,
-      'The command may yet be applied: a worker of longloop 0.1.0 does not let it expire.',
-    );
-  }
   if (stage === 'waiting' && !session?.raw.pendingWorkflowTask?.startedTime) {
     return withVerdict(error, false, 'The command has expired: it was not applied, and it will not be.');
   }

@@ -4,17 +4,16 @@ import { z } from 'zod';
 import { decodeMessage, messageToJson } from '../../messages/codecs.js';
 import { errorText, jsonBytes } from '../../messages/text.js';
 import type { Content, JsonObject, Message } from '../../messages/values.js';
-import { refuseMismatch } from '../../session/rules/commands.js';
 import { LongloopError, parseInput } from '../../session/errors.js';
 import { messageSignature, shortDigest } from '../../session/frozen/ids.js';
 import { INLINE_BYTES } from '../../session/frozen/thresholds.js';
 import { sendInput, type Expectation } from '../../session/protocol/inputs.js';
-import type { Located } from '../../session/protocol/queries.js';
+import { INTERNAL } from '../../session/protocol/names.js';
 import type { SpanIds } from '../../session/log/entries.js';
 import { refuseOversized } from '../../store/segments.js';
-import { segmentsAt, type Address } from '../transport/address.js';
+import type { Address } from '../transport/address.js';
 import { copyOf, hasCode, isSilence, startRefusal } from '../transport/failures.js';
-import { queryHead } from '../read/queries.js';
+import { look } from '../read/look.js';
 import { startSession, type Start } from './starting.js';
 import { stageOf, update } from '../transport/updates.js';
 
@@ -46,11 +45,8 @@ export interface Outgoing {
   readonly signal?: AbortSignal;
 }
 
-/** When a message's reply can be expected. A worker of 0.1.0 does not say. */
-export type Forecast = Partial<Pick<Located, 'dueAt' | 'asOf'>>;
-
 /** Has the session store a message. We check it first, since a refused update still leaves the workflow that it started. */
-export async function sendMessage(address: Address, outgoing: Outgoing): Promise<Forecast> {
+export async function sendMessage(address: Address, outgoing: Outgoing): Promise<void> {
   const { content, id, whenBusy, actor, expect, start, signal } = outgoing;
   const given = parseInput('message', z.union([z.string(), z.array(z.unknown())], 'expected text or parts'), content);
   const message = parseInput('message', messageValue, {
@@ -64,15 +60,15 @@ export async function sendMessage(address: Address, outgoing: Outgoing): Promise
 
   refuseOversized(JSON.stringify(message), 'The message');
   if (start) await startSession(address, start);
-  const { origin, taskQueue } = await queryHead(address, { signal });
-  refuseMismatch(origin, expect);
-  const body = await segmentsAt(address, origin.nonce, taskQueue).store(message, 'The message');
-  const stored = { ...body, nonce: origin.nonce, signature };
+  let { log } = await look(address, { expect, signal });
+  // Only a worker gives a new session its nonce.
+  if (log.nonce === '') await update(address, INTERNAL.ready, [{}], { updateId: randomUUID(), signal });
+  if (log.nonce === '') ({ log } = await look(address, { signal }));
+  const stored = { ...(await log.segments.store(message, 'The message')), nonce: log.nonce, signature };
   const named = { id, whenBusy, actor, expect, stored };
   return deliver(address, named, signature, { ...outgoing, start: undefined }).catch(async (error: unknown) => {
     // An erasure has replaced the log meanwhile, so the message must be stored with the new one.
-    if (!hasCode(error, 'conflict') || (await queryHead(address, { signal })).origin.nonce === origin.nonce)
-      throw error;
+    if (!hasCode(error, 'conflict') || (await look(address, { signal })).log.nonce === log.nonce) throw error;
     return sendMessage(address, outgoing);
   });
 }
@@ -85,11 +81,11 @@ function activeSpan(): SpanIds | undefined {
 }
 
 /** The update's id comes from the message, so that the server answers a repeat and the history does not grow. */
-async function deliver(address: Address, input: unknown, signature: string, outgoing: Outgoing): Promise<Forecast> {
+async function deliver(address: Address, input: unknown, signature: string, outgoing: Outgoing): Promise<void> {
   const { id, expect, start, watched, mustArrive, signal } = outgoing;
   const updateId = mustArrive ? randomUUID() : `send-${shortDigest(JSON.stringify([id, signature, expect]))}`;
   try {
-    return await update(address, 'send', [input, { watched, caller: activeSpan() }], {
+    await update(address, 'send', [input, { watched, caller: activeSpan() }], {
       updateId,
       start,
       signal,

@@ -1,6 +1,6 @@
 import { WorkflowExecutionAlreadyStartedError, type WorkflowOptions } from '@temporalio/client';
 import type { Priority } from '@temporalio/common';
-import { startArguments, type Carried } from '../../session/state/carried.js';
+import type { Carried } from '../../session/state/carried.js';
 import { MEMO_KEY, memoOf } from '../../session/views/memo.js';
 import { SESSION_WORKFLOW } from '../../session/protocol/names.js';
 import type { Origin } from '../../session/state/state.js';
@@ -50,8 +50,8 @@ export async function startSession(address: Address, start: Start, carried?: Car
       ...options,
       workflowIdConflictPolicy: carried ? 'FAIL' : 'USE_EXISTING',
       // A deletion finds the session's segments through the memo, also before any worker has seen the session.
-      memo: carried && { [MEMO_KEY]: memoOf(carried.state, 0) },
-      args: carried ? startArguments(start.origin.loop, carried) : [start.origin],
+      memo: carried && { [MEMO_KEY]: memoOf(carried.state) },
+      args: [carried ? { loop: start.origin.loop, carried } : start.origin],
     });
   try {
     await askServer(address.endpoint, () => withStartOptions(address, start, begin));

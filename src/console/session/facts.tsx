@@ -41,9 +41,7 @@ interface FactsProps {
 }
 
 export function Facts({ id, details, stateAt, act }: FactsProps): JSX.Element {
-  const { loop, mode, model, usage, labels, context, startedAt, activeAt, fingerprints } = details;
-  // A worker of 0.1.0 reports neither.
-  const { waits = [], usageByModel = [] } = details as Partial<Details>;
+  const { loop, mode, model, usage, labels, context, startedAt, activeAt, fingerprints, waits, usageByModel } = details;
   const state = useLoaded((signal) => readState(id, signal).catch(() => undefined), String(stateAt)).value;
   const labelLinks = labels.map((label) => (
     <a key={label} class="label" href={hrefOf('sessions', { label })}>

@@ -83,7 +83,7 @@ function manifestOf(definition: Definition, runtime: Runtime | null): Manifest {
     base: policy(null, definition.system),
     modes: sortedByName(modes),
     tools: sortedByName(toolsOf(entriesOf(definition)).map(policyOf)),
-    output: definition.output ? (definition.output.digest ?? schemaDigest(definition.output.jsonSchema)) : null,
+    output: definition.output ? definition.output.digest : null,
     delegates: definition.delegates.map(({ name }) => name).sort(),
     revision: definition.revision ?? null,
     ...(checks.length > 0 && { checks }),

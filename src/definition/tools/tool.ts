@@ -106,7 +106,7 @@ export interface ToolOptions<Schema extends z.ZodType, Context = unknown, State 
 
 /** All that is known of a tool before its factory has run: everything except `run`. */
 export interface DeclaredTool extends ToolDescription {
-  /** Stands for the input schema in a manifest. A tool from an install of 0.1.0 has none. */
+  /** Stands for the input schema in a manifest. A tool that is found at run time has none. */
   readonly inputDigest?: string;
   readonly handling: Handling;
   readonly writesState?: boolean;

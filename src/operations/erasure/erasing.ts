@@ -1,18 +1,15 @@
 import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
-import { refuseMismatch } from '../../session/rules/commands.js';
 import type { Attribution } from '../../session/log/entries.js';
 import { ERASED, Eraser, SHORTEST_ERASABLE } from '../../session/log/erasure.js';
 import { LongloopError, parseInput } from '../../session/errors.js';
 import { newNonce } from '../../session/frozen/ids.js';
 import { attributionInput, type Expectation } from '../../session/protocol/inputs.js';
 import { INTERNAL } from '../../session/protocol/names.js';
-import type { Snapshot } from '../../session/protocol/queries.js';
 import { segmentsAt, type Address } from '../../client/transport/address.js';
 import { command } from '../../client/write/commands.js';
 import { deleteEarlierIncarnations } from '../deletion/deletion.js';
-import { logAt, query, queryHead } from '../../client/read/queries.js';
+import { follow, look, type Look } from '../../client/read/look.js';
 import { Rewriting } from './rewriting.js';
 
 export interface Erasure extends Attribution {
@@ -33,7 +30,6 @@ const erasure = attributionInput.unwrap().extend({
 
 /** How often the log may grow under an erasure before it gives up as busy. */
 const ROUNDS = 5;
-const LOOK_MS = 100;
 
 /**
  * History cannot be edited, so this copies the log without the text, has the session go on from the copy, and deletes
@@ -48,8 +44,10 @@ export async function erase(address: Address, expect: Expectation, options: Eras
       "text: it is part of the session's id. Fork the session, and delete this one.",
     );
   }
-  const { origin, taskQueue } = await queryHead(address);
-  refuseMismatch(origin, expect);
+  const {
+    state: { origin },
+    run,
+  } = await look(address, { expect });
   if (origin.parent) {
     throw new LongloopError(
       'invalid_input',
@@ -58,26 +56,38 @@ export async function erase(address: Address, expect: Expectation, options: Eras
   }
 
   const nonce = newNonce(address.id, randomUUID());
-  const rewriting = new Rewriting(eraser, logAt(address, origin.nonce), nonce, segmentsAt(address, nonce, taskQueue));
+  const rewriting = new Rewriting(eraser, nonce, segmentsAt(address, nonce, run.taskQueue));
   for (let round = 1; round <= ROUNDS; round += 1) {
-    // The update also moves a session of 0.1.0 to the rules that can switch.
+    // The update also brings a legacy run to its rollover.
     await command(address, INTERNAL.switchLog, {}, expect);
-    const { state } = await query<Snapshot>(address, INTERNAL.snapshot, []);
-    if (state.origin.nonce !== origin.nonce)
-      throw new LongloopError('conflict', 'Another erasure came first. Erase again.');
-    const carried = await rewriting.upTo(state, attribution);
-    await command(address, INTERNAL.switchLog, { copy: { from: state.digest, carried } }, expect);
-    if ((await nonceAfterSwitch(address)) !== nonce) continue;
+    const { state, log } = await lookAfterLegacy(address);
+    const from = state.digest;
+    if (log.nonce !== origin.nonce) throw new LongloopError('conflict', 'Another erasure came first. Erase again.');
+    const carried = await rewriting.upTo(structuredClone(state), log, attribution);
+    await command(address, INTERNAL.switchLog, { copy: { from, carried } }, expect);
+    if ((await nonceAfterSwitch(address, from)) !== nonce) continue;
     await deleteEarlierIncarnations(address);
     return { count: eraser.count };
   }
   throw new LongloopError('busy', 'The session keeps changing, so nothing was erased. Try again.');
 }
 
-async function nonceAfterSwitch(address: Address): Promise<string> {
-  for (;;) {
-    const { state, isSwitching } = await query<Snapshot>(address, INTERNAL.snapshot, []);
-    if (!isSwitching) return state.origin.nonce;
-    await sleep(LOOK_MS);
+/** Only today's rules can go on from a copy. A worker that has them rolls a legacy run over within moments. */
+async function lookAfterLegacy(address: Address): Promise<Look> {
+  const signal = AbortSignal.timeout(address.endpoint.timeoutMs);
+  try {
+    for await (const seen of follow(address, { signal, eager: true })) if (!seen.reader.fold.isLegacy) return seen;
+  } catch (error) {
+    if (!signal.aborted) throw error;
   }
+  throw new LongloopError(
+    'upgrade_needed',
+    "Nothing was erased. Upgrade longloop on the session's workers, and erase again.",
+  );
+}
+
+/** The session either goes on from the copy, or drops it because its log has grown past the digest `from`. */
+async function nonceAfterSwitch(address: Address, from: string): Promise<string | undefined> {
+  for await (const { state } of follow(address, { eager: true })) if (state.digest !== from) return state.origin.nonce;
+  return undefined;
 }

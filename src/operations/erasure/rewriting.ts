@@ -9,6 +9,7 @@ import { sealedLength, type SegmentLink } from '../../session/log/segment-links.
 import type { SessionState } from '../../session/state/state.js';
 import { readRecords, type LogSource } from '../../store/log-reader.js';
 import { sealRecords } from '../../store/log-writer.js';
+import { findReceipts, sealReceipts } from '../../store/receipt-index.js';
 import { lostSegmentIn, Segments } from '../../store/segments.js';
 
 /** The keys under which an entry may have a value that is in segments. An entry has at most one. */
@@ -23,37 +24,39 @@ function withoutReplay(calls: TurnBody['calls']): TurnBody['calls'] {
 export class Rewriting {
   readonly #nonce: string;
   readonly #eraser: Eraser;
-  readonly #source: LogSource;
   readonly #target: Segments;
   /** A guess at a short secret can be tested against a digest of it, so digests get random values in their place. */
   readonly #renamed = new Map<string, string>();
   #sealed: readonly SegmentLink[] = [];
 
-  constructor(eraser: Eraser, source: LogSource, nonce: string, target: Segments) {
+  constructor(eraser: Eraser, nonce: string, target: Segments) {
     this.#nonce = nonce;
     this.#eraser = eraser;
-    this.#source = source;
     this.#target = target;
   }
 
   /** Copies the records that it has not copied yet, and gives what a run needs to go on from `state` without the text. */
-  async upTo(state: SessionState, attribution: Attribution): Promise<Carried> {
+  async upTo(state: SessionState, source: LogSource, attribution: Attribution): Promise<Carried> {
     // A briefing or a tool may have put the context before any turn, so its occurrences count first.
     if (this.#sealed.length === 0) this.#eraser.fromData(state.origin.context);
-    this.#sealed = await sealRecords(this.#target, this.#sealed, this.#records(state.length));
+    this.#sealed = await sealRecords(this.#target, this.#sealed, this.#records(source, state.length));
     const { count } = this.#eraser;
     const outbox = state.outbox?.map((delivery) => ({ ...delivery, key: deliveryKey(state.origin.nonce, delivery) }));
     const mended = this.#withNewDigests(this.#eraser.from({ ...state, outbox }));
     const next: SessionState = { ...mended, origin: { ...mended.origin, nonce: this.#nonce } };
+    if (state.sealedReceipts) {
+      const receipts = this.#withNewDigests(await findReceipts(source.segments, state.sealedReceipts.index));
+      next.sealedReceipts = { ...state.sealedReceipts, index: await sealReceipts(this.#target, undefined, receipts) };
+    }
     const erased = append(next, { type: 'erased', count, ...this.#eraser.from(attribution) }, Date.now());
     this.#eraser.count = count;
-    return { v: 1, state: next, sealed: this.#sealed, tail: [erased] };
+    return { v: 2, state: next, sealed: this.#sealed, tail: [erased] };
   }
 
-  async *#records(to: number): AsyncGenerator<LogRecord> {
-    for await (const record of readRecords(this.#source, sealedLength(this.#sealed), to)) {
+  async *#records(source: LogSource, to: number): AsyncGenerator<LogRecord> {
+    for await (const record of readRecords(source, sealedLength(this.#sealed), to)) {
       const before = this.#eraser.count;
-      const mended = await this.#mend(record);
+      const mended = await this.#mend(record, source.segments);
       const signatures = 'signatures' in record ? record.signatures : 'signature' in record ? [record.signature] : [];
       const digests = [record.digest, ...(this.#eraser.count > before ? signatures : [])];
       for (const digest of digests) {
@@ -64,9 +67,9 @@ export class Rewriting {
     }
   }
 
-  async #mend(record: LogRecord): Promise<LogRecord> {
+  async #mend(record: LogRecord, source: Segments): Promise<LogRecord> {
     const eraser = this.#eraser;
-    if (record.type === 'turn') return this.#mendTurn(record);
+    if (record.type === 'turn') return this.#mendTurn(record, source);
     const key = STORED_KEYS.find((name) => name in record);
     if (!key) return eraser.from(record);
     const { [key]: stored, ...others } = record as LogRecord & Partial<Record<typeof key, Stored<unknown>>>;
@@ -76,15 +79,13 @@ export class Rewriting {
       if (record.type !== 'imported' || !mended.turn || eraser.count === 0) return mended;
       return { ...mended, turn: { ...mended.turn, ...NO_REPLAY, calls: withoutReplay(mended.turn.calls) } };
     };
-    return { ...eraser.from(others), [key]: stored && (await this.#mendStored(stored, mend)) } as LogRecord;
+    return { ...eraser.from(others), [key]: stored && (await this.#mendStored(stored, source, mend)) } as LogRecord;
   }
 
   /** A value that is lost stays lost. */
-  async #mendStored<T>(stored: Stored<T>, mend: (value: T) => T): Promise<Stored<T>> {
+  async #mendStored<T>(stored: Stored<T>, source: Segments, mend: (value: T) => T): Promise<Stored<T>> {
     if ('value' in stored) return { value: mend(stored.value) };
-    const loaded = await this.#source.segments
-      .load(stored.segments)
-      .then((value) => ({ value: value as T }), lostSegmentIn);
+    const loaded = await source.load(stored.segments).then((value) => ({ value: value as T }), lostSegmentIn);
     return typeof loaded === 'string' ? stored : this.#target.store(mend(loaded.value), 'An entry');
   }
 
@@ -92,7 +93,7 @@ export class Rewriting {
    * Replay data is signed or encrypted, so it cannot be mended, and it may hold the text unreadably. From the first
    * occurrence on, a turn keeps only its text and calls, as one from another model does.
    */
-  async #mendTurn(record: TurnEntry & LogRecord): Promise<LogRecord> {
+  async #mendTurn(record: TurnEntry & LogRecord, source: Segments): Promise<LogRecord> {
     const mend = <Body extends TurnBody>(body: Body): Body => {
       const mended = this.#eraser.from(body);
       if (this.#eraser.count === 0) return mended;
@@ -100,7 +101,7 @@ export class Rewriting {
       return { ...mended, calls: withoutReplay(mended.calls), replay: NO_REPLAY, prefix: undefined };
     };
     if (!record.segments) return mend(record);
-    const stored = await this.#mendStored<TurnBody>({ segments: record.segments }, mend);
+    const stored = await this.#mendStored<TurnBody>({ segments: record.segments }, source, mend);
     const preview = mend(record);
     return 'value' in stored
       ? { ...preview, ...stored.value, segments: undefined }

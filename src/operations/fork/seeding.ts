@@ -3,26 +3,21 @@ import { messageToJson } from '../../messages/codecs.js';
 import { errorText } from '../../messages/text.js';
 import type { Message } from '../../messages/values.js';
 import { append, apply } from '../../session/state/apply.js';
-import { refuseMismatch } from '../../session/rules/commands.js';
 import { segmentsOf, type LogRecord } from '../../session/log/entries.js';
 import { LongloopError } from '../../session/errors.js';
 import { forkEntries } from '../../session/rules/fork.js';
 import { newNonce } from '../../session/frozen/ids.js';
-import { LATEST_RULES } from '../../session/frozen/versions.js';
 import { importError, type Sourced } from '../../session/log/imports.js';
 import type { Expectation } from '../../session/protocol/inputs.js';
-import { INTERNAL } from '../../session/protocol/names.js';
-import type { Snapshot, Values } from '../../session/protocol/queries.js';
 import { initialState, type SessionState } from '../../session/state/state.js';
-import type { Status } from '../../session/views/status.js';
-import { hasLeftFirstRules } from '../../store/executions.js';
 import { readEntries, readRecords } from '../../store/log-reader.js';
 import { sealRecords } from '../../store/log-writer.js';
 import { isGap, lostError } from '../../store/losses.js';
 import { refuseOversized, type Segments } from '../../store/segments.js';
 import { describe, segmentsAt, type Address } from '../../client/transport/address.js';
 import { existsError, hasCode, startRefusal } from '../../client/transport/failures.js';
-import { logAt, query, queryHead } from '../../client/read/queries.js';
+import { look } from '../../client/read/look.js';
+import { applyFact } from '../../session/state/facts.js';
 import { startSession, type Start } from '../../client/write/starting.js';
 import { messagesOf } from '../../client/read/transcript.js';
 
@@ -31,17 +26,14 @@ const OPEN_AT_FORK = 'Outcome unknown: the session was forked before its result.
 /** Writes a new session's log to segments of its own, then starts the session on top of them. */
 async function seed(
   target: Address,
-  start: Start & { readonly rules?: number },
+  start: Start,
   records: (state: SessionState, segments: Segments) => AsyncIterable<LogRecord>,
 ): Promise<void> {
   if ((await describe(target)) && !(await startRefusal(target))) throw existsError(target);
   const state = initialState({ ...start.origin, nonce: newNonce(target.id, randomUUID()) });
-  // Under the first rules, workers of 0.1.0 can run the session too. They would drop its labels.
-  const rules = start.origin.labels ? LATEST_RULES : start.rules;
-  if (rules !== undefined) state.rules = rules;
   const segments = segmentsAt(target, state.origin.nonce);
   const sealed = await sealRecords(segments, [], records(state, segments));
-  await startSession(target, start, { v: 1, state, sealed, tail: [] });
+  await startSession(target, start, { v: 2, state, sealed, tail: [] });
 }
 
 async function* imported(
@@ -64,43 +56,35 @@ export async function importInto(target: Address, start: Start, messages: readon
 
 /** Starts a copy of a session, cut at `at`. The fork gets a copy of every byte, so it outlives its source. */
 export async function forkInto(target: Address, source: Address, expect: Expectation, at?: number): Promise<void> {
-  const [{ origin, length, pin }, described] = await Promise.all([queryHead(source), describe(source)]);
-  refuseMismatch(origin, expect);
+  const { state: now, log, run } = await look(source, { expect });
+  const { origin, length, pin, settings, values, valuesAt, mode: modeNow } = now;
   if (at !== undefined && at > length) {
     throw new LongloopError('invalid_input', `at: the log has ${length} entries, so a fork cannot keep ${at}.`);
   }
-  const log = logAt(source, origin.nonce);
   const { loop, context, mode, runtime, labels } = origin;
-  const start = {
-    origin: { loop, context, mode, runtime, ...(labels && { labels }) },
-    priority: described?.priority,
-    rules: described && hasLeftFirstRules(described) ? LATEST_RULES : undefined,
-  };
+  const start = { origin: { loop, context, mode, runtime, labels }, priority: run.priority };
 
-  /** Until its first exchange asks a worker, the fork goes by its source's settings, such as the defaults of the state. */
-  async function inheritSettings(state: SessionState): Promise<void> {
-    const settings = start.rules && (await query<Snapshot>(source, INTERNAL.snapshot, [])).state.settings;
-    if (settings) state.settings = { ...settings, digest: undefined };
+  function* ending(state: SessionState): Generator<LogRecord> {
+    for (const entry of forkEntries(state, source.id)) yield append(state, entry, Date.now());
+    // Until its first exchange asks a worker, the fork goes by its source's settings, such as the defaults of the state.
+    applyFact(state, { fact: 'settings', settings: settings && { ...settings, digest: undefined } }, Date.now());
   }
   async function* copied(state: SessionState, segments: Segments): AsyncGenerator<LogRecord> {
-    await inheritSettings(state);
     for await (const record of readRecords(log, 0, at ?? length)) {
       if (isGap(record)) throw lostError(record);
       await log.segments.copyTo(segments, segmentsOf(record));
       apply(state, record);
       yield record;
     }
-    for (const entry of forkEntries(state, source.id)) yield append(state, entry, Date.now());
+    yield* ending(state);
   }
   // A log with a gap cannot be folded into a state, so its fork imports what remains of the conversation.
   async function* salvaged(state: SessionState, segments: Segments): AsyncGenerator<LogRecord> {
-    await inheritSettings(state);
     yield* imported(state, segments, messagesOf(readEntries(log, 0, at ?? length), OPEN_AT_FORK));
-    const { mode } = await query<Status>(source, 'status', []);
     // The entries that made the session's state may be lost, so the fork takes the state that its source has now.
-    if (start.rules) Object.assign(state, await query<Values>(source, INTERNAL.values, []));
-    if (pin) yield append(state, { type: 'pinned', pin, mode }, Date.now());
-    for (const entry of forkEntries(state, source.id)) yield append(state, entry, Date.now());
+    Object.assign(state, { values, valuesAt });
+    if (pin) yield append(state, { type: 'pinned', pin, mode: modeNow }, Date.now());
+    yield* ending(state);
   }
   await seed(target, start, copied).catch((error: unknown) => {
     if (!hasCode(error, 'log_lost')) throw error;

@@ -1,32 +1,12 @@
 import pMap from 'p-map';
-import type { Offer } from '../../definition/loop/offer.js';
-import { unfencedInput, type Carried } from '../../session/state/carried.js';
-import { INTERNAL } from '../../session/protocol/names.js';
-import type { Change } from '../../session/state/pin.js';
-import type { Values } from '../../session/protocol/queries.js';
-import { decodePayload } from '../../store/payloads.js';
-import { askServer, isNotFound } from '../../store/server-calls.js';
-import type { Address, Endpoint } from '../../client/transport/address.js';
-import { hasCode } from '../../client/transport/failures.js';
 import type { Listed } from '../../client/read/listing.js';
-import { query } from '../../client/read/queries.js';
+import { look, originOf } from '../../client/read/look.js';
+import type { Endpoint } from '../../client/transport/address.js';
+import { hasCode } from '../../client/transport/failures.js';
+import type { Offer } from '../../definition/loop/offer.js';
+import type { Change } from '../../session/state/pin.js';
 
 const AT_ONCE = 16;
-
-/** Reads a session's context from the first event of its run. Unlike a query, that makes no worker replay the session. */
-async function contextAt({ endpoint, id: workflowId }: Address): Promise<unknown> {
-  const { client } = endpoint;
-  const { namespace } = client.options;
-  const { history } = await askServer(endpoint, () =>
-    client.workflowService.getWorkflowExecutionHistory({ namespace, execution: { workflowId }, maximumPageSize: 1 }),
-  );
-  const payloads = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads ?? [];
-  const args = await Promise.all(
-    payloads.map((payload) => decodePayload(client, payload, { type: 'workflow', namespace, workflowId })),
-  );
-  const input = unfencedInput(args) as { context?: unknown; carried?: Carried };
-  return (input.carried?.state.origin ?? input).context;
-}
 
 /** Finds the sessions whose context or state the offer refuses, by id. It reads only what the loop has a schema for. */
 export async function misfitsAmong(
@@ -35,16 +15,15 @@ export async function misfitsAmong(
   sessions: readonly Listed[],
 ): Promise<Map<string, Change>> {
   const misfits = new Map<string, Change>();
-  const check = async ({ id, hasState }: Listed): Promise<void> => {
-    const address = { endpoint, id };
+  const check = async ({ id, runId, hasState }: Listed): Promise<void> => {
     try {
-      const context = offer.hasContext ? await contextAt(address) : undefined;
-      const stored = offer.hasState && hasState ? await query<Values>(address, INTERNAL.values, []) : {};
-      const misfit = offer.misfit(context, stored.values);
+      const state = offer.hasState && hasState ? (await look({ endpoint, id })).state : undefined;
+      const origin = state?.origin ?? (offer.hasContext ? await originOf({ endpoint, id }, runId) : undefined);
+      const misfit = offer.misfit(origin?.context, state?.values);
       if (misfit) misfits.set(id, misfit);
     } catch (error) {
       // A listing lags, so the session may have been deleted.
-      if (!isNotFound(error) && !hasCode(error, 'not_found')) throw error;
+      if (!hasCode(error, 'not_found')) throw error;
     }
   };
   await pMap(sessions, check, { concurrency: AT_ONCE });

@@ -7,14 +7,13 @@ import { LongloopError } from '../../session/errors.js';
 import { SESSION_WORKFLOW } from '../../session/protocol/names.js';
 import { approvalBasis, type Change, type Pin } from '../../session/state/pin.js';
 import { editsBetween, textChanges, type TextChange } from '../../session/log/policy-texts.js';
-import type { Head } from '../../session/protocol/queries.js';
 import { listWorkflows } from '../../store/executions.js';
-import type { Address, Endpoint } from '../../client/transport/address.js';
+import type { Endpoint } from '../../client/transport/address.js';
 import { hasCode } from '../../client/transport/failures.js';
 import { listSessions, type Listed } from '../../client/read/listing.js';
 import { misfitsAmong } from './misfits.js';
 import { loggedTexts } from '../../client/read/policy.js';
-import { queryHead } from '../../client/read/queries.js';
+import { look, type Look } from '../../client/read/look.js';
 import { lastPoll } from '../../client/transport/workers.js';
 
 export interface PlanOptions extends BuildOptions {
@@ -51,8 +50,7 @@ type Fate = Pick<PlanGroup, 'action' | 'fingerprint' | 'changes' | 'texts'>;
 
 /** One session that stands for all that share its pin. */
 interface Witness {
-  readonly address: Address;
-  readonly head: Head;
+  readonly seen: Look;
   readonly pin: Pin;
 }
 
@@ -93,12 +91,12 @@ async function refuseUnusedQueue(endpoint: Endpoint): Promise<void> {
   );
 }
 
-/** Plans for sessions that share a pin. One of them is queried, if the build changes that pin or needs a context. */
+/** Plans for sessions that share a pin. One of them is read, if the build changes that pin or needs a context. */
 async function groupsFor(endpoint: Endpoint, build: Build, sessions: readonly Listed[]): Promise<PlanGroup[]> {
   const [{ loop, fingerprint: from, runtime }] = sessions as [Listed];
   let witness: Promise<Witness> | undefined;
   const readWitness = (): Promise<Witness> => (witness ??= anyWitness(endpoint, sessions));
-  const offer = await build.offerFor(loop, from, runtime, async () => (await readWitness()).head.origin.context);
+  const offer = await build.offerFor(loop, from, runtime, async () => (await readWitness()).seen.state.origin.context);
   const fingerprint = offer?.pin.fingerprints.restore ?? '';
   const pin = offer && fingerprint !== from ? (await readWitness()).pin : undefined;
   const changes = offer ? (pin ? changesBetween(pin, offer.pin) : []) : [{ field: 'loop', was: loop, now: null }];
@@ -134,26 +132,24 @@ async function groupsFor(endpoint: Endpoint, build: Build, sessions: readonly Li
   });
 }
 
-async function textsBetween({ address, head, pin }: Witness, offer: Offer): Promise<TextChange[]> {
+async function textsBetween({ seen, pin }: Witness, offer: Offer): Promise<TextChange[]> {
   const edits = editsBetween(pin, offer.pin);
   const old = await loggedTexts(
-    address,
-    head,
+    seen,
     edits.map(({ was }) => was),
   );
   return textChanges(edits, { ...old, ...(offer.recordsPolicy && offer.texts) });
 }
 
-/** Queries the first session that still has the listed pin. A listing lags, so some may have moved on or gone. */
+/** Reads the first session that still has the listed pin. A listing lags, so some may have moved on or gone. */
 async function anyWitness(endpoint: Endpoint, sessions: readonly Listed[]): Promise<Witness> {
   // The newest session is the likeliest to have its texts in its log.
   for (const { id, fingerprint } of sessions.toSorted((a, b) => b.startedAt - a.startedAt)) {
-    const address = { endpoint, id };
-    const head = await queryHead(address).catch((error: unknown) => {
+    const seen = await look({ endpoint, id }).catch((error: unknown) => {
       if (hasCode(error, 'not_found')) return undefined;
       throw error;
     });
-    if (head?.pin?.fingerprints.restore === fingerprint) return { address, head, pin: head.pin };
+    if (seen?.state.pin?.fingerprints.restore === fingerprint) return { seen, pin: seen.state.pin };
   }
   throw new LongloopError('conflict', 'Sessions changed while the plan was being made. Make it again.');
 }

@@ -13,7 +13,7 @@ import type { Endpoint } from '../../client/transport/address.js';
 import { isSilence } from '../../client/transport/failures.js';
 import { listSessions, type Listed } from '../../client/read/listing.js';
 import { loggedTexts } from '../../client/read/policy.js';
-import { logAt, queryHead } from '../../client/read/queries.js';
+import { look, originOf } from '../../client/read/look.js';
 import type { RehearseOptions } from './options.js';
 import { perform, type Casting } from './perform.js';
 import { playerOf, rebuiltPlayer, type Player } from './player.js';
@@ -29,7 +29,7 @@ interface Eligible extends Pick<Scene, 'session' | 'offset'> {
   readonly read: () => Promise<Scene>;
 }
 
-/** Rehearses turns of the open sessions. It makes only queries and reads. */
+/** Rehearses turns of the open sessions. It only reads them. */
 export function rehearse(endpoint: Endpoint, options: RehearseOptions): Promise<Rehearsal> {
   return perform(options, (casting) => new LiveSessions(endpoint, casting).scenes());
 }
@@ -69,14 +69,16 @@ class LiveSessions {
     const sessions: Listed[] = [];
     for await (const session of listSessions(this.#endpoint, { state: 'open', loop, labels })) {
       if (signal?.aborted) break;
-      // An idle session that has never replied has no turn of its own, so it is not worth a query.
+      // An idle session that has never replied has no turn of its own, so it is not worth reading.
       const isUnused = session.state === 'idle' && session.replies === 0;
       if (!isUnused && session.fingerprint !== '' && build.loopNames.includes(session.loop)) sessions.push(session);
     }
     const kept = new Set<string>();
-    for (const [fingerprint, { id, loop: name, runtime }] of new Map(sessions.map((one) => [one.fingerprint, one]))) {
+    for (const [fingerprint, { id, runId, loop: name, runtime }] of new Map(
+      sessions.map((one) => [one.fingerprint, one]),
+    )) {
       const readContext = async (): Promise<unknown> =>
-        (await queryHead({ endpoint: this.#endpoint, id })).origin.context;
+        (await originOf({ endpoint: this.#endpoint, id }, runId)).context;
       // An offer that cannot be made is reported when one of its sessions is opened.
       const offer = await build.offerFor(name, '', runtime, readContext).catch(() => undefined);
       if (offer?.pin.fingerprints.restore === fingerprint) kept.add(fingerprint);
@@ -88,9 +90,9 @@ class LiveSessions {
   async #eligible(id: string, count: number): Promise<Eligible[]> {
     const { build, control: oldBuild, settings, notes } = this.#casting;
     const address = { endpoint: this.#endpoint, id };
-    const head = await queryHead(address, { signal: settings.signal });
-    const { nonce, loop, context, parent } = head.origin;
-    const pin = present(head.pin, 'pin');
+    const seen = await look(address, { signal: settings.signal });
+    const { loop, context, parent } = seen.state.origin;
+    const pin = present(seen.state.pin, 'pin');
     const facts: ClientFacts = { sessionId: parent?.root ?? id, context };
     const offerIn = (from: Casting['build'], fingerprint: string): Promise<Offer | undefined> =>
       from.offerFor(loop, fingerprint, choiceOf(pin.runtime), () => context);
@@ -105,7 +107,7 @@ class LiveSessions {
         if (old && (oldBuild || old.pin.fingerprints.restore === pin.fingerprints.restore))
           return playerOf(old, mode, facts);
         if (oldBuild) throw new Error(`the old build has no loop "${loop}".`);
-        logged ??= loggedTexts(address, head, textDigests(pin).values());
+        logged ??= loggedTexts(seen, textDigests(pin).values());
         return rebuiltPlayer(pin, await logged, offer, mode, facts);
       } catch (error) {
         const text = `No control: ${safeText(errorText(error))}`;
@@ -114,7 +116,7 @@ class LiveSessions {
       }
     };
 
-    const log = new RecentLog(logAt(address, nonce, { signal: settings.signal }), head.length, this.#cache);
+    const log = new RecentLog(seen.log, seen.state.length, this.#cache);
     const sceneAt = async (place: TurnPlace): Promise<Scene> => {
       const { offset, turn, stop, usage, model } = await log.turnAt(place);
       const calls = turn.calls.map((call) => ({ name: call.name, arguments: call.arguments }));

@@ -1,183 +1,236 @@
+import { abridge, head } from '../../messages/text.js';
 import { addUsage, NO_USAGE } from '../../messages/values.js';
-import { applyWaitEnded, applyWaiting } from './apply-waits.js';
-import { callAt, callsWhere, delegations, idempotencyKeyOf } from './calls.js';
-import type {
-  ApprovalRequestEntry,
-  DecisionEntry,
-  LateResultEntry,
-  LogRecord,
-  Pending,
-  Position,
-  ResultEntry,
-} from '../log/entries.js';
-import { receiptKey, verdictSignature } from '../frozen/ids.js';
-import { REMEMBERED_DECISIONS, REMEMBERED_MESSAGES, REMEMBERED_UNKNOWN_CALLS } from '../frozen/thresholds.js';
-import { approvalBasis } from '../state/pin.js';
+import { verdictSignature } from '../frozen/ids.js';
+import { REMEMBERED_UNKNOWNS } from '../frozen/thresholds.js';
+import type { LogRecord } from '../log/entries.js';
+import { isWork, leavesDoubt } from '../log/wait-entries.js';
 import { present } from '../present.js';
+import { approvalBasis } from '../state/pin.js';
+import { keyOf, type Receipt } from '../state/receipts.js';
 import { addByModel } from '../state/spending.js';
-import { exchangeOf, remember, spend, type Call, type SessionState } from '../state/state.js';
+import { exchangeOf, remember, spend, type SessionState } from '../state/state.js';
+import {
+  callAt,
+  callsIn,
+  callWithRequest,
+  factsOf,
+  idempotencyKeyOf,
+  isBackground,
+  moveCall,
+  placeOf,
+} from './table.js';
+import type { Call, Delegation } from './table.js';
+import { wakeResult } from './waits.js';
 
-type CallRecord = Extract<
-  LogRecord,
-  { readonly call: number } | { readonly type: 'decision' | 'settled' | 'answered' | 'late_result' }
->;
+type Of<Type extends LogRecord['type']> = Extract<LogRecord, { type: Type }>;
+type CallRecord =
+  Extract<LogRecord, { readonly call: number }> | Of<'decision' | 'settled' | 'answered' | 'late_result'>;
+
+/** A background call keeps this much of its arguments, since it may be carried through many rollovers. */
+const PREVIEW_BYTES = 512;
+const ENDING_BYTES = 2_048;
 
 /** The part of `apply` that follows a call from its turn to its result. */
 export function applyToCall(state: SessionState, record: CallRecord): void {
+  if (record.type === 'late_result') applyLateResult(state, record);
+  else if ('call' in record) applyToRow(state, callAt(state, record.call), record);
+  else if (record.type === 'decision') applyDecision(state, record);
+  else if (record.type === 'answered')
+    noteVerdict(state, record.id, { verdict: 'answered', signature: record.signature });
+  else {
+    const held = callWithRequest(state, record.id);
+    noteVerdict(state, record.id, { verdict: record.rerun ? 'rerun' : 'settled', signature: record.signature });
+    if (held) moveCall(state, held, { phase: 'ready', ...(record.rerun && { doubt: 'rerun' }) });
+  }
+}
+
+function applyToRow(state: SessionState, call: Call, record: Extract<LogRecord, { readonly call: number }>): void {
+  const { offset, digest, time } = record;
   switch (record.type) {
-    case 'approval_waived':
-      callAt(state, record.call).waivedUnder = state.pin?.fingerprints.restore;
-      break;
-    case 'approval_requested':
-      applyApprovalRequest(state, record);
-      break;
-    case 'approval_withdrawn':
-      Object.assign(callAt(state, record.call), { request: undefined, withdrawn: record.id });
-      break;
-    case 'held': {
-      const call = callAt(state, record.call);
-      call.requests += 1;
-      call.request = { id: record.id, kind: 'unknown_outcome', since: record.time };
-      giveUp(state, record.call);
+    case 'approval_waived': {
+      const fingerprint = present(state.pin, 'pin').fingerprints.restore;
+      moveCall(state, call, { phase: 'ready', consent: { kind: 'waived', fingerprint, valuesAt: state.valuesAt } });
       break;
     }
-    case 'decision':
-      applyDecision(state, record);
+    case 'approval_requested':
+      applyApprovalRequest(state, call, record);
       break;
-    case 'answered':
-      applyVerdict(state, [record.id, 'answered', record.signature]);
-      break;
-    case 'waiting':
-      stopExpecting(state, idempotencyKeyOf(state, record.call));
-      applyWaiting(state, record);
-      break;
-    case 'wait_ended':
-      if (record.cause === 'cancelled') applyVerdict(state, [record.id, 'cancelled']);
-      if (!callAt(state, record.call).delegation) applyWaitEnded(state, record);
-      break;
-    case 'settled': {
-      const verdict = record.rerun ? 'rerun' : 'settled';
-      applyVerdict(state, record.signature ? [record.id, verdict, record.signature] : [record.id, verdict]);
+    case 'approval_withdrawn': {
+      const consent = call.consent?.kind === 'asked' ? { ...call.consent, withdrawn: record.id } : undefined;
+      moveCall(state, call, { phase: 'ready', consent });
       break;
     }
     case 'attempt_lost':
-      giveUp(state, record.call);
+      expectAttempt(state, call);
+      moveCall(state, call, { phase: 'ready', doubt: 'lost' });
       break;
+    case 'held': {
+      const request = { id: record.id, kind: 'unknown_outcome', since: time } as const;
+      const ofWork = call.phase === 'woken' || undefined;
+      expectAttempt(state, call);
+      moveCall(state, call, { phase: 'held', request, ofWork, doubt: 'lost', requests: call.requests + 1 });
+      break;
+    }
     case 'detached':
-      callAt(state, record.call).detachedUntil = record.time + record.timeoutMs;
+      moveCall(state, call, { phase: 'detached', until: time + record.timeoutMs });
       break;
-    case 'delegated':
-      callAt(state, record.call).delegation = {
-        session: record.session,
-        since: record.time,
-        pending: [],
-        usage: NO_USAGE,
-      };
+    case 'waiting':
+      applyWaiting(state, call, record);
+      break;
+    case 'wait_ended':
+      if (record.cause === 'cancelled') noteVerdict(state, record.id, { verdict: 'cancelled' });
+      if (call.phase === 'waiting') applyWaitEnded(state, call, record);
+      break;
+    case 'delegated': {
+      const delegation = { session: record.session, since: time, pending: [], usage: NO_USAGE };
+      moveCall(state, call, { phase: 'delegated', delegation });
       exchangeOf(state).delegates += 1;
       break;
+    }
     case 'delegate_report':
-      applyReport(state, record);
-      break;
-    case 'unchecked_result':
-      callAt(state, record.call).unchecked = {
-        entry: { offset: record.offset, digest: record.digest },
-        status: record.status,
-      };
+      if (call.phase === 'delegated') applyReport(state, call.delegation, record);
       break;
     case 'delegate_dismissed':
-      present(callAt(state, record.call).delegation, 'delegate').dismissed = true;
+      if (call.phase === 'delegated') call.delegation.dismissed = true;
       break;
+    case 'unchecked_result': {
+      const quiet = call.phase === 'woken' ? call.quiet : undefined;
+      moveCall(state, call, { phase: 'checking', entry: { offset, digest }, status: record.status, quiet });
+      break;
+    }
     case 'result':
-      applyResult(state, record);
-      break;
-    case 'late_result':
-      applyLateResult(state, record);
-      break;
+      applyResult(state, call, record);
   }
 }
 
-function applyReport(state: SessionState, record: LogRecord & { type: 'delegate_report' }): void {
-  const { pending, drift, usage, byModel } = record;
-  const delegation = present(callAt(state, record.call).delegation, 'delegate');
-  const { cost, unpricedTokens, ...tokens } = addUsage(usage, delegation.usage, -1);
-  // A report that was logged under the first rules has no split, and those rules count no cost.
-  if (byModel) spend(state, { ...tokens, cost, unpricedTokens }, addByModel(byModel, delegation.byModel, -1));
-  else spend(state, tokens);
-  Object.assign(delegation, { pending, drift, usage, byModel });
+function applyApprovalRequest(state: SessionState, call: Call, record: Of<'approval_requested'>): void {
+  const { id, offset, digest, time, timeoutMs, reason, input } = record;
+  // The state is carried through rollovers, so it keeps an input only if that is not much larger than the arguments.
+  const fits = input && 'value' in input && JSON.stringify(input.value).length <= call.arguments.length + 256;
+  const replaces = call.consent?.kind === 'asked' ? call.consent.withdrawn : undefined;
+  const shown = input && { inputAt: offset, ...(fits && { input: input.value }) };
+  const basis = approvalBasis(present(state.pin, 'pin'), call.tool);
+  moveCall(state, call, {
+    phase: 'asking',
+    request: {
+      id,
+      kind: 'approval',
+      since: time,
+      expiresAt: timeoutMs && time + timeoutMs,
+      ...shown,
+      replaces,
+      reason,
+    },
+    requests: call.requests + 1,
+    consent: { kind: 'asked', basis, shown: input && { offset, digest } },
+  });
 }
 
-/** The state is carried through rollovers, so it keeps a request's input only if that is not much larger than its arguments. */
-function shownInput({ arguments: text }: Call, { input, offset }: ApprovalRequestEntry & Position): Partial<Pending> {
-  if (!input) return {};
-  const fits = 'value' in input && JSON.stringify(input.value).length <= text.length + 256;
-  return { inputAt: offset, ...(fits && { input: input.value }) };
+function applyDecision(state: SessionState, { id, approved, arguments: text, offset, digest }: Of<'decision'>): void {
+  const call = callWithRequest(state, id);
+  const signature = text === undefined ? undefined : verdictSignature(text);
+  noteVerdict(state, id, { verdict: approved ? 'approved' : 'denied', signature });
+  if (call?.consent?.kind !== 'asked') return;
+  const edit = { arguments: text, edit: { offset, digest }, consent: { ...call.consent, shown: undefined } };
+  moveCall(state, call, { phase: 'ready', ...(text !== undefined && edit) });
 }
 
-function applyApprovalRequest(state: SessionState, record: ApprovalRequestEntry & LogRecord): void {
-  const { id, time, timeoutMs, reason } = record;
-  const call = callAt(state, record.call);
-  const times = { since: time, expiresAt: timeoutMs && time + timeoutMs };
-  call.requests += 1;
-  call.request = { id, kind: 'approval', ...times, ...shownInput(call, record), replaces: call.withdrawn, reason };
-  call.basis = approvalBasis(present(state.pin, 'pin'), call.tool);
-  if (record.input) call.shown = { offset: record.offset, digest: record.digest };
-}
-
-function applyDecision(state: SessionState, record: DecisionEntry & LogRecord): void {
-  const { id, approved, arguments: text, edited, offset, digest } = record;
-  if (text === undefined) applyVerdict(state, [id, approved ? 'approved' : 'denied']);
-  else applyVerdict(state, [id, 'approved', verdictSignature(text)]);
-  if (edited === undefined || text === undefined) return;
-  Object.assign(callAt(state, edited), { arguments: text, edit: { offset, digest }, shown: undefined });
-}
-
-function applyLateResult(state: SessionState, record: LateResultEntry & LogRecord): void {
-  const { call, wait, key, status, offset, digest } = record;
-  stopExpecting(state, key);
-  if (call !== undefined) {
-    if (status === 'unknown') giveUp(state, call);
-    state.background = state.background?.filter(({ ref }) => ref !== call);
-  }
-  if (wait === undefined) (state.untold ??= []).push({ offset, digest });
-  else {
-    state.queue.push({ id: wait, message: { offset, digest }, steer: false, isResult: true });
-    remember(state.receipts, [receiptKey(wait), key], REMEMBERED_MESSAGES);
-  }
-}
-
-function giveUp(state: SessionState, index: number): void {
-  const call = callAt(state, index);
-  const key = idempotencyKeyOf(state, index);
-  call.doubt = 'lost';
-  call.detachedUntil = undefined;
-  stopExpecting(state, key);
-  if (!call.workInDoubt) remember((state.givenUp ??= []), [key, call.tool, call.id], REMEMBERED_UNKNOWN_CALLS);
-}
-
-function stopExpecting(state: SessionState, key: string): void {
-  state.givenUp &&= state.givenUp.filter(([other]) => other !== key);
-}
-
-function applyVerdict(state: SessionState, remembered: SessionState['verdicts'][number]): void {
-  const [id, verdict] = remembered;
-  remember(state.verdicts, remembered, REMEMBERED_DECISIONS);
-  for (const [, call] of callsWhere(state, ({ request }) => request?.id === id)) {
-    call.request = undefined;
-    if (verdict === 'rerun') Object.assign(call, { doubt: 'rerun', workInDoubt: undefined });
-  }
-  for (const [, delegation] of delegations(state)) {
+function noteVerdict(state: SessionState, id: string, receipt: Receipt): void {
+  state.receipts[keyOf('request', id)] = receipt;
+  for (const { delegation } of callsIn(state, 'delegated')) {
     delegation.pending = delegation.pending.filter((pending) => pending.id !== id);
   }
 }
 
-function applyResult(state: SessionState, result: ResultEntry): void {
+function applyReport(state: SessionState, delegation: Delegation, record: Of<'delegate_report'>): void {
+  const { pending, drift, usage, byModel } = record;
+  // A report that 0.1.0 logged has no split by model.
+  spend(state, addUsage(usage, delegation.usage, -1), byModel && addByModel(byModel, delegation.byModel, -1));
+  Object.assign(delegation, { pending, drift, usage, byModel });
+}
+
+function applyWaiting(state: SessionState, call: Call, { id, wait, wakes, offset, digest, time }: Of<'waiting'>): void {
+  const comesAt = wait.afterMs === undefined ? (wait.at ?? Infinity) : time + wait.afterMs;
+  const timesOutAt = time + (wait.timeoutMs ?? Infinity);
+  const end = { at: Math.min(comesAt, timesOutAt), cause: comesAt <= timesOutAt ? 'time' : 'timeout' } as const;
+  const { kind, event, at, question, choices } = wait;
+  const type = (wait.workflow ?? wait.activity)?.type;
+  const open = { id, kind, event, at, question, choices, type, wakes, since: time, entry: { offset, digest } };
+  const waiting = { phase: 'waiting', wait: { ...open, end: end.at === Infinity ? undefined : end } } as const;
+  const changed = { ...waiting, requests: call.requests + 1, doubt: undefined };
+  stopExpecting(state, keyOf('attempt', idempotencyKeyOf(state, call)));
+  if (wait.background === undefined) {
+    moveCall(state, call, changed);
+    return;
+  }
+  // The call's row in the step stays until the next entry gives it its result.
+  const preview = call.edit ? call.arguments : head(call.arguments, PREVIEW_BYTES);
+  const place = { ...placeOf(state, call), ...(preview !== call.arguments && { truncated: true as const }) };
+  const moved = { ...factsOf(call), ...changed, arguments: preview, ref: -offset, place };
+  state.calls.splice(state.calls.filter(isBackground).length, 0, moved);
+}
+
+function applyWaitEnded(state: SessionState, call: Call & { phase: 'waiting' }, record: Of<'wait_ended'>): void {
+  const { id, cause, offset, digest } = record;
+  const { wait } = call;
+  const taken = cause === 'event' ? (state.events?.findIndex(({ event }) => event === wait.event) ?? -1) : -1;
+  if (taken >= 0) state.events?.splice(taken, 1);
+  if (isWork(wait) && cause !== 'finished' && cause !== 'failed') {
+    const { turn, key, call: index } = placeOf(state, call);
+    const place = { turn, key, call: index, edit: call.edit };
+    state.receipts[keyOf('work', id)] = {
+      awaited: { tool: call.tool, id: call.id, place, key: idempotencyKeyOf(state, call) },
+    };
+  }
+  // If an operator reruns work whose outcome is unknown, the attempt that asked for it runs again, with its own key.
+  const isInDoubt = leavesDoubt(wait, cause);
+  const wake = isInDoubt
+    ? call.wake
+    : { count: (call.wake?.count ?? 0) + 1, began: wait.entry, ended: { offset, digest } };
+  const quiet = cause === 'cancelled' || undefined;
+  const { status, text } = wakeResult(wait, record);
+  const ending = { status, text: abridge(text, ENDING_BYTES) };
+  if (wait.wakes && !isInDoubt && !quiet) moveCall(state, call, { phase: 'ready', lastWait: id, wake });
+  else moveCall(state, call, { phase: 'woken', ending, quiet, lastWait: id, wake });
+}
+
+/** The call's attempt is given up, so a result that still comes from it is accepted, once. */
+function expectAttempt(state: SessionState, call: Call): void {
+  const wasHeard = call.phase === 'woken' || call.phase === 'checking' || (call.phase === 'held' && call.ofWork);
+  if (!wasHeard)
+    state.receipts[keyOf('attempt', idempotencyKeyOf(state, call))] = { awaited: { tool: call.tool, id: call.id } };
+}
+
+function stopExpecting({ receipts }: SessionState, key: string): void {
+  if (key in receipts) receipts[key] = {};
+}
+
+function applyResult(state: SessionState, call: Call, { status, late }: Of<'result'>): void {
   const exchange = exchangeOf(state);
-  const call = callAt(state, result.call);
-  if (result.status === 'unknown') giveUp(state, result.call);
-  if (result.late) stopExpecting(state, idempotencyKeyOf(state, result.call));
-  call.done = true;
+  if (status === 'unknown') expectAttempt(state, call);
+  if (late) stopExpecting(state, keyOf('attempt', idempotencyKeyOf(state, call)));
   // A delegate that did not finish may have had effects all the same.
-  const inDoubt = result.status === 'unknown' || (call.delegation !== undefined && result.status === 'failed');
-  if (inDoubt) remember(exchange.unknown, call.signature, REMEMBERED_MESSAGES);
-  if (exchange.step?.calls.every(({ done }) => done)) exchange.step = undefined;
+  const wasDelegated =
+    call.phase === 'delegated' || (call.phase === 'checking' && state.pin?.manifest.delegates.includes(call.tool));
+  if (status === 'unknown' || (wasDelegated && status === 'failed'))
+    remember(exchange.unknown, call.signature, REMEMBERED_UNKNOWNS);
+  state.calls.splice(state.calls.indexOf(call), 1);
+  if (state.calls.every(isBackground)) exchange.step = undefined;
+}
+
+function applyLateResult(
+  state: SessionState,
+  { call: ref, wait, key, status, offset, digest }: Of<'late_result'>,
+): void {
+  stopExpecting(state, keyOf('attempt', key));
+  if (ref !== undefined) {
+    const call = callAt(state, ref);
+    if (status === 'unknown') expectAttempt(state, call);
+    state.calls.splice(state.calls.indexOf(call), 1);
+  }
+  if (wait === undefined) (state.untold ??= []).push({ offset, digest });
+  else {
+    state.queue.push({ id: wait, message: { offset, digest }, steer: false, isResult: true });
+    state.receipts[keyOf('outcome', wait)] = {};
+  }
 }

@@ -1,193 +1,124 @@
-import { messageToJson } from '../../messages/codecs.js';
-import { toolResult, type Json } from '../../messages/values.js';
-import { callAt, idempotencyKeyOf, isBackground, isEnding, placeOf } from './calls.js';
-import { checkedEntries } from '../rules/check-rules.js';
-import type { Attribution, Entry, ResultBody, ResultEntry, ResultStatus, Stored } from '../log/entries.js';
-import { requestId } from '../frozen/ids.js';
-import { NOT_RUN, RESULT_UNCHECKED, UNKNOWN_OUTCOME, WAKE_NOT_RUN, WHY } from '../frozen/texts.js';
-import { follows } from '../frozen/versions.js';
-import type { CallOutcome } from '../protocol/outcomes.js';
-import { approvalBasis, hasChecks, modePolicy, toolPolicy } from '../state/pin.js';
+import { REASON, WHY } from '../frozen/texts.js';
+import type { Entry } from '../log/entries.js';
 import { present } from '../present.js';
+import type { CallOutcome } from '../protocol/outcomes.js';
+import { checkedEntries } from '../rules/check-rules.js';
+import { approvalBasis, hasChecks, modePolicy, toolPolicy } from '../state/pin.js';
 import { settingsOfTool, type Settings } from '../state/settings.js';
-import { exchangeOf, type Call, type SessionState } from '../state/state.js';
+import { exchangeOf, type SessionState } from '../state/state.js';
+import { nextRequestId, notRun, resultOf, unknownOutcome } from './results.js';
+import { placeOf, type Call } from './table.js';
 
 /** Work on one call, which runs beside the work on its siblings. */
 export interface CallAction {
-  readonly kind: 'screen' | 'run' | 'check' | 'delegate' | 'dismiss';
+  readonly kind: 'screen' | 'run' | 'wake' | 'check' | 'delegate' | 'dismiss';
   readonly call: number;
 }
 
-export function textBody(callId: string, content: string): ResultBody {
-  return { message: messageToJson(toolResult(callId, content)) };
-}
+/** What to do about a call that has nothing in flight. Undefined while it waits for someone or something. */
+export function nextForCall(state: SessionState, settings: Settings, call: Call): CallAction | Entry | undefined {
+  const action = (kind: CallAction['kind']): CallAction => ({ kind, call: call.ref });
+  if (call.phase === 'checking') return action('check');
+  if (call.phase === 'woken') return action('wake');
+  if (call.phase !== 'ready') return undefined;
 
-/** A call's result. That of a background call starts an exchange, unless `quietly` is set or the session is closing. */
-export function resultOf(
-  state: SessionState,
-  ref: number,
-  result: Omit<ResultEntry, 'type' | 'call' | 'tool'>,
-  quietly = false,
-): Entry {
-  const { tool, lastWait, wait } = callAt(state, ref);
-  if (!isBackground(ref)) return { type: 'result', call: ref, tool, ...result };
-  const { status, body, state: changes } = result;
-  const id = quietly || state.closing ? undefined : (wait?.id ?? lastWait);
-  return {
-    type: 'late_result',
-    key: idempotencyKeyOf(state, ref),
-    tool,
-    status,
-    body,
-    call: ref,
-    wait: id,
-    state: changes,
-  };
-}
-
-export function resultEntry(
-  state: SessionState,
-  ref: number,
-  status: ResultStatus,
-  content: string,
-  quietly = false,
-): Entry {
-  return resultOf(state, ref, { status, body: { value: textBody(callAt(state, ref).id, content) } }, quietly);
-}
-
-/** A result whose text did not come through the tool's activity, but from an operator, a delegate or a wait. */
-export function outsideResult(
-  state: SessionState,
-  ref: number,
-  status: 'ok' | 'failed',
-  content: string | Stored<ResultBody>,
-): Entry {
-  const { id, tool } = callAt(state, ref);
-  const body = typeof content === 'string' ? { value: textBody(id, content) } : content;
-  if (hasChecks(state.pin, 'result')) return { type: 'unchecked_result', call: ref, tool, status, body };
-  return resultOf(state, ref, { status, body });
-}
-
-export function unknownResult(state: SessionState, index: number, why: string): Entry {
-  return resultEntry(state, index, 'unknown', UNKNOWN_OUTCOME(why));
-}
-
-/** The result of a call that will not be started, which is unknown if an earlier attempt was lost. */
-export function notRun(state: SessionState, index: number, why: string, status: ResultStatus = 'not_run'): Entry {
-  const { doubt, detachedUntil, wake, unchecked } = callAt(state, index);
-  if (unchecked) return resultEntry(state, index, unchecked.status, RESULT_UNCHECKED(why));
-  if (detachedUntil !== undefined) return unknownResult(state, index, why);
-  if (wake && !doubt) return resultEntry(state, index, status === 'not_run' ? 'failed' : status, WAKE_NOT_RUN(why));
-  return doubt
-    ? unknownResult(state, index, WHY.lostAndNotRepeated(why))
-    : resultEntry(state, index, status, NOT_RUN(why));
-}
-
-export function denial(state: SessionState, index: number, id: string, { actor, reason }: Attribution): Entry[] {
-  return [{ type: 'decision', id, approved: false, actor, reason }, notRun(state, index, WHY.denied(reason), 'denied')];
-}
-
-export function nextRequestId(state: SessionState, index: number): string {
-  return requestId(idempotencyKeyOf(state, index), callAt(state, index).requests);
-}
-
-/** True if an adoption has changed the tool since approval was last asked for, so that it must be asked again. */
-export function isApprovalStale({ pin }: SessionState, { basis, tool }: Call): boolean {
-  return basis !== undefined && basis !== approvalBasis(present(pin, 'pin'), tool);
-}
-
-function approvalRequest(state: SessionState, index: number, input?: Stored<Json>, reason?: string): Entry {
-  const { tool } = callAt(state, index);
-  const timeoutMs = settingsOfTool(state.settings, tool).approvalTimeoutMs;
-  return { type: 'approval_requested', call: index, id: nextRequestId(state, index), tool, timeoutMs, input, reason };
-}
-
-/** The model is told, unless the tool holds its unknown outcomes for an operator. */
-export function unknownOutcome(state: SessionState, index: number, why: string): Entry {
-  const { tool } = callAt(state, index);
-  return settingsOfTool(state.settings, tool).hold && !isEnding(state, index)
-    ? { type: 'held', call: index, id: nextRequestId(state, index), tool, why }
-    : unknownResult(state, index, why);
-}
-
-/** What to do about a call that has no result, waits for nobody and has nothing in flight. */
-export function nextForCall(state: SessionState, settings: Settings, index: number): CallAction | Entry {
   const pin = present(state.pin, 'pin');
-  const call = callAt(state, index);
-  if (call.unchecked) return { kind: 'check', call: index };
-  const { mode } = placeOf(state, index);
-  const early = call.lastWait ? undefined : beforeFirstRun(state, settings, index);
-  if (early) return early;
+  const isDelegate = pin.manifest.delegates.includes(call.tool) && !call.doubt && !call.lastWait;
+  const limit = call.lastWait ? undefined : limitOn(state, settings, call, isDelegate);
+  if (limit !== undefined) return notRun(state, call, limit);
+  const mustAsk = isApprovalStale(state, call) || repeatsUnknown(state, call);
+  if (isDelegate) return action(mustAsk ? 'screen' : 'delegate');
 
+  const { mode } = placeOf(state, call);
   const policy = toolPolicy(pin, call.tool);
-  const offered =
+  const isOffered =
     modePolicy(pin, mode)?.tools.includes(call.tool) === true ||
     pin.foundTools.some(({ name, modes }) => name === call.tool && modes.includes(mode));
-  if (!policy || !offered) return notRun(state, index, WHY.noSuchTool, 'failed');
-  if (call.doubt === 'lost' && policy.retry !== 'idempotent') {
-    return unknownOutcome(state, index, WHY.lostAndNoLongerIdempotent);
-  }
-  if (isApprovalStale(state, call)) {
-    return follows(state, 'adoptionWithdrawsRequests')
-      ? { kind: 'screen', call: index }
-      : approvalRequest(state, index);
-  }
-  if (call.basis !== undefined) return { kind: 'run', call: index };
-  const cleared = policy.approval === 'never' || call.waivedUnder === pin.fingerprints.restore;
-  return { kind: cleared ? 'run' : 'screen', call: index };
+  if (!policy || !isOffered) return notRun(state, call, WHY.noSuchTool, 'failed');
+  if (call.doubt === 'lost' && policy.retry !== 'idempotent')
+    return unknownOutcome(state, call, WHY.lostAndNoLongerIdempotent);
+  return action(!mustAsk && (policy.approval === 'never' || hasConsent(state, call)) ? 'run' : 'screen');
 }
 
-/** The exchange's limits apply when a call first runs, and not to its wakes. A call to a delegate is handed over. */
-function beforeFirstRun(state: SessionState, settings: Settings, index: number): CallAction | Entry | undefined {
-  const exchange = exchangeOf(state);
-  const call = callAt(state, index);
+/** The exchange's limits apply when a call first runs, and not to its wakes. */
+function limitOn(state: SessionState, settings: Settings, call: Call, isDelegate: boolean): string | undefined {
+  const { step, delegates } = exchangeOf(state);
   const { limits } = settings;
-  if (present(exchange.step, 'step').callsBefore + index >= limits.calls)
-    return notRun(state, index, WHY.callLimit(limits.calls));
-  if (exchange.unknown.includes(call.signature) && call.doubt !== 'rerun')
-    return notRun(state, index, WHY.repeatOfUnknown);
-  if (!state.pin?.manifest.delegates.includes(call.tool) || call.doubt) return undefined;
-
+  if (present(step, 'step').callsBefore + call.ref >= limits.calls) return WHY.callLimit(limits.calls);
+  if (!isDelegate) return undefined;
+  if (delegates >= limits.delegates) return WHY.delegateLimit(limits.delegates);
   const depth = maxDepth(state, settings);
-  if (exchange.delegates >= limits.delegates) return notRun(state, index, WHY.delegateLimit(limits.delegates));
-  if ((state.origin.parent?.depth ?? 0) >= depth) return notRun(state, index, WHY.depthLimit(depth));
-  return { kind: isApprovalStale(state, call) ? 'screen' : 'delegate', call: index };
+  return (state.origin.parent?.depth ?? 0) >= depth ? WHY.depthLimit(depth) : undefined;
 }
 
 export function maxDepth(state: SessionState, settings: Settings): number {
   return Math.min(settings.limits.depth, state.origin.parent?.maxDepth ?? Infinity);
 }
 
-/** The entries for what an activity has answered about a call. */
-export function afterCall(state: SessionState, call: number, outcome: CallOutcome): Entry[] {
-  const lost: Entry[] = outcome.kind === 'screened' && outcome.retried ? [{ type: 'attempt_lost', call }] : [];
-  return [...checkedEntries(outcome.checked, callAt(state, call).tool, call), ...lost, entryFor(state, call, outcome)];
+/** A predicate's word holds for the pin and the state that it judged. Once the call has run, its wakes need no new state. */
+function hasConsent({ pin, valuesAt }: SessionState, { consent, wake, doubt }: Call): boolean {
+  if (consent?.kind !== 'waived') return consent !== undefined;
+  return (
+    consent.fingerprint === pin?.fingerprints.restore &&
+    ((wake ?? doubt) !== undefined || consent.valuesAt === valuesAt)
+  );
 }
 
-function entryFor(state: SessionState, call: number, outcome: CallOutcome): Entry {
-  const { doubt, unchecked, basis } = callAt(state, call);
-  const isRefused = outcome.checked?.some(({ on, verdict }) => on === 'call' && verdict === 'refuse');
+/** True if an adoption has changed the tool since approval was last asked for, so that it must be asked again. */
+export function isApprovalStale({ pin }: SessionState, { consent, tool }: Call): boolean {
+  return consent?.kind === 'asked' && consent.basis !== approvalBasis(present(pin, 'pin'), tool);
+}
+
+/** True if the same call has an unknown outcome in this exchange, and no person has been asked about this one yet. */
+function repeatsUnknown({ exchange }: SessionState, { signature, consent, doubt, lastWait }: Call): boolean {
+  return consent?.kind !== 'asked' && !doubt && !lastWait && exchange?.unknown.includes(signature) === true;
+}
+
+/** True if only a person can let the call run, whatever its tool's predicate says. */
+export function needsPerson(state: SessionState, call: Call): boolean {
+  return call.consent?.kind === 'asked' || repeatsUnknown(state, call);
+}
+
+/** True if the action runs a predicate, a call check or a tool, each of which may read the loop's state. */
+export function readsValues({ pin }: SessionState, { tool }: Call, { kind }: CallAction): boolean {
+  if (kind === 'screen' && pin && toolPolicy(pin, tool)?.approval === 'conditional') return true;
+  return kind === 'run' || ((kind === 'screen' || kind === 'delegate') && hasChecks(pin, 'call'));
+}
+
+/** The entries for what an activity has answered about a call. */
+export function afterCall(state: SessionState, call: Call, outcome: CallOutcome): Entry[] {
+  const lost: Entry[] =
+    outcome.kind === 'screened' && outcome.retried ? [{ type: 'attempt_lost', call: call.ref }] : [];
+  return [...checkedEntries(outcome.checked, call.tool, call.ref), ...lost, entryFor(state, call, outcome)];
+}
+
+function entryFor(state: SessionState, call: Call, outcome: CallOutcome): Entry {
+  const { ref, tool } = call;
   switch (outcome.kind) {
     case 'result':
-      if (outcome.status === 'failed' && doubt === 'lost' && !unchecked) {
-        return unknownOutcome(state, call, WHY.lostThenFailed);
-      }
+      if (call.phase === 'checking') return resultOf(state, call, { status: call.status, body: outcome.body });
+      if (outcome.status === 'failed' && call.doubt === 'lost') return unknownOutcome(state, call, WHY.lostThenFailed);
       return resultOf(state, call, { status: outcome.status, body: outcome.body, state: outcome.state });
-    case 'not_run':
+    case 'not_run': {
+      const isRefused = outcome.checked?.some(({ on, verdict }) => on === 'call' && verdict === 'refuse');
       return notRun(state, call, outcome.why, isRefused ? 'denied' : 'failed');
+    }
     case 'unknown':
       return unknownOutcome(state, call, outcome.why);
-    case 'screened':
-      // Once a person has been asked, only a person can let the call run.
-      return outcome.needsApproval || basis !== undefined
-        ? approvalRequest(state, call, outcome.input, outcome.reason)
-        : { type: 'approval_waived', call };
+    case 'screened': {
+      if (!outcome.needsApproval && !needsPerson(state, call)) return { type: 'approval_waived', call: ref };
+      const { approvalTimeoutMs: timeoutMs } = settingsOfTool(state.settings, tool);
+      const reason = [repeatsUnknown(state, call) && REASON.repeatOfUnknown, outcome.reason].filter(Boolean).join('\n');
+      const id = nextRequestId(state, call);
+      return {
+        type: 'approval_requested',
+        call: ref,
+        id,
+        tool,
+        timeoutMs,
+        input: outcome.input,
+        reason: reason || undefined,
+      };
+    }
   }
-}
-
-/** True if the call is listed as waiting for an approval that would no longer let it run. */
-export function isRequestVoid(state: SessionState, call: Call): boolean {
-  return (
-    follows(state, 'adoptionWithdrawsRequests') && call.request?.kind === 'approval' && isApprovalStale(state, call)
-  );
 }

@@ -1,13 +1,13 @@
 import { z } from 'zod';
-import { resultOf, textBody } from './call-rules.js';
-import { callAt, findCall, idempotencyKeyOf } from './calls.js';
-import { checkedEntries } from '../rules/check-rules.js';
-import type { Entry } from '../log/entries.js';
 import { OWN_ACTOR, REASON, WAIT_TEXT } from '../frozen/texts.js';
-import type { InFlight } from '../rules/next-action.js';
+import type { Entry } from '../log/entries.js';
 import type { RunOutcome } from '../protocol/outcomes.js';
+import { checkedEntries } from '../rules/check-rules.js';
+import { receiptOf } from '../state/receipts.js';
 import { settingsOfTool } from '../state/settings.js';
-import type { Call, SessionState } from '../state/state.js';
+import type { SessionState } from '../state/state.js';
+import { resultOf, textBody } from './results.js';
+import { idempotencyKeyOf, type Call } from './table.js';
 import { beginWait } from './waits.js';
 
 const storedBody = z.union([
@@ -29,16 +29,25 @@ export const lateResultInput = z.object({
 });
 export type LateResult = z.infer<typeof lateResultInput>;
 
+type InFlight = Pick<ReadonlySet<number>, 'has'>;
+
 /** The call that has this idempotency key, if it has not ended. */
-export function callWithKey(state: SessionState, key: string): number | undefined {
-  return findCall(state, ({ unchecked }, ref) => !unchecked && idempotencyKeyOf(state, ref) === key);
+export function callWithKey(state: SessionState, key: string): Call | undefined {
+  return state.calls.find((call) => call.phase !== 'checking' && idempotencyKeyOf(state, call) === key);
 }
 
 /** True if the outcome changes a state that another call has changed since, or is changing now. */
 function wouldUndoChanges(state: SessionState, { valuesAt, outcome }: LateResult, inFlight: InFlight): boolean {
-  const isWriting = ({ tool }: Call, ref: number): unknown =>
+  const isWriting = ({ ref, tool }: Call): unknown =>
     inFlight.has(ref) && settingsOfTool(state.settings, tool).writesState;
-  return outcome.state !== undefined && (valuesAt !== state.valuesAt || findCall(state, isWriting) !== undefined);
+  return outcome.state !== undefined && (valuesAt !== state.valuesAt || state.calls.some(isWriting));
+}
+
+/** Ends the request of a call that waits for a person, since its true result has come. */
+export function settledByResult(call: Call, key: string): Entry[] {
+  if (call.phase !== 'held' && call.phase !== 'asking') return [];
+  const { id } = call.request;
+  return [{ type: 'settled', id, rerun: false, actor: OWN_ACTOR, reason: REASON.lateResult, signature: key }];
 }
 
 /**
@@ -48,30 +57,21 @@ function wouldUndoChanges(state: SessionState, { valuesAt, outcome }: LateResult
  */
 export function onLateResult(state: SessionState, late: LateResult, inFlight: InFlight): Entry[] {
   const { key, outcome } = late;
-  const [, tool, callId = ''] = state.givenUp?.find(([other]) => other === key) ?? [];
-  const ref = wouldUndoChanges(state, late, inFlight) ? undefined : callWithKey(state, key);
-  if (ref === undefined) {
-    const { status, body } =
-      outcome.kind === 'result'
-        ? outcome
-        : ({ status: 'failed', body: { value: textBody(callId, WAIT_TEXT.tooLate) } } as const);
-    return tool === undefined
-      ? []
-      : [...checkedEntries(outcome.checked, tool), { type: 'late_result', key, tool, status, body }];
+  const open = callWithKey(state, key);
+  const awaited = open?.phase === 'detached' ? open : receiptOf(state, 'attempt', key)?.awaited;
+  if (!awaited || open?.phase === 'waiting') return [];
+  const { tool } = awaited;
+  if (!open || wouldUndoChanges(state, late, inFlight)) {
+    const tooLate = { status: 'failed', body: { value: textBody(awaited.id, WAIT_TEXT.tooLate) } } as const;
+    const { status, body } = outcome.kind === 'result' ? outcome : tooLate;
+    return [...checkedEntries(outcome.checked, tool), { type: 'late_result', key, tool, status, body }];
   }
-
-  const { request, wait, detachedUntil, tool: name } = callAt(state, ref);
-  if (wait || (tool === undefined && detachedUntil === undefined)) return [];
-  const entries =
-    outcome.kind === 'wait'
-      ? beginWait(state, ref, outcome)
-      : [
-          ...checkedEntries(outcome.checked, name, ref),
-          resultOf(state, ref, { status: outcome.status, body: outcome.body, late: true, state: outcome.state }),
-        ];
-  if (!request) return entries;
-  return [
-    { type: 'settled', id: request.id, rerun: false, actor: OWN_ACTOR, reason: REASON.lateResult, signature: key },
-    ...entries,
-  ];
+  if (outcome.kind === 'wait') return [...settledByResult(open, key), ...beginWait(state, open, outcome)];
+  const result = resultOf(state, open, {
+    status: outcome.status,
+    body: outcome.body,
+    late: true,
+    state: outcome.state,
+  });
+  return [...settledByResult(open, key), ...checkedEntries(outcome.checked, tool, open.ref), result];
 }

@@ -3,7 +3,7 @@ import { byteLength, head, jsonBytes } from '../../messages/text.js';
 import type { Json } from '../../messages/values.js';
 import type { Pending, Reply } from '../log/entries.js';
 import { REPORTED_ARGUMENT_BYTES, REPORTED_PENDING } from '../frozen/thresholds.js';
-
+import { jsonValue } from '../protocol/inputs.js';
 import type { Drift } from '../state/pin.js';
 import type { ModelUsage } from '../state/spending.js';
 import type { SessionState } from '../state/state.js';
@@ -14,6 +14,14 @@ const pendingShape = z.object({ id: z.string(), kind: z.string(), tool: z.string
 const driftShape = z.object({ fingerprint: z.string(), changes: z.array(z.object({ field: z.string() })) });
 const replyShape = z.object({ outcome: z.string(), text: z.string(), usage: usageShape });
 const shaped = <T>(shape: z.ZodType): z.ZodType<T> => z.custom<T>((value) => shape.safeParse(value).success);
+
+/** What the workflow that runs a wait's workflow or activity tells the session. `id` is the wait's. */
+export const workReport = z.object({
+  id: z.string(),
+  cause: z.enum(['finished', 'failed', 'unknown']),
+  value: jsonValue.optional(),
+});
+export type WorkReport = Omit<z.infer<typeof workReport>, 'value'> & { readonly value?: Json };
 
 export const replyValue = shaped<Reply<Json>>(replyShape);
 

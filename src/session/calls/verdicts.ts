@@ -1,57 +1,63 @@
 import type { z } from 'zod';
 import { byteLength } from '../../messages/text.js';
-import { denial, isApprovalStale, isRequestVoid, nextRequestId, outsideResult } from './call-rules.js';
-import { findCall, isBackground } from './calls.js';
-import type { Entry, Pending } from '../log/entries.js';
 import { LongloopError, refuseOver } from '../errors.js';
 import { verdictSignature } from '../frozen/ids.js';
-import { REFUSAL, refuseLargeSettlement } from '../frozen/refusals.js';
-import { OPEN_WAIT_BYTES, WAKE_VALUE_BYTES } from '../frozen/thresholds.js';
-import { follows } from '../frozen/versions.js';
+import { WHY } from '../frozen/texts.js';
+import { INLINE_BYTES, OPEN_WAIT_BYTES, WAKE_VALUE_BYTES } from '../frozen/thresholds.js';
+import type { Attribution, Entry, Pending } from '../log/entries.js';
 import type { answerInput, decideInput, settleInput } from '../protocol/inputs.js';
-import type { SessionState, Verdict } from '../state/state.js';
+import { receiptOf, type Verdict } from '../state/receipts.js';
+import type { SessionState } from '../state/state.js';
 import { pendingOf } from '../views/status.js';
+import { isApprovalStale } from './call-rules.js';
+import { nextRequestId, notRun, textResult, underChecks } from './results.js';
+import { callWithRequest, isBackground, type Call } from './table.js';
 import { endWait, waitBytes } from './waits.js';
 
 // The rules for a person's answer to a request. Like those in commands.ts, each gives the entries to log, or throws.
 
-/** Refuses the id of a request that an adoption has made void, and names the one that takes its place. */
+const WAY_OUT = {
+  unknown_outcome: 'an unknown outcome: settle it',
+  approval: 'an approval: decide it',
+  question: 'a question: answer it',
+};
+
+/** The id of the call's approval request that an adoption has made void, until another takes its place. */
+export function voidRequestOf(state: SessionState, call: Call): string | undefined {
+  if (call.consent?.kind !== 'asked' || !isApprovalStale(state, call)) return undefined;
+  return call.phase === 'asking' ? call.request.id : call.consent.withdrawn;
+}
+
 function refuseReplaced(state: SessionState, id: string): void {
-  const index = findCall(state, (call) =>
-    call.request
-      ? call.request.id === id && isRequestVoid(state, call)
-      : call.withdrawn === id && isApprovalStale(state, call),
-  );
-  const next =
-    index === undefined ? pendingOf(state).find(({ replaces }) => replaces === id)?.id : nextRequestId(state, index);
+  const call = state.calls.find((one) => voidRequestOf(state, one) === id);
+  const next = call ? nextRequestId(state, call) : pendingOf(state).find(({ replaces }) => replaces === id)?.id;
   if (next === undefined) return;
-  const cause = `The request "${id}" is void, because its tool has changed since it was made.`;
+  const cause = `The request "${id}" is void, because what it asks about has changed since it was made.`;
   throw new LongloopError('conflict', `${cause} Review and decide "${next}" instead.`);
 }
 
-/** False if the request already has this very verdict. */
-function isUndecided(
+/** Gives the request, or undefined if it already has this very verdict. */
+function undecided(
   state: SessionState,
   kind: Pending['kind'],
   id: string,
   verdict: Verdict,
   signature?: string,
-): boolean {
-  const [, earlier, earlierSignature] = state.verdicts.find(([other]) => other === id) ?? [];
-  // What was settled under version 1 of the rules has no signature to compare.
-  if (earlier === verdict && (earlierSignature === signature || (verdict === 'settled' && !earlierSignature)))
-    return false;
-  if (earlier) throw REFUSAL.decided(id, earlier === verdict ? `${earlier}, with other contents` : earlier);
+): Pending | undefined {
+  const earlier = receiptOf(state, 'request', id);
+  // What 0.1.0 settled has no signature to compare.
+  const isSame = earlier?.signature === signature || (verdict === 'settled' && !earlier?.signature);
+  if (earlier?.verdict === verdict && isSame) return undefined;
+  if (earlier?.verdict) {
+    const how = earlier.verdict === verdict ? `${verdict}, with other contents` : earlier.verdict;
+    throw new LongloopError('conflict', `The request "${id}" was already decided: ${how}.`);
+  }
   refuseReplaced(state, id);
   const pending = pendingOf(state).find((request) => request.id === id);
-  if (!pending) throw REFUSAL.notPending(id);
-  if (pending.kind !== kind) throw REFUSAL.wrongKind(id, pending.kind);
-  return true;
-}
-
-/** The session's own call that a request is about. */
-export function callWithRequest(state: SessionState, id: string): number | undefined {
-  return findCall(state, ({ request }) => request?.id === id);
+  if (!pending) throw new LongloopError('not_found', `No request "${id}" is pending. The status lists those that are.`);
+  if (pending.kind !== kind)
+    throw new LongloopError('invalid_input', `The request "${id}" is ${WAY_OUT[pending.kind]}.`);
+  return pending;
 }
 
 /** An expiry is logged when its timer fires, which a decision could overtake after the workers have been down. */
@@ -60,59 +66,61 @@ export function refuseExpired(state: SessionState, id: string, now: number): voi
   throw new LongloopError('conflict', `The request "${id}" has expired. That counts as a denial, or as no answer.`);
 }
 
+/** A person's reason goes to the model, so the result checks see it first. */
+export function denial(
+  state: SessionState,
+  call: Call,
+  id: string,
+  { actor, reason }: Attribution,
+  byPerson = true,
+): Entry[] {
+  const result = notRun(state, call, WHY.denied(reason), 'denied');
+  return [
+    { type: 'decision', id, approved: false, actor, reason },
+    byPerson && reason ? underChecks(state, call, result) : result,
+  ];
+}
+
 /** With `arguments`, the caller must have had the tool's schema check them. */
 export function onDecide(state: SessionState, input: z.infer<typeof decideInput>): Entry[] {
   const { id, approved, arguments: text } = input;
-  if (
-    !isUndecided(
-      state,
-      'approval',
-      id,
-      approved ? 'approved' : 'denied',
-      text === undefined ? undefined : verdictSignature(text),
-    )
-  )
-    return [];
-  refuseOver(
-    WAKE_VALUE_BYTES,
-    byteLength(text ?? ''),
-    'The text of the arguments',
-    'Deny the call, and tell the model what to change.',
-  );
+  const signature = text === undefined ? undefined : verdictSignature(text);
+  if (!undecided(state, 'approval', id, approved ? 'approved' : 'denied', signature)) return [];
+  const wayOut = 'Deny the call, and tell the model what to change.';
+  refuseOver(WAKE_VALUE_BYTES, byteLength(text ?? ''), 'The text of the arguments', wayOut);
   const own = callWithRequest(state, id);
-  if (own !== undefined && !approved) return denial(state, own, id, input);
-  if (own !== undefined && isBackground(own) && text !== undefined) {
+  if (own && !approved) return denial(state, own, id, input);
+  if (own && isBackground(own) && text !== undefined) {
     const subject = 'The text of the questions and edited arguments of all waits';
     refuseOver(OPEN_WAIT_BYTES, waitBytes(state, own, text), subject, 'Edit this call once others have ended.');
   }
-  return [{ type: 'decision', ...input, edited: text === undefined ? undefined : own }];
+  return [{ type: 'decision', ...input, edited: text === undefined ? undefined : own?.ref }];
 }
 
 export function onAnswer(state: SessionState, { id, answer, actor }: z.infer<typeof answerInput>): Entry[] {
   const signature = verdictSignature(answer);
-  if (!isUndecided(state, 'question', id, 'answered', signature)) return [];
+  const question = undecided(state, 'question', id, 'answered', signature);
+  if (!question) return [];
   refuseOver(WAKE_VALUE_BYTES, byteLength(answer), 'The answer', 'Give a shorter one.');
-  const choices = pendingOf(state).find((request) => request.id === id)?.choices;
-  if (choices && !choices.includes(answer)) {
-    throw new LongloopError(
-      'invalid_input',
-      `answer: it must be one of ${choices.map((choice) => JSON.stringify(choice)).join(', ')}.`,
-    );
+  if (question.choices && !question.choices.includes(answer)) {
+    const choices = question.choices.map((choice) => JSON.stringify(choice)).join(', ');
+    throw new LongloopError('invalid_input', `answer: it must be one of ${choices}.`);
   }
   const own = callWithRequest(state, id);
   const answered: Entry = { type: 'answered', id, answer, actor, signature };
-  return own === undefined ? [answered] : [answered, ...endWait(state, own, { cause: 'answer', value: answer })];
+  return own?.phase === 'waiting' ? [answered, ...endWait(state, own, { cause: 'answer', value: answer })] : [answered];
 }
 
 export function onSettle(state: SessionState, input: z.infer<typeof settleInput>): Entry[] {
   const { id, result, failed = false, rerun = false, actor, reason } = input;
-  const signature =
-    !rerun && follows(state, 'verdictsHaveSignatures') ? verdictSignature([result ?? null, failed]) : undefined;
-  if (!isUndecided(state, 'unknown_outcome', id, rerun ? 'rerun' : 'settled', signature)) return [];
+  const signature = rerun ? undefined : verdictSignature([result ?? null, failed]);
+  if (!undecided(state, 'unknown_outcome', id, rerun ? 'rerun' : 'settled', signature)) return [];
   const settled: Entry = { type: 'settled', id, rerun, actor, reason, signature };
   if (rerun) return [settled];
   const content = typeof result === 'string' ? result : JSON.stringify(result);
-  refuseLargeSettlement(byteLength(content));
+  refuseOver(INLINE_BYTES, byteLength(content), 'The result', 'Settle with a shorter one.');
   const own = callWithRequest(state, id);
-  return own === undefined ? [settled] : [settled, outsideResult(state, own, failed ? 'failed' : 'ok', content)];
+  return own
+    ? [settled, underChecks(state, own, textResult(state, own, failed ? 'failed' : 'ok', content))]
+    : [settled];
 }

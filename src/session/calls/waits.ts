@@ -1,79 +1,74 @@
 import type { z } from 'zod';
 import { jsonBytes } from '../../messages/text.js';
-import { nextRequestId, outsideResult, resultEntry, unknownOutcome } from './call-rules.js';
-import { callAt, callsWhere, findCall, isBackground, isEnding } from './calls.js';
-import { checkedEntries } from '../rules/check-rules.js';
-import { refuseIfClosing } from '../rules/commands.js';
-import type { Entry } from '../log/entries.js';
 import { LongloopError, refuseOver } from '../errors.js';
-import { receiptKey } from '../frozen/ids.js';
 import { WAIT_TEXT, WHY } from '../frozen/texts.js';
 import { KB, KEPT_EVENTS, OPEN_WAIT_BYTES, OPEN_WAITS, WAKE_VALUE_BYTES } from '../frozen/thresholds.js';
+import type { Attribution, Entry, ResultStatus } from '../log/entries.js';
+import { isWork, leavesDoubt, type WaitEndedEntry, type WaitRequest } from '../log/wait-entries.js';
 import type { cancelWaitInput, notifyInput } from '../protocol/inputs.js';
 import type { Waits } from '../protocol/outcomes.js';
-import { present } from '../present.js';
-import type { Call, KeptEvent, OpenWait, SessionState } from '../state/state.js';
-import type { WorkReport } from './work-report.js';
-import { leavesDoubt, type WaitEndedEntry, type WaitRequest, type WaitStatus } from '../log/wait-entries.js';
+import { checkedEntries } from '../rules/check-rules.js';
+import { refuseIfClosing } from '../rules/commands.js';
+import { receiptOf } from '../state/receipts.js';
+import type { KeptEvent, SessionState } from '../state/state.js';
+import { nextRequestId, resultOf, textBody, textResult, underChecks, unknownOutcome } from './results.js';
+import {
+  callsIn,
+  delegateWithRequest,
+  factsOf,
+  isBackground,
+  isEnding,
+  requestOf,
+  type Call,
+  type CallIn,
+} from './table.js';
 
 // The rules of waits: how one begins, and each of the ways in which it ends.
 
 type End = Pick<WaitEndedEntry, 'cause' | 'value' | 'actor' | 'reason'>;
 
-export function openWaits(state: SessionState): [number, OpenWait][] {
-  return callsWhere(state, ({ wait }) => wait).map(([ref, { wait }]) => [ref, present(wait, 'wait')]);
-}
-
-export function isWork({ kind }: Pick<WaitRequest, 'kind'>): boolean {
-  return kind === 'workflow' || kind === 'activity';
-}
-
-/** A wait that a call returned. A session that ends with its exchange has no background, so there it is an ordinary one. */
-export function beginWait(state: SessionState, ref: number, outcome: Waits): Entry[] {
-  return [...checkedEntries(outcome.checked, callAt(state, ref).tool, ref), ...waitEntries(state, ref, outcome)];
-}
-
-/** The other calls that count as open waits. One in the background counts until its outcome, even while it wakes or is held. */
-function othersWaiting(state: SessionState, ref: number): Call[] {
-  return callsWhere(state, ({ wait }, other) => other !== ref && (wait ?? isBackground(other))).map(([, call]) => call);
+/** The other calls that count as open waits. One in the background counts even while it wakes or is held. */
+function othersWaiting({ calls }: SessionState, { ref }: Call): Call[] {
+  return calls.filter((other) => other.ref !== ref && (other.phase === 'waiting' || isBackground(other)));
 }
 
 /** What waits would add to the state that each rollover carries, if this call kept `own`. */
-export function waitBytes(state: SessionState, ref: number, own: unknown): number {
-  const others = othersWaiting(state, ref).map(({ request, edit, arguments: text }) => [
-    request?.question,
-    request?.choices,
-    edit && text,
-  ]);
-  return jsonBytes([others, own]);
+export function waitBytes(state: SessionState, call: Call, own: unknown): number {
+  const kept = (other: Call): unknown => [
+    requestOf(other)?.question,
+    requestOf(other)?.choices,
+    other.edit && other.arguments,
+  ];
+  return jsonBytes([othersWaiting(state, call).map(kept), own]);
 }
 
-function waitEntries(state: SessionState, ref: number, { wait, wakes, state: changes }: Waits): Entry[] {
-  const { tool, edit, arguments: text } = callAt(state, ref);
-  const bytes = waitBytes(state, ref, [wait.question, wait.choices, edit && text]);
-  if (othersWaiting(state, ref).length >= OPEN_WAITS || bytes > OPEN_WAIT_BYTES)
-    return [resultEntry(state, ref, 'failed', WAIT_TEXT.tooMany)];
-
-  const background = state.origin.once || isBackground(ref) || isEnding(state, ref) ? undefined : wait.background;
-  const waiting: Entry = {
-    type: 'waiting',
-    call: ref,
-    id: nextRequestId(state, ref),
-    tool,
-    wait: { ...wait, background },
-    wakes,
-    state: changes,
-  };
-  return background === undefined ? [waiting] : [waiting, resultEntry(state, ref, 'ok', background)];
+/** A wait that a call returned. A session that ends with its exchange has no background, so there it is an ordinary one. */
+export function beginWait(state: SessionState, call: Call, { wait, wakes, checked, state: changes }: Waits): Entry[] {
+  const { ref, tool } = call;
+  const verdicts = checkedEntries(checked, tool, ref);
+  // The outcome of a background call counts as a wait until the model has read it, which bounds the queue too.
+  const open = othersWaiting(state, call).length + state.queue.filter(({ isResult }) => isResult).length;
+  if (
+    open >= OPEN_WAITS ||
+    waitBytes(state, call, [wait.question, wait.choices, call.edit && call.arguments]) > OPEN_WAIT_BYTES
+  ) {
+    const body = { value: textBody(call.id, WAIT_TEXT.tooMany) };
+    return [...verdicts, resultOf(state, call, { status: 'failed', body, state: changes })];
+  }
+  const background = state.origin.once || isBackground(call) || isEnding(state, call) ? undefined : wait.background;
+  const id = nextRequestId(state, call);
+  const waiting: Entry = { type: 'waiting', call: ref, id, tool, wait: { ...wait, background }, wakes, state: changes };
+  return [...verdicts, waiting, ...(background === undefined ? [] : [textResult(state, call, 'ok', background)])];
 }
 
 /** What the model reads of a wait that has ended, if no `onWake` has a say. */
 export function wakeResult(
   wait: Pick<WaitRequest, 'kind' | 'at'>,
   { cause, value, reason }: End,
-): { status: 'ok' | 'failed'; text: string } {
+): { status: ResultStatus; text: string } {
   const shown = typeof value === 'string' || value === undefined ? value : JSON.stringify(value);
-  const stopped = isWork(wait) ? WAIT_TEXT.workCancelled : '';
+  const cutShort = (status: ResultStatus, text: string): ReturnType<typeof wakeResult> =>
+    isWork(wait) ? { status: 'unknown', text: text + WAIT_TEXT.workCancelled } : { status, text };
   switch (cause) {
     case 'time':
       return { status: 'ok', text: WAIT_TEXT.time(wait.at ?? 0) };
@@ -86,29 +81,46 @@ export function wakeResult(
     case 'unknown':
       return { status: 'failed', text: WAIT_TEXT.failed(shown ?? '') };
     case 'timeout':
-      return { status: isWork(wait) ? 'failed' : 'ok', text: WAIT_TEXT.timeout + stopped };
+      return cutShort('ok', WAIT_TEXT.timeout);
     case 'cancelled':
-      return { status: 'failed', text: WAIT_TEXT.cancelled(reason) + stopped };
+      return cutShort('failed', WAIT_TEXT.cancelled(reason));
   }
 }
 
-/** Ends a wait. The call gets its result at once, unless its tool's `onWake` is to run. */
-export function endWait(state: SessionState, ref: number, end: End): Entry[] {
-  const wait = present(callAt(state, ref).wait, 'wait');
-  const ended: Entry = { type: 'wait_ended', call: ref, id: wait.id, ...end };
-  const { status, text } = wakeResult(wait, end);
-  if (end.cause === 'cancelled') return [ended, resultEntry(state, ref, status, text, true)];
-  if (leavesDoubt(wait, end.cause)) return [ended, unknownOutcome(state, ref, WHY.activityTimedOut)];
-  return wait.wakes ? [ended] : [ended, outsideResult(state, ref, status, text)];
+/** The call as it will be once its wait has ended. */
+function woken(call: CallIn<'waiting'>, quiet?: true): Call {
+  return { ...factsOf(call), phase: 'woken', lastWait: call.wait.id, quiet };
+}
+
+/** Ends a wait. A worker then makes the call's result, since only it knows whether the tool has an `onWake` by now. */
+export function endWait(state: SessionState, call: CallIn<'waiting'>, end: End): Entry[] {
+  const ended: Entry = { type: 'wait_ended', call: call.ref, id: call.wait.id, ...end };
+  if (!leavesDoubt(call.wait, end.cause)) return [ended];
+  return [ended, unknownOutcome(state, woken(call), end.cause === 'timeout' ? WHY.activityTimedOut : WHY.workLost)];
+}
+
+/** Cancels a wait, and gives its call a result at once. If a person gave the reason, the result checks see it first. */
+export function cancelWait(
+  state: SessionState,
+  call: CallIn<'waiting'>,
+  attribution: Attribution,
+  byPerson = false,
+): Entry[] {
+  const end = { cause: 'cancelled', ...attribution } as const;
+  const { status, text } = wakeResult(call.wait, end);
+  const result = textResult(state, woken(call, true), status, text);
+  const ended: Entry = { type: 'wait_ended', call: call.ref, id: call.wait.id, ...end };
+  return [ended, byPerson && end.reason ? underChecks(state, call, result) : result];
 }
 
 /** The entries for the oldest wait that a kept event or a passed deadline ends. An event wins if both have come. */
 export function dueWait(state: SessionState, passed: Pick<ReadonlySet<string>, 'has'>): Entry[] | undefined {
-  const waits = openWaits(state).filter(([ref]) => !isEnding(state, ref));
-  for (const [ref, { id, event, end }] of waits.sort(([, a], [, b]) => a.entry.offset - b.entry.offset)) {
+  const waiting = callsIn(state, 'waiting').filter((call) => !isEnding(state, call));
+  for (const call of waiting.sort((a, b) => a.wait.entry.offset - b.wait.entry.offset)) {
+    const { id, event, end } = call.wait;
     const kept = event === undefined ? undefined : state.events?.find((other) => other.event === event);
-    if (kept) return endWait(state, ref, { cause: 'event', value: kept.payload });
-    if (end && passed.has(id)) return endWait(state, ref, { cause: end.cause });
+    if (kept) return endWait(state, call, { cause: 'event', value: kept.payload });
+    if (end && passed.has(id)) return endWait(state, call, { cause: end.cause });
   }
   return undefined;
 }
@@ -118,7 +130,7 @@ export function onNotify(
   { event, payload, id }: z.infer<typeof notifyInput>,
   now: number,
 ): Entry[] {
-  if (id !== undefined && state.eventIds?.includes(receiptKey(id))) return [];
+  if (id !== undefined && receiptOf(state, 'event', id)) return [];
   refuseIfClosing(state);
   refuseOver(
     WAKE_VALUE_BYTES,
@@ -127,7 +139,7 @@ export function onNotify(
     'Send an id, and let the tool look the rest up.',
   );
   const kept = state.events ?? [];
-  const wanted = openWaits(state).filter(([, wait]) => wait.event === event).length;
+  const wanted = callsIn(state, 'waiting').filter(({ wait }) => wait.event === event).length;
   const isAwaited = wanted > kept.filter((other) => other.event === event).length;
   const fits = (others: readonly KeptEvent[]): boolean =>
     others.length < KEPT_EVENTS.count &&
@@ -148,37 +160,11 @@ export function onNotify(
 
 /** A repeat changes nothing. `not_found` means that the wait has ended in another way, or never began. */
 export function onCancelWait(state: SessionState, { id, ...attribution }: z.infer<typeof cancelWaitInput>): Entry[] {
-  const ref = findCall(state, ({ wait }) => wait?.id === id);
-  if (ref !== undefined) return endWait(state, ref, { cause: 'cancelled', ...attribution });
-  const asking = findCall(state, ({ delegation }) =>
-    delegation?.pending.some((request) => request.id === id && request.kind === 'question'),
-  );
-  if (asking !== undefined) return [{ type: 'wait_ended', call: asking, id, cause: 'cancelled', ...attribution }];
-  if (state.verdicts.some(([other, verdict]) => other === id && verdict === 'cancelled')) return [];
+  const call = callsIn(state, 'waiting').find(({ wait }) => wait.id === id);
+  if (call) return cancelWait(state, call, attribution, true);
+  const delegate = delegateWithRequest(state, id);
+  if (delegate?.delegation.pending.some((request) => request.id === id && request.kind === 'question'))
+    return [{ type: 'wait_ended', call: delegate.ref, id, cause: 'cancelled', ...attribution }];
+  if (receiptOf(state, 'request', id)?.verdict === 'cancelled') return [];
   throw new LongloopError('not_found', `No wait "${id}" is open. The status lists those that are.`);
-}
-
-/** What the workflow that runs a wait's work reports. The wait may have ended in another way by then. */
-export function onWorkEnded(state: SessionState, { id, cause, value }: WorkReport): Entry[] {
-  const ref = findCall(state, ({ wait }) => wait?.id === id && isWork(wait));
-  return ref === undefined ? [] : endWait(state, ref, { cause, value });
-}
-
-/** Questions are left out, since a status lists them as pending requests. */
-export function waitStatuses(state: SessionState): WaitStatus[] {
-  return openWaits(state).flatMap(([ref, { id, kind, since, end, event, type }]) => {
-    if (kind === 'question') return [];
-    return [
-      {
-        id,
-        kind,
-        tool: callAt(state, ref).tool,
-        since,
-        until: end?.at,
-        event,
-        type,
-        ...(isBackground(ref) && { background: true as const }),
-      },
-    ];
-  });
 }

@@ -1,4 +1,4 @@
-// FROZEN: see versions.ts. These ids are stored, and they name workflows and effects outside the session.
+// FROZEN: see rules.ts. These ids are stored, and they name workflows and effects outside the session.
 
 import { digestJson, digestText } from '../../messages/digest.js';
 import { wellFormedJson } from '../../messages/text.js';

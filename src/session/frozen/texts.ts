@@ -1,9 +1,8 @@
-import { safeText } from '../../messages/text.js';
 import type { Refusal } from '../log/entries.js';
 import type { Change, Drift } from '../state/pin.js';
 import { KB, OPEN_WAIT_BYTES, OPEN_WAITS } from './thresholds.js';
 
-// FROZEN: see versions.ts. The workflow writes these texts to the log, so each one is part of a digest.
+// FROZEN: see rules.ts. The workflow writes these texts to the log, so each one is part of a digest.
 
 export const UNKNOWN_OUTCOME = (why: string): string =>
   `Outcome unknown: ${why} It may or may not have taken effect. Do not repeat it; check, or tell the user.`;
@@ -24,7 +23,6 @@ export const WHY = {
   exchangeEnded: (outcome: string) => `the exchange ended as ${outcome}.`,
   exchangeInterrupted: 'the exchange was interrupted.',
   callInterrupted: 'it was interrupted.',
-  repeatOfUnknown: 'the same call was made earlier in this exchange, and its outcome is unknown.',
   noSuchTool: 'there is no tool of that name.',
   lostAndNotRepeated: (why: string) => `an attempt was lost, and no other was made: ${why}`,
   lostAndNoLongerIdempotent: 'an attempt was lost, and the tool is no longer idempotent.',
@@ -33,6 +31,7 @@ export const WHY = {
   timedOut: 'it ran past its timeout.',
   forked: 'the session was forked before its result.',
   activityTimedOut: 'the activity that it waited for timed out.',
+  workLost: 'the work that it waited for was stopped, or timed out, before it gave a result.',
 } as const;
 
 /** The actor of what a session decides by itself. */
@@ -47,6 +46,7 @@ export const REASON = {
   filtered: "The provider's filter blocked the request.",
   idle: 'the session was idle for as long as limits.idle allows',
   sessionClosed: 'the session was closed.',
+  repeatOfUnknown: 'The same call was made earlier in this exchange, and its outcome is unknown.',
   lateResult: 'the result arrived after the call was given up',
 } as const;
 
@@ -109,18 +109,4 @@ export function driftText({ fingerprint, changes, delegate }: Drift): string {
   const subject = delegate ? `The session's delegate ${delegate}` : 'The session';
   const wayOut = fingerprint ? 'Roll the worker back, or adopt the change.' : 'Roll the worker back.';
   return `${subject} is blocked by a changed loop (${changes.map(changeText).join('; ')}). ${wayOut}`;
-}
-
-const KEY_SHAPES = [
-  /\b(?:sk|pk|rk|gsk|xai|org)[-_](?=[\w*.-]*[\d*A-Z])[\w*.-]{8,}/g,
-  /\bAIza[\w-]{20,}/g,
-  /(?<=\bBearer\s)[\w.~+/=-]{8,}/g,
-  /(?<=[?&](?:api[-_]?key|key|token|access_token)=)[^&\s"']+/gi,
-  /(?<=:\/\/)[^/\s:@]+:[^/\s@]+(?=@)/g,
-];
-
-/** An error's message as the workflow logs it. It does not use `errorText`, which is free to improve. */
-export function loggedErrorText({ message }: Error): string {
-  const redacted = KEY_SHAPES.reduce((text, shape) => text.replaceAll(shape, '[redacted]'), message.slice(0, 16_000));
-  return safeText(redacted, 8_000);
 }

@@ -1,4 +1,4 @@
-// FROZEN: see versions.ts. The workflow compares against these numbers, so each decides what it does on replay.
+// FROZEN: see rules.ts. The workflow compares against these numbers, so each decides what it does on replay.
 
 export const KB = 1024;
 
@@ -27,18 +27,22 @@ export const OVERDUE_EVENTS = 8_000;
 export const RECEIVED_LIMITS = { bytes: 16 * KB * KB, signals: 8_000, updates: 1_500 } as const;
 /** The signals and log appends that one workflow task handles before it leaves the rest to the next task. */
 export const STEPS_IN_ONE_TASK = 500;
+/** This many published bytes count as one such step, which keeps a task's commands under a megabyte. */
+export const STEP_BYTES = 2 * KB;
+/** What is unpublished gets a marker of its own once it is this large. */
+export const PUBLICATION_BYTES = 256 * KB;
 
 /** A delegate's task is part of a command, and the commands of one workflow task share a 4 MB message. */
 export const DELEGATE_STARTS = 8;
 export const QUEUED_MESSAGES = 64;
-export const REMEMBERED_MESSAGES = 1_000;
-export const REMEMBERED_DECISIONS = 500;
+/** Once the state holds more than `most` receipts, a rollover seals all but the newest `kept` into the index. */
+export const RECEIPTS = { most: 1_000, kept: 500 } as const;
+/** The calls of one exchange whose unknown outcome is remembered, so that a person is asked before one is made again. */
+export const REMEMBERED_UNKNOWNS = 1_000;
 export const REMEMBERED_FINGERPRINTS = 100;
 export const REMEMBERED_LOSSES = 200;
 /** The policy texts whose place in the log is remembered. One pin has at most 546. */
 export const REMEMBERED_TEXTS = 1_000;
-/** The calls that were given up and whose results are still accepted. */
-export const REMEMBERED_UNKNOWN_CALLS = 400;
 /** The bytes of the replies that the `reply` query answers without reading the log. The latest is always kept. */
 export const RECENT_REPLY_BYTES = 64 * KB;
 /** A parent carries its delegates' reports through rollovers, so a report shows this many requests and bytes at most. */

@@ -71,13 +71,15 @@ export interface Pending {
   readonly question?: string;
   readonly choices?: readonly string[];
   readonly tool: string;
-  /** The argument text, exactly as the model produced it. */
+  /** The argument text, exactly as the model produced it or an approver replaced it. */
   readonly arguments: string;
   /** For an approval: what the tool will get, which is the arguments after its schema's defaults and transforms. */
   readonly input?: Json;
   /** The offset of the entry that holds `input`, from which `SessionClient` reads one that is too large to show. */
   readonly inputAt?: number;
-  /** Why the loop's checks ask for approval, if any does. */
+  /** The offset of the decision that replaced the model's arguments, from which `SessionClient` reads them if they are cut. */
+  readonly editAt?: number;
+  /** Why approval is asked for, if that is not the tool's own rule: a check wants it, or the call repeats an unknown one. */
   readonly reason?: string;
   /** When it was asked, and when it counts as denied, in milliseconds since the epoch. */
   readonly since?: number;
@@ -197,9 +199,8 @@ export interface CheckedEntry extends Finding {
 }
 
 /** A result from an operator, a delegate or a wait. It becomes the call's result once the result checks have seen it. */
-export interface UncheckedResultEntry extends Pick<ResultEntry, 'call' | 'tool' | 'body'> {
+export interface UncheckedResultEntry extends Pick<ResultEntry, 'call' | 'tool' | 'status' | 'body'> {
   readonly type: 'unchecked_result';
-  readonly status: 'ok' | 'failed';
 }
 
 export interface MessageEntry {

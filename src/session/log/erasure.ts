@@ -8,11 +8,35 @@ export const SHORTEST_ERASABLE = 8;
 const DATA_KEYS = new Set(['context', 'output', 'input', 'payload', 'data', 'args', 'value', 'state', 'values', 'raw']);
 /** Keys whose values are names and ids that the session goes by. Changing one would break it. */
 const NAME_KEYS = new Set([
-  ...['type', 'kind', 'role', 'format', 'status', 'outcome', 'stop', 'cause', 'code', 'pin', 'model', 'provider'],
+  ...[
+    'type',
+    'kind',
+    'phase',
+    'role',
+    'format',
+    'status',
+    'outcome',
+    'stop',
+    'cause',
+    'code',
+    'pin',
+    'model',
+    'provider',
+  ],
   ...['id', 'ids', 'call_id', 'name', 'tool', 'mode', 'loop', 'event', 'labels', 'session', 'taskQueue', 'settings'],
 ]);
 /** Keys whose values are digests, which hold no text. */
-const DIGEST_KEYS = new Set(['digest', 'valuesAt', 'signature', 'signatures', 'key', 'nonce', 'receipts', 'segments']);
+const DIGEST_KEYS = new Set([
+  'digest',
+  'valuesAt',
+  'signature',
+  'signatures',
+  'key',
+  'nonce',
+  'receipts',
+  'sealedReceipts',
+  'segments',
+]);
 
 const SHORT_ESCAPES: Readonly<Record<string, string>> = {
   '\n': 'n',

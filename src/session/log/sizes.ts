@@ -6,7 +6,7 @@ import { KB } from '../frozen/thresholds.js';
 export const MESSAGE_BYTES = 32 * KB * KB;
 /** Uncompressed bytes in one segment, which keeps it under the server's 512 KB payload warning. */
 export const SEGMENT_BYTES = 480 * KB;
-/** One page of the log, as a query result. */
+/** One page of the unsealed log. */
 export const PAGE_BYTES = 512 * KB;
 export const BRIEFING_BYTES = 32 * KB;
 export const SUMMARY_BYTES = 64 * KB;

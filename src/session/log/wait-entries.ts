@@ -48,7 +48,7 @@ export interface WaitEndedEntry {
   /** The call that waited. A parent that cancels a delegate's question logs that too, with its call to the delegate. */
   readonly call: number;
   readonly id: string;
-  /** `unknown` means that the team's activity timed out, so it may or may not have had its effect. */
+  /** `unknown` means that the team's work timed out or was stopped, so it may or may not have had its effect. */
   readonly cause: Wake['reason'] | 'cancelled' | 'unknown';
   readonly value?: Json;
   /** Who cancelled it, and why. */
@@ -56,7 +56,12 @@ export interface WaitEndedEntry {
   readonly reason?: string;
 }
 
-/** True if nobody knows whether the wait's activity has had its effect, since it or its wait ran out of time. */
+/** True of a wait for one of the team's workflows or activities. */
+export function isWork({ kind }: Pick<WaitRequest, 'kind'>): boolean {
+  return kind === 'workflow' || kind === 'activity';
+}
+
+/** True if nobody knows whether the wait's work has had its effect, and not even `onWake` is asked. */
 export function leavesDoubt({ kind }: Pick<WaitRequest, 'kind'>, cause: WaitEndedEntry['cause']): boolean {
   return cause === 'unknown' || (cause === 'timeout' && kind === 'activity');
 }

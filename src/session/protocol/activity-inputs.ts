@@ -1,11 +1,13 @@
 import type { LogRecord, Position } from '../log/entries.js';
-import { follows, LATEST_RULES, type Versioned } from '../frozen/versions.js';
+import { RULES } from '../frozen/rules.js';
 import type { RuntimeChoice } from '../state/pin.js';
-import type { Values } from './queries.js';
+import type { Values } from '../state/values.js';
 import type { Origin } from '../state/state.js';
 
 /** What every activity of a pinned session carries, in place of the conversation. */
-export interface Guard extends Versioned {
+export interface Guard {
+  /** The version of the session's rules. Absent for version 1. */
+  readonly rules?: number;
   readonly nonce: string;
   /** The pinned restore fingerprint. */
   readonly fingerprint: string;
@@ -37,16 +39,15 @@ export type NudgeSink = Readonly<{
 }>;
 
 /**
- * A worker of 0.1.0 ignores the fields that it does not know, but it checks `fingerprint`. So under later rules the
- * fingerprint travels as `pinned`, and that worker finds a mismatch, starts nothing, and leaves the work to another.
+ * An activity's input as history holds it. The fingerprint travels as `pinned`, so a worker whose release does not know
+ * these rules finds no match, starts nothing, and leaves the work to another.
  */
-export function fenced<Input extends Guard>(input: Input): Input {
-  if (!follows(input, 'fencedActivities') || input.fingerprint === '') return input;
-  return { ...input, fingerprint: 'fenced', pinned: input.fingerprint };
+export function fenced({ fingerprint, ...input }: Guard): object {
+  return { ...input, pinned: fingerprint };
 }
 
 /** Undoes `fenced`, unless the session's rules are newer than this worker. */
 export function unfenced<Input extends Guard>(input: Input & { readonly pinned?: string }): Input {
-  const { rules = 1, pinned } = input;
-  return pinned === undefined || rules > LATEST_RULES ? input : { ...input, fingerprint: pinned };
+  const { rules = 1, pinned = input.fingerprint } = input;
+  return { ...input, fingerprint: rules > RULES ? 'of a later release' : pinned };
 }

@@ -40,7 +40,7 @@ export const spanIds = z.object({
   sampled: z.boolean(),
 });
 
-/** The optional second argument of every update. It is apart from the input because 0.1.0 refuses unknown keys there. */
+/** The optional second argument of every update. */
 export const envelopeInput = z.object({
   /** The command is refused outside these times, which are milliseconds since the epoch by the server's clock. */
   sentAt: z.number().optional(),
@@ -52,26 +52,28 @@ export const envelopeInput = z.object({
   caller: spanIds.optional().catch(undefined),
 });
 export type Envelope = z.infer<typeof envelopeInput>;
-export const NO_ENVELOPE: Envelope = {};
 
-const sendFields = z.strictObject({
-  id: identifier.optional(),
-  text: z.string().min(1).optional(),
-  parts: z.array(partJson).min(1).optional(),
-  whenBusy: z.enum(['queue', 'steer', 'reject']).optional(),
-  expect: expectation.optional(),
-  /** A message that the client has written to segments of the incarnation with this nonce. */
-  stored: z
-    .strictObject({ nonce: z.string(), signature: z.string().max(64), segments: z.array(z.string().max(64)).max(100) })
-    .optional(),
-});
-
-/** `send` as version 1 of the rules took it, which refused an actor. */
-export const firstSendInput = sendFields.refine(
-  ({ text, parts, stored }) => [text, parts, stored].filter((given) => given !== undefined).length === 1,
-  'give either text or parts',
-);
-export const sendInput = firstSendInput.safeExtend({ actor: attribution.actor });
+export const sendInput = z
+  .strictObject({
+    id: identifier.optional(),
+    text: z.string().min(1).optional(),
+    parts: z.array(partJson).min(1).optional(),
+    whenBusy: z.enum(['queue', 'steer', 'reject']).optional(),
+    actor: attribution.actor,
+    expect: expectation.optional(),
+    /** A message that the client has written to segments of the incarnation with this nonce. */
+    stored: z
+      .strictObject({
+        nonce: z.string(),
+        signature: z.string().max(64),
+        segments: z.array(z.string().max(64)).max(100),
+      })
+      .optional(),
+  })
+  .refine(
+    ({ text, parts, stored }) => [text, parts, stored].filter((given) => given !== undefined).length === 1,
+    'give either text or parts',
+  );
 
 /** What the worker puts in place of a payload that its converter cannot decode. */
 export const UNDECODABLE = 'longloop.undecodable';
@@ -137,14 +139,10 @@ export const switchLogInput = z.strictObject({
   copy: z.strictObject({ from: z.string(), carried: z.unknown() }).optional(),
 });
 export const replyInput = z.strictObject({ id: identifier });
-export const tailInput = z.strictObject({ from: z.int().nonnegative(), to: z.int().nonnegative().optional() });
 
-/** An update that a parent passes on to a delegate. Version 1 of the rules logged its own list when it refused one. */
-export const firstForwardInput = z.strictObject({
-  update: z.enum(['decide', 'settle', 'adopt', 'resume', 'close']),
+/** An update that a parent passes on to a delegate. */
+export const forwardInput = z.strictObject({
+  update: z.enum(['decide', 'settle', 'answer', 'cancelWait', 'adopt', 'resume', 'close']),
   input: z.unknown(),
-});
-export const forwardInput = firstForwardInput.extend({
-  update: z.enum([...firstForwardInput.shape.update.options, 'answer', 'cancelWait']),
 });
 export type Forward = z.infer<typeof forwardInput>;

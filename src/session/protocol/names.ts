@@ -9,18 +9,18 @@ export const NEVER_STARTED = 'never_started';
 /** Queries, signals and updates that are for this library alone. */
 export const INTERNAL = {
   head: 'longloop.head',
-  tail: 'longloop.tail',
-  locate: 'longloop.locate',
+  watched: 'longloop.watched',
   ready: 'longloop.ready',
   report: 'longloop.report',
   forward: 'longloop.forward',
   late: 'longloop.late',
   workEnded: 'longloop.workEnded',
-  values: 'longloop.values',
   advance: 'longloop.advance',
-  snapshot: 'longloop.snapshot',
   switchLog: 'longloop.switchLog',
 } as const;
+
+/** The queries that give the state and the log of a run that 0.1.0 or 0.2.0 began. */
+export const LEGACY_QUERIES = { state: 'longloop.snapshot', tail: 'longloop.tail' } as const;
 
 export type UpdateName =
   | 'send'

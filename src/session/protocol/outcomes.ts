@@ -99,7 +99,7 @@ export type CallOutcome = CallFacts &
   (
     | {
         readonly kind: 'result';
-        readonly status: 'ok' | 'failed';
+        readonly status: ResultEntry['status'];
         readonly body: ResultEntry['body'];
         readonly state?: JsonObject;
       }
@@ -122,6 +122,11 @@ export interface Waits extends CallFacts, Pick<WaitingEntry, 'wait' | 'wakes' | 
 }
 
 export type RunOutcome = CallOutcome | Waits;
+
+/** A deploy has given the tool an `onWake` since its wait began, so that hook must make the result. */
+export interface Wakes {
+  readonly kind: 'wakes';
+}
 
 /** A deploy has given the tool `writesState` since the session took its settings, so this attempt started nothing. */
 export interface OutOfTurn extends Pick<Drifted, 'retried'> {
@@ -149,8 +154,6 @@ export interface DelegateEnded {
   readonly byModel?: readonly ModelUsage[];
   readonly result: CallOutcome & { readonly kind: 'result' };
 }
-
-export type DelegateCheck = { readonly kind: 'open' } | { readonly kind: 'lost'; readonly why: string } | DelegateEnded;
 
 /** The details of a failure that asks Temporal for another attempt. */
 export interface AttemptFailure extends Spending {

@@ -43,8 +43,6 @@ export interface SessionInput {
   readonly labels?: readonly string[];
 }
 
-// Each rule here takes a caller's request and gives the entries to log for it, or throws and leaves nothing to log.
-
 export function parseStart(input: unknown): z.infer<typeof startInput> {
   const parsed = parseInput('session input', startInput, input);
   refuseOver(CONTEXT_BYTES, jsonBytes(parsed.context ?? null), 'The context', 'Keep ids in it, and look the rest up.');

@@ -2,40 +2,53 @@ import type { z } from 'zod';
 import { messageToJson } from '../../messages/codecs.js';
 import { byteLength, jsonBytes } from '../../messages/text.js';
 import type { Attribution, Entry, SpanIds } from '../log/entries.js';
-import { DriftError, LongloopError } from '../errors.js';
+import { DriftError, LongloopError, refuseOver } from '../errors.js';
 import { contextDigest, messageSignature } from '../frozen/ids.js';
-import { REFUSAL, refuseLargeMessage } from '../frozen/refusals.js';
-import { QUEUED_MESSAGES } from '../frozen/thresholds.js';
+import { INLINE_BYTES, QUEUED_MESSAGES } from '../frozen/thresholds.js';
 import type { Expectation, interruptInput, sendInput, setModeInput } from '../protocol/inputs.js';
-import { modePolicy } from '../state/pin.js';
-import { receiptOf } from '../views/replies.js';
-import type { Origin, SessionState } from '../state/state.js';
+import { modePolicy, type Pin } from '../state/pin.js';
+import { receiptOf } from '../state/receipts.js';
+import { waitingMessages, type Origin, type SessionState } from '../state/state.js';
+
+// Each rule here takes a caller's command and gives the entries to log for it, or throws and leaves nothing to log.
 
 export function refuseIfClosing({ closing }: SessionState): void {
-  if (closing) throw REFUSAL.closed();
+  if (closing) throw new LongloopError('session_closed', 'The session is closed. Fork it, or use another id.');
+}
+
+/** Gives the pin of a session that is open and has one. */
+export function pinOrRefuse(state: SessionState): Pin {
+  refuseIfClosing(state);
+  if (state.pin) return state.pin;
+  throw new LongloopError('tools_unavailable', 'No worker could load the loop yet. Send a message to try again.');
 }
 
 export function refuseMismatch(origin: Origin, { loop, context }: Expectation): void {
-  if (loop !== undefined && loop !== origin.loop) throw REFUSAL.otherLoop(origin.loop, loop);
-  if (context !== undefined && context !== contextDigest(origin.context)) throw REFUSAL.otherContext();
+  const mismatch = (what: string): LongloopError =>
+    new LongloopError('session_mismatch', `The session ${what}. Use another id, or name neither loop nor context.`);
+  if (loop !== undefined && loop !== origin.loop) throw mismatch(`runs the loop "${origin.loop}", not "${loop}"`);
+  if (context !== undefined && context !== contextDigest(origin.context)) throw mismatch('has another context');
 }
 
 export function onSend(state: SessionState, id: string, input: z.infer<typeof sendInput>, caller?: SpanIds): Entry[] {
   const { text, parts, stored, whenBusy } = input;
   refuseMismatch(state.origin, input.expect ?? {});
-  if (stored && stored.nonce !== state.origin.nonce) throw REFUSAL.replaced();
+  if (stored && stored.nonce !== state.origin.nonce)
+    throw new LongloopError('conflict', 'The session was replaced while the message was being stored. Send it again.');
   const message = messageToJson(parts ? { role: 'user', parts } : { role: 'user', text: text ?? '' });
-  refuseLargeMessage(parts ? jsonBytes(message.parts) : byteLength(text ?? ''));
+  const bytes = parts ? jsonBytes(message.parts) : byteLength(text ?? '');
+  refuseOver(INLINE_BYTES, bytes, 'The message', 'SessionClient sends up to 32 MB.');
 
   const signature = stored?.signature ?? messageSignature(message);
-  const receipt = receiptOf(state, id);
-  if (receipt?.[1] === signature) return [];
-  if (receipt) throw REFUSAL.idInUse(id);
+  const receipt = receiptOf(state, 'message', id);
+  if (receipt?.signature === signature) return [];
+  if (receipt) throw new LongloopError('conflict', `The id "${id}" belongs to a message with other content.`);
 
   refuseIfClosing(state);
-  if (whenBusy === 'reject' && (state.exchange || state.queue.length > 0)) throw REFUSAL.busy();
-  if (state.queue.filter((queued) => !queued.isResult && queued.id !== state.exchange?.id).length >= QUEUED_MESSAGES)
-    throw REFUSAL.queueFull();
+  if (whenBusy === 'reject' && (state.exchange || state.queue.length > 0))
+    throw new LongloopError('busy', 'The session is busy with another message, and whenBusy is "reject".');
+  if (waitingMessages(state).filter(({ isResult }) => !isResult).length >= QUEUED_MESSAGES)
+    throw new LongloopError('queue_full', `${QUEUED_MESSAGES} messages are queued. Wait for a reply, then send again.`);
   const body = stored ? { segments: stored.segments } : { value: message };
   return [
     { type: 'message', id, signature, ...(whenBusy === 'steer' && { steer: true }), body, actor: input.actor, caller },
@@ -50,9 +63,7 @@ export function onInterrupt({ exchange }: SessionState, input: z.infer<typeof in
 }
 
 export function onSetMode(state: SessionState, input: z.infer<typeof setModeInput>): Entry[] {
-  const { pin } = state;
-  refuseIfClosing(state);
-  if (!pin) throw REFUSAL.notPinned();
+  const pin = pinOrRefuse(state);
   if (!modePolicy(pin, input.mode)) {
     const modes = pin.manifest.modes.map(({ name }) => name).join(', ') || 'none';
     throw new LongloopError('invalid_input', `mode: the loop has no mode "${input.mode ?? ''}". Its modes: ${modes}.`);
@@ -61,8 +72,7 @@ export function onSetMode(state: SessionState, input: z.infer<typeof setModeInpu
 }
 
 export function onCompact(state: SessionState): Entry[] {
-  refuseIfClosing(state);
-  if (!state.pin) throw REFUSAL.notPinned();
+  pinOrRefuse(state);
   if (state.blocked) throw new DriftError(state.blocked.drift);
   return state.compactionAsked ? [] : [{ type: 'compaction_requested', cause: 'asked' }];
 }

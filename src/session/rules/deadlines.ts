@@ -1,16 +1,15 @@
-import { denial, isRequestVoid, unknownOutcome } from '../calls/call-rules.js';
-import { callsWhere, isEnding } from '../calls/calls.js';
-import type { Entry } from '../log/entries.js';
+import { unknownOutcome } from '../calls/results.js';
+import { isEnding } from '../calls/table.js';
+import { denial, voidRequestOf } from '../calls/verdicts.js';
 import { OWN_ACTOR, REASON, WHY } from '../frozen/texts.js';
-import { pauseDeadlines } from './patience.js';
+import type { Entry } from '../log/entries.js';
 import { housekeeping } from '../state/settings.js';
-import type { Call, SessionState } from '../state/state.js';
-import { openWaits } from '../calls/waits.js';
+import type { SessionState } from '../state/state.js';
+import { pauseDeadlines, type Passed } from './patience.js';
 
 export const BLOCKED_TOO_LONG = 'blocked too long';
 
 const detachedDeadline = (index: number): string => `detached ${index}`;
-const canLapse = ({ request, detachedUntil }: Call): unknown => request ?? detachedUntil;
 
 /** It names the length of the log, so that anything that happens makes it another deadline. */
 export const idleDeadline = ({ length }: SessionState): string => `idle limit at ${length}`;
@@ -22,12 +21,12 @@ export const idleDeadline = ({ length }: SessionState): string => `idle limit at
 export function deadlines(state: SessionState): Map<string, number> {
   const { origin, blocked, settings } = state;
   const times = new Map(pauseDeadlines(state));
-  for (const [index, { request, detachedUntil }] of callsWhere(state, canLapse)) {
-    if (request?.expiresAt) times.set(request.id, request.expiresAt);
-    if (detachedUntil !== undefined) times.set(detachedDeadline(index), detachedUntil);
+  for (const call of state.calls) {
+    if (call.phase === 'asking' && call.request.expiresAt) times.set(call.request.id, call.request.expiresAt);
+    if (call.phase === 'detached') times.set(detachedDeadline(call.ref), call.until);
+    if (call.phase === 'waiting' && call.wait.end) times.set(call.wait.id, call.wait.end.at);
   }
-  for (const [, { id, end }] of openWaits(state)) if (end) times.set(id, end.at);
-  const isBusy = state.exchange ?? state.closing ?? state.compactionAsked ?? state.queue[0] ?? state.background?.[0];
+  const isBusy = state.exchange ?? state.closing ?? state.compactionAsked ?? state.queue[0] ?? state.calls[0];
   if (settings?.limits.idleMs !== undefined && !isBusy)
     times.set(idleDeadline(state), state.time + settings.limits.idleMs);
   if (blocked && origin.once && !origin.parent) {
@@ -37,15 +36,15 @@ export function deadlines(state: SessionState): Map<string, number> {
 }
 
 /** The entries for the first call whose deadline has passed, or whose request an adoption has made void. */
-export function lapsedEntries(state: SessionState, passed: Pick<ReadonlySet<string>, 'has'>): Entry[] | undefined {
-  for (const [index, call] of callsWhere(state, canLapse)) {
-    const { request } = call;
-    if (isEnding(state, index)) continue;
-    if (request?.kind === 'approval' && passed.has(request.id)) {
-      return denial(state, index, request.id, { actor: OWN_ACTOR, reason: REASON.approvalExpired });
-    }
-    if (request && isRequestVoid(state, call)) return [{ type: 'approval_withdrawn', call: index, id: request.id }];
-    if (passed.has(detachedDeadline(index))) return [unknownOutcome(state, index, WHY.timedOut)];
+export function lapsedEntries(state: SessionState, passed: Passed): Entry[] | undefined {
+  for (const call of state.calls) {
+    if (call.phase === 'ready' || isEnding(state, call)) continue;
+    if (call.phase === 'detached' && passed.has(detachedDeadline(call.ref)))
+      return [unknownOutcome(state, call, WHY.timedOut)];
+    if (call.phase !== 'asking') continue;
+    const { id } = call.request;
+    if (passed.has(id)) return denial(state, call, id, { actor: OWN_ACTOR, reason: REASON.approvalExpired }, false);
+    if (voidRequestOf(state, call)) return [{ type: 'approval_withdrawn', call: call.ref, id }];
   }
   return undefined;
 }

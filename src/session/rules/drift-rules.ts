@@ -2,7 +2,7 @@ import type { Attribution, Entry } from '../log/entries.js';
 import { fingerprintPrefix } from '../frozen/ids.js';
 import { OWN_ACTOR, REASON } from '../frozen/texts.js';
 import type { Offered, ProbeOutcome } from '../protocol/outcomes.js';
-import type { Change, Pin } from '../state/pin.js';
+import type { Pin } from '../state/pin.js';
 import { unlogged } from '../log/policy-texts.js';
 import type { SessionState } from '../state/state.js';
 
@@ -15,25 +15,15 @@ export function adoption(state: SessionState, offered: Offered, pin: Pin, { acto
   return { type: 'adopted', pin, changes: offered.changes, actor, reason, ...unlogged(offered, state.textIndex) };
 }
 
-/** A worker of 0.1.0 knows nothing of checks and fallbacks, so it may allow a pin that drops them and not say so. */
-function dropsUnseen({ pin }: SessionState, changes: readonly Change[], next: Pin): boolean {
-  const hasFallbacks = ({ manifest }: Pin): boolean =>
-    [manifest.base, ...manifest.modes].some((mode) => mode.fallbacks);
-  const isListed = (word: string): boolean => changes.some(({ field }) => field.split('.').includes(word));
-  if (pin?.manifest.checks && !next.manifest.checks && !changes.some(({ field }) => field.startsWith('checks.')))
-    return true;
-  return pin !== undefined && hasFallbacks(pin) && !hasFallbacks(next) && !isListed('fallbacks');
-}
-
 export function afterProbe(state: SessionState, outcome: ProbeOutcome): Entry[] {
   if (outcome.kind === 'failed') return [];
   if (outcome.kind === 'match') return state.blocked ? [{ type: 'unblocked' }] : [];
   const { fingerprint, changes, allowed, pin } = outcome;
-  if (pin && allowed && !dropsUnseen(state, changes, pin)) {
+  if (pin && allowed) {
     return [adoption(state, outcome, pin, { actor: OWN_ACTOR, reason: REASON.allowedDrift })];
   }
   const recorded = unlogged(outcome, state.textIndex);
-  // A session that a worker of 0.1.0 blocked logs the same drift once more, this time with its texts.
+  // A session that 0.1.0 blocked logs the same drift once more, this time with its texts.
   const isNews = state.blocked?.drift.fingerprint !== fingerprint || recorded.texts !== undefined;
   return isNews ? [{ type: 'blocked', drift: { fingerprint, changes }, ...recorded }] : [];
 }

@@ -1,6 +1,7 @@
 import { NO_USAGE } from '../../messages/values.js';
-import { nextForCall, notRun, type CallAction } from '../calls/call-rules.js';
-import { callAt, findCall, isBackground, openCalls } from '../calls/calls.js';
+import { nextForCall, readsValues, type CallAction } from '../calls/call-rules.js';
+import { notRun } from '../calls/results.js';
+import { isBackground, type Call } from '../calls/table.js';
 import { BLOCKED_TOO_LONG, idleDeadline, lapsedEntries } from './deadlines.js';
 import type { Ending, Entry } from '../log/entries.js';
 import {
@@ -14,13 +15,13 @@ import {
   WHY,
 } from '../frozen/texts.js';
 import { COMPACTION_BACK_OFF, DELEGATE_STARTS, OUTPUT_REPAIRS, QUEUED_MESSAGES } from '../frozen/thresholds.js';
-import { follows } from '../frozen/versions.js';
-import { isPausing } from './patience.js';
+import { isPausing, type Passed } from './patience.js';
 import { present } from '../present.js';
 import { settingsOfTool, type Settings } from '../state/settings.js';
+import { overflowOf } from '../state/outbox.js';
 import { spentBudget } from '../state/spending.js';
-import type { Call, Exchange, QueuedMessage, SessionState } from '../state/state.js';
-import { dueWait, endWait } from '../calls/waits.js';
+import type { Exchange, QueuedMessage, SessionState } from '../state/state.js';
+import { cancelWait, dueWait } from '../calls/waits.js';
 
 export type Action =
   | { readonly kind: 'append'; readonly entries: readonly Entry[] }
@@ -30,10 +31,8 @@ export type Action =
 
 /** Stands in `InFlight` for the loop's own activity: a restore, a model call or a compaction. */
 export const LOOP = 'loop';
-/** The work in flight, by the number of its call, or `LOOP`. */
-export type InFlight = Pick<ReadonlySet<number | typeof LOOP>, 'has'> & { keys(): Iterable<number | typeof LOOP> };
-/** The names of the `deadlines` that have passed. */
-type Passed = Pick<ReadonlySet<string>, 'has'>;
+/** What is in flight, by the `ref` of its call, or `LOOP`. */
+export type InFlight = ReadonlyMap<number | typeof LOOP, Action['kind']>;
 
 const WAIT: Action = { kind: 'wait' };
 const log = (...entries: Entry[]): Action => ({ kind: 'append', entries });
@@ -44,7 +43,7 @@ const take = ({ id, message, isResult }: QueuedMessage): Entry =>
 /** The agent loop: what a session in this state does next. */
 export function nextAction(state: SessionState, inFlight: InFlight, passed: Passed): Action {
   const { exchange } = state;
-  const due = lapsedEntries(state, passed) ?? dueWait(state, passed);
+  const due = lapsedEntries(state, passed) ?? dueWait(state, passed) ?? overflowOf(state);
   if (due) return log(...due);
   const waking = inBackground(state, inFlight);
   if (waking) return waking;
@@ -63,21 +62,19 @@ export function nextAction(state: SessionState, inFlight: InFlight, passed: Pass
   if (!state.restored) return withoutRestore(state, exchange) ?? { kind: 'restore' };
 
   const settings = present(state.settings, 'settings');
-  return exchange.step ? duringStep(state, settings, inFlight) : betweenSteps(state, exchange, settings);
+  return exchange.step ? (firstToStart(state, inFlight, false) ?? WAIT) : betweenSteps(state, exchange, settings);
 }
 
 function betweenExchanges(state: SessionState, passed: Passed): Action {
   const [next] = state.queue;
   if (state.closing && next) return log(dropQueue(state));
-  if (state.closing) return state.background?.length ? WAIT : { kind: 'end' };
+  if (state.closing) return state.calls.length > 0 ? WAIT : { kind: 'end' };
   if (state.origin.once && state.replies > 0) return log({ type: 'closing' });
   if (next) return log({ type: 'exchange', id: next.id });
   if (passed.has(idleDeadline(state))) return log({ type: 'closing', actor: OWN_ACTOR, reason: REASON.idle });
   if (!state.compactionAsked || state.blocked) return WAIT;
-  if (follows(state, 'compactionObeysBudget')) {
-    if (!state.restored) return { kind: 'restore' };
-    if (spentBudget(state)) return log({ type: 'compaction_failed', error: { code: 'limit', message: BUDGET_SPENT } });
-  }
+  if (!state.restored) return { kind: 'restore' };
+  if (spentBudget(state)) return log({ type: 'compaction_failed', error: { code: 'limit', message: BUDGET_SPENT } });
   return { kind: 'compact' };
 }
 
@@ -87,8 +84,7 @@ function betweenExchanges(state: SessionState, passed: Passed): Action {
  */
 function withoutRestore(state: SessionState, exchange: Exchange): Action | undefined {
   const { settings } = state;
-  if (!follows(state, 'settingsCheckedByModelCall') || settings?.digest === undefined || settings.briefs)
-    return undefined;
+  if (settings?.digest === undefined || settings.briefs) return undefined;
   if (exchange.steps > 0 || spentBudget(state)) return undefined;
   const next = betweenSteps(state, exchange, settings);
   return next.kind === 'compact' ? undefined : next;
@@ -109,80 +105,69 @@ function betweenSteps(state: SessionState, exchange: Exchange, { limits, compact
   }
   const [result] = state.untold ?? [];
   if (result) return log({ type: 'told', result });
-  const joining = state.queue.find(({ id, steer }) => id === exchange.id || steer);
+  const joining = exchange.ids.length === 0 ? state.queue[0] : state.queue.find(({ steer }) => steer);
   if (joining && exchange.ids.length < QUEUED_MESSAGES) return log(take(joining));
   const isFull = state.contextTokens >= Math.max(compactAt ?? Infinity, state.uncompactedTokens * COMPACTION_BACK_OFF);
   return { kind: isFull || state.compactionAsked || exchange.overflowing ? 'compact' : 'infer' };
 }
 
 function countInFlight(inFlight: InFlight, background: boolean): number {
-  return [...inFlight.keys()].filter((subject) => (subject !== LOOP && isBackground(subject)) === background).length;
-}
-
-function duringStep(state: SessionState, settings: Settings, inFlight: InFlight): Action {
-  const running = countInFlight(inFlight, false);
-  if (running >= settings.limits.parallel && follows(state, 'boundedTasks')) return WAIT;
-  return firstToStart(state, openCalls(state), inFlight, running) ?? WAIT;
+  return [...inFlight.keys()].filter((ref) => (ref !== LOOP && isBackground({ ref })) === background).length;
 }
 
 /** Wakes run beside the conversation, so that a long exchange does not make them late. Closing ends them all. */
 function inBackground(state: SessionState, inFlight: InFlight): Action | undefined {
-  if (!state.background?.length) return undefined;
-  const calls = state.background.map((call): [number, Call] => [call.ref, call]);
-  if (!state.closing)
-    return state.blocked ? undefined : firstToStart(state, calls, inFlight, countInFlight(inFlight, true));
-  const [ref] = calls.find(([one]) => !inFlight.has(one)) ?? [];
-  return ref === undefined ? undefined : log(...abandon(state, ref, REASON.sessionClosed));
+  if (!state.calls.some(isBackground)) return undefined;
+  if (!state.closing) return state.blocked ? undefined : firstToStart(state, inFlight, true);
+  const call = state.calls.find((one) => isBackground(one) && !inFlight.has(one.ref));
+  return call && log(...abandon(state, call, REASON.sessionClosed));
 }
 
-/** What to do about the first of these calls that is free to go on. Those that write state take turns, in call order. */
-function firstToStart(
-  state: SessionState,
-  calls: Iterable<[number, Call]>,
-  inFlight: InFlight,
-  running: number,
-): Action | undefined {
+/**
+ * What to do about the first call, of the step or of the background, that is free to go on. Calls that write the loop's
+ * state take turns. In a step, whatever reads that state sees it as the earlier writers left it, and before the later ones.
+ */
+function firstToStart(state: SessionState, inFlight: InFlight, background: boolean): Action | undefined {
   const settings = present(state.settings, 'settings');
+  const running = countInFlight(inFlight, background);
+  if (running >= settings.limits.parallel) return undefined;
   const writes = ({ tool }: Call): boolean => settingsOfTool(settings, tool).writesState === true;
-  const hasWriters = settings.tools.some(({ writesState }) => writesState);
-  let isStateTaken =
-    hasWriters &&
-    findCall(state, (call, ref) => (inFlight.has(ref) || call.detachedUntil) && writes(call)) !== undefined;
+  const isBeingWritten = state.calls.some(
+    (call) => (inFlight.has(call.ref) || call.phase === 'detached') && writes(call),
+  );
 
-  for (const [ref, call] of calls) {
-    if (call.wait) continue;
-    const mustQueue = isStateTaken && writes(call);
-    // Calls in the background have no order among themselves.
-    if (hasWriters && !isBackground(ref)) isStateTaken ||= writes(call);
-    const isWaiting = call.request ?? call.delegation ?? call.detachedUntil;
-    if (inFlight.has(ref) || (isWaiting !== undefined && !call.unchecked)) continue;
-    const next = nextForCall(state, settings, ref);
-    if ('type' in next) return log(next);
-    if (mustQueue && next.kind === 'run') continue;
-    if (running < Math.min(settings.limits.parallel, next.kind === 'delegate' ? DELEGATE_STARTS : Infinity))
-      return next;
+  let [followsWriter, followsReader] = [false, false];
+  for (const call of state.calls) {
+    if (isBackground(call) !== background) continue;
+    const mustWait = followsWriter || (writes(call) && (isBeingWritten || followsReader));
+    followsWriter ||= !background && writes(call) && call.phase !== 'waiting';
+    followsReader ||= !background && call.phase === 'ready' && inFlight.get(call.ref) === 'screen';
+    const next = inFlight.has(call.ref) ? undefined : nextForCall(state, settings, call);
+    if (next && 'type' in next) return log(next);
+    if (!next || (mustWait && readsValues(state, call, next))) continue;
+    if (next.kind !== 'delegate' || running < DELEGATE_STARTS) return next;
   }
   return undefined;
 }
 
 /** The entries that end a call which may not go on. */
-function abandon(state: SessionState, ref: number, why: string): Entry[] {
-  return callAt(state, ref).wait ? endWait(state, ref, { cause: 'cancelled', reason: why }) : [notRun(state, ref, why)];
+function abandon(state: SessionState, call: Call, why: string): Entry[] {
+  return call.phase === 'waiting' ? cancelWait(state, call, { reason: why }) : [notRun(state, call, why)];
 }
 
 /** Gives each call its result, then the exchange its reply. */
 function windDown(state: SessionState, exchange: Exchange, ending: Ending, inFlight: InFlight): Action {
-  for (const [index, { delegation, unchecked }] of openCalls(state)) {
-    if (inFlight.has(index)) continue;
-    if (!delegation || unchecked) return log(...abandon(state, index, endingText(ending)));
-    if (!delegation.dismissed) return { kind: 'dismiss', call: index };
+  for (const call of state.calls) {
+    if (isBackground(call) || inFlight.has(call.ref)) continue;
+    if (call.phase !== 'delegated') return log(...abandon(state, call, endingText(ending)));
+    if (!call.delegation.dismissed) return { kind: 'dismiss', call: call.ref };
   }
   return exchange.step || countInFlight(inFlight, false) > 0 ? WAIT : log(...finish(state, exchange, ending));
 }
 
 /** An exchange that ends before its first step still takes its message, so that the transcript has it. */
 export function finish(state: SessionState, exchange: Exchange, ending: Ending): Entry[] {
-  const untaken = exchange.ids.length === 0 ? state.queue.filter(({ id }) => id === exchange.id) : [];
+  const untaken = exchange.ids.length === 0 ? state.queue.slice(0, 1) : [];
   const ids = [...exchange.ids, ...untaken.map(({ id }) => id)];
   return [...untaken.map(take), { type: 'reply', ids, ...ending, ...exchange.said, usage: exchange.usage }];
 }

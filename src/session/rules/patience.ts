@@ -8,7 +8,8 @@ import type { Pause, SessionState } from '../state/state.js';
 // The rules of `limits.patience`. Once an outage has used up a model call's attempts, the exchange waits on a timer,
 // where it holds no worker, and then tries each of its models once.
 
-type Passed = Pick<ReadonlySet<string>, 'has'>;
+/** The names of the `deadlines` that have passed. */
+export type Passed = Pick<ReadonlySet<string>, 'has'>;
 
 const nextTry = ({ began, count }: Pause): string => `pause ${count} from ${began}`;
 const patienceEnds = ({ began }: Pause): string => `patience from ${began}`;

@@ -8,12 +8,9 @@ import {
   type ModelCallFacts,
   type RestoreOutcome,
 } from '../protocol/outcomes.js';
-import { afterOutage } from './patience.js';
+import { afterOutage, type Passed } from './patience.js';
 import type { Spending } from '../state/spending.js';
 import type { SessionState } from '../state/state.js';
-
-/** The names of the `deadlines` that have passed. */
-type Passed = Pick<ReadonlySet<string>, 'has'>;
 
 export function spentEntries({ spent, spentBy }: Spending): Entry[] {
   return spent && spent.totalTokens > 0 ? [{ type: 'spent', usage: spent, byModel: spentBy }] : [];

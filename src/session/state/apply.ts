@@ -1,22 +1,28 @@
 import { jsonBytes } from '../../messages/text.js';
 import { NO_USAGE } from '../../messages/values.js';
 import { applyToCall } from '../calls/apply-calls.js';
-import { applyNotified } from '../calls/apply-waits.js';
-import { segmentsOf, type Ending, type Entry, type LogRecord, type Position, type TurnEntry } from '../log/entries.js';
-import { fingerprintPrefix, receiptKey, shortDigest } from '../frozen/ids.js';
+import { fingerprintPrefix, shortDigest } from '../frozen/ids.js';
 import { nextRecord } from '../frozen/records.js';
-import {
-  RECENT_REPLY_BYTES,
-  REMEMBERED_FINGERPRINTS,
-  REMEMBERED_LOSSES,
-  REMEMBERED_MESSAGES,
-} from '../frozen/thresholds.js';
-import { modePolicy } from './pin.js';
+import { RECENT_REPLY_BYTES, REMEMBERED_FINGERPRINTS, REMEMBERED_LOSSES } from '../frozen/thresholds.js';
+import { segmentsOf, type Ending, type Entry, type LogRecord, type Position, type TurnEntry } from '../log/entries.js';
 import { indexed } from '../log/policy-texts.js';
 import { present } from '../present.js';
-import { receiptOf } from '../views/replies.js';
-import { exchangeOf, remember, spend, type Exchange, type SessionState } from './state.js';
+import { applyFact, type Fact } from './facts.js';
+import { withDeliveries } from './outbox.js';
+import { modePolicy } from './pin.js';
+import { keyOf } from './receipts.js';
+import { exchangeOf, receiptKeyOf, receiptKeysOf, remember, spend, type Exchange, type SessionState } from './state.js';
 import { withChanges } from './values.js';
+
+/** All that can happen to a session's state. */
+export type Happening = Entry | Fact;
+
+/** Folds what happens next into the state. It gives the record if that is an entry. */
+export function fold(state: SessionState, happening: Happening, time: number): LogRecord | undefined {
+  if ('type' in happening) return append(state, happening, time);
+  applyFact(state, happening, time);
+  return undefined;
+}
 
 /** Chains an entry onto the log that `state` stands for, and folds it in. */
 export function append(state: SessionState, entry: Entry, time: number): LogRecord {
@@ -27,6 +33,12 @@ export function append(state: SessionState, entry: Entry, time: number): LogReco
 
 /** Folds the next record of a log into its state. It goes by the record alone, whatever rules wrote it. */
 export function apply(state: SessionState, record: LogRecord): void {
+  withDeliveries(state, record, () => {
+    applyRecord(state, record);
+  });
+}
+
+function applyRecord(state: SessionState, record: LogRecord): void {
   const position = { offset: record.offset, digest: record.digest };
   state.length = record.offset + 1;
   state.digest = record.digest;
@@ -68,7 +80,7 @@ export function apply(state: SessionState, record: LogRecord): void {
       break;
     case 'message':
       state.queue.push({ id: record.id, message: position, steer: record.steer ?? false, caller: record.caller });
-      remember(state.receipts, [receiptKey(record.id), record.signature], REMEMBERED_MESSAGES);
+      state.receipts[keyOf('message', record.id)] = { signature: record.signature };
       break;
     case 'exchange':
       open(state, record, record.id);
@@ -77,11 +89,14 @@ export function apply(state: SessionState, record: LogRecord): void {
       open(state, record, present(state.failed, 'failed exchange').id, state.failed);
       break;
     case 'taken':
-      take(state, record.id);
+      take(state, record.id, record.message);
       break;
-    case 'notified':
-      applyNotified(state, record);
+    case 'notified': {
+      const { event, payload, id, drops = 0, time } = record;
+      state.events = [...(state.events ?? []).slice(drops), { event, payload, time }];
+      if (id !== undefined) state.receipts[keyOf('event', id)] = {};
       break;
+    }
     case 'note':
       if (record.kind === 'briefing') state.briefing = shortDigest(record.text);
       else {
@@ -100,7 +115,7 @@ export function apply(state: SessionState, record: LogRecord): void {
       break;
     case 'told':
       state.untold = state.untold?.filter(({ offset }) => offset !== record.result.offset);
-      if (record.id !== undefined) take(state, record.id);
+      if (record.id !== undefined) take(state, record.id, record.result);
       break;
     case 'log_lost':
       remember((state.lostSegments ??= []), record.segment, REMEMBERED_LOSSES);
@@ -133,16 +148,18 @@ export function apply(state: SessionState, record: LogRecord): void {
       stop(state, { outcome: record.error ? 'failed' : 'interrupted', error: record.error });
       break;
     case 'forked':
-      Object.assign(state, { usage: NO_USAGE, verdicts: [], receipts: [], recentReplies: [], replies: 0 });
-      state.blocked = state.failed = state.compactionAsked = state.closing = state.givenUp = undefined;
-      state.background = state.events = state.eventIds = state.usageByModel = undefined;
+      Object.assign(state, { usage: NO_USAGE, calls: [], receipts: {}, recentReplies: [], replies: 0 });
+      state.blocked = state.failed = state.compactionAsked = state.closing = undefined;
+      state.events = state.usageByModel = undefined;
       state.startedAt = record.time;
+      break;
+    case 'delivery_failed':
+      state.outbox?.shift();
       break;
     case 'imported':
     case 'hidden':
     case 'erased':
     case 'checked':
-    case 'delivery_failed':
     case 'signal_refused':
       break;
     default:
@@ -152,10 +169,21 @@ export function apply(state: SessionState, record: LogRecord): void {
 
 /** A resumed exchange keeps its counts, and its messages wait for a reply again. */
 function open(state: SessionState, { offset, time }: LogRecord, id: string, resumed?: Exchange): void {
-  const fresh = { id, ids: [], steps: 0, calls: 0, delegates: 0, usage: NO_USAGE, unknown: [], said: { text: '' } };
+  const { isResult, caller } = state.queue[0] ?? {};
+  const fresh = {
+    id,
+    ids: [],
+    isResult,
+    steps: 0,
+    calls: 0,
+    delegates: 0,
+    usage: NO_USAGE,
+    unknown: [],
+    said: { text: '' },
+  };
   state.exchange = { ...fresh, ...resumed, repairs: 0, overflows: 0, ending: undefined, interrupted: undefined };
-  state.exchange.opening = { offset, time, caller: state.queue.find((queued) => queued.id === id)?.caller };
-  for (const taken of state.exchange.ids) receiptOf(state, taken)?.splice(2);
+  state.exchange.opening = { offset, time, caller };
+  noteReply(state, receiptKeysOf(state.exchange), undefined);
   state.failed = undefined;
   startAfresh(state);
 }
@@ -172,9 +200,13 @@ function applyPause(exchange: Exchange, record: LogRecord & { type: 'paused' }):
   exchange.pause = { began, count: count + 1, since, nextAt: time + delayMs, until, error };
 }
 
-function take(state: SessionState, id: string): void {
-  state.queue = state.queue.filter((queued) => queued.id !== id);
+function take(state: SessionState, id: string, { offset }: Position): void {
+  state.queue = state.queue.filter(({ message }) => message.offset !== offset);
   exchangeOf(state).ids.push(id);
+}
+
+function noteReply({ receipts }: SessionState, keys: readonly string[], reply: number | undefined): void {
+  for (const key of keys) if (receipts[key]) receipts[key] = { ...receipts[key], reply };
 }
 
 /** The first ending stands. */
@@ -203,21 +235,12 @@ function applyTurn(state: SessionState, turn: TurnEntry, position: Position): vo
   exchange.fallback = turn.fallback;
   exchange.pause = undefined;
   if (turn.calls.length > 0) {
-    const calls = turn.calls.map((call, index) => ({
-      id: call.id,
-      tool: call.name,
-      arguments: call.arguments,
-      signature: present(turn.signatures[index], 'signature'),
-      requests: 0,
-    }));
-    exchange.step = {
-      turn: position,
-      key: present(turn.key, 'key'),
-      mode: turn.mode,
-      truncated,
-      callsBefore: exchange.calls,
-      calls,
-    };
+    const key = present(turn.key, 'key');
+    exchange.step = { turn: position, key, mode: turn.mode, truncated, callsBefore: exchange.calls };
+    turn.calls.forEach(({ id, name: tool, arguments: text }, ref) => {
+      const signature = present(turn.signatures[ref], 'signature');
+      state.calls.push({ ref, id, tool, arguments: text, signature, requests: 0, phase: 'ready' });
+    });
   }
   exchange.steps += 1;
   exchange.calls += turn.calls.length;
@@ -230,9 +253,9 @@ function applyTurn(state: SessionState, turn: TurnEntry, position: Position): vo
 }
 
 function applyReply(state: SessionState, record: LogRecord & { type: 'reply' }): void {
-  const { ids, offset, outcome, text, output, usage, limit, error, truncated, cutOff, citations, refusal } = record;
-  for (const id of ids) receiptOf(state, id)?.splice(2, 1, offset);
-  state.queue = state.queue.filter(({ id }) => !ids.includes(id));
+  const { offset, outcome, text, output, usage, limit, error, truncated, cutOff, citations, refusal } = record;
+  // A reply outside an exchange is that of all the queued messages, which a close or a fork drops.
+  noteReply(state, state.exchange ? receiptKeysOf(state.exchange) : state.queue.splice(0).map(receiptKeyOf), offset);
   state.replies += 1;
 
   const reply = { outcome, text, output, usage, limit, error, truncated, cutOff, citations, refusal };

@@ -1,44 +1,54 @@
 import { jsonBytes } from '../../messages/text.js';
-import { append } from './apply.js';
-import { callAt } from '../calls/calls.js';
-import type { Entry, LogRecord, Pending } from '../log/entries.js';
 import { DELIVERY_PAUSE_MS, OUTBOX_BYTES } from '../frozen/thresholds.js';
-import type { Delivery, SessionState } from './state.js';
+import { OUTBOX_FULL } from '../frozen/texts.js';
+import type { Entry, Failure, LogRecord } from '../log/entries.js';
 import { pendingOf } from '../views/status.js';
-import { callWithRequest } from '../calls/verdicts.js';
+import type { Fact } from './facts.js';
+import { housekeeping } from './settings.js';
+import type { Delivery, SessionState } from './state.js';
 
-/** What the loop's hooks must be told of a record. `before` is what was pending before the record was applied. */
-function deliveriesOf(state: SessionState, record: LogRecord, before: readonly Pending[]): Delivery[] {
+const MAY_ASK: readonly Entry['type'][] = ['approval_requested', 'held', 'waiting', 'delegate_report'];
+
+/** The part of `apply` that puts in the outbox what the loop's hooks must be told of a record. `applyRest` is the rest. */
+export function withDeliveries(state: SessionState, record: LogRecord, applyRest: () => void): void {
   const entry = { offset: record.offset, digest: record.digest };
-  if (record.type === 'reply') {
-    // Messages that joined one exchange share its reply. Those that a close dropped each have their own.
-    const ids = state.closing && record.usage.totalTokens === 0 ? record.ids : record.ids.slice(0, 1);
-    return state.settings?.onReply ? ids.map((id) => ({ entry, id })) : [];
+  const before = state.settings?.onRequest && MAY_ASK.includes(record.type) ? pendingOf(state) : undefined;
+  // Messages that joined one exchange share its reply. Those that a close dropped each have their own.
+  const replied = record.type === 'reply' && state.settings?.onReply ? record.ids : [];
+  const deliveries: Delivery[] = replied.slice(0, state.exchange ? 1 : Infinity).map((id) => ({ entry, id }));
+  applyRest();
+  for (const request of before ? pendingOf(state) : []) {
+    const isNew = !before?.some(({ id }) => id === request.id);
+    if (isNew) deliveries.push({ entry, id: request.id, request: { ...request, arguments: '', input: undefined } });
   }
-  const added = pendingOf(state).filter(({ id }) => !before.some((other) => other.id === id));
-  return added.map((request) => {
-    const own = callWithRequest(state, request.id);
-    const editAt = own === undefined ? undefined : callAt(state, own).edit?.offset;
-    return { entry, id: request.id, request: { ...request, arguments: '', input: undefined }, editAt };
-  });
+  if (deliveries.length > 0) (state.outbox ??= []).push(...deliveries);
 }
 
-/** Like `append`, and also puts in the outbox what the loop's hooks must be told. */
-export function appendWithDeliveries(state: SessionState, entry: Entry, time: number): LogRecord {
-  const mayAsk =
-    state.settings?.onRequest && ['approval_requested', 'held', 'waiting', 'delegate_report'].includes(entry.type);
-  const before = mayAsk ? pendingOf(state) : [];
-  const record = append(state, entry, time);
-  const added = mayAsk || entry.type === 'reply' ? deliveriesOf(state, record, before) : [];
-  if (added.length > 0) (state.outbox ??= []).push(...added);
-  return record;
-}
-
-/** Times may differ on replay, so the size leaves them out. */
-export function isOutboxFull(outbox: readonly Delivery[]): boolean {
+/** Gives up the oldest delivery if the outbox is too large. Times may differ on replay, so the size leaves them out. */
+export function overflowOf({ outbox = [] }: SessionState): Entry[] | undefined {
   const size = ({ id, request }: Delivery): number =>
     96 + id.length + (request ? 256 + jsonBytes([request.question, request.choices]) : 0);
-  return outbox.reduce((sum, delivery) => sum + size(delivery), 0) > OUTBOX_BYTES;
+  if (!outbox[0] || outbox.reduce((sum, delivery) => sum + size(delivery), 0) <= OUTBOX_BYTES) return undefined;
+  return [{ type: 'delivery_failed', of: outbox[0].entry.offset, error: { code: 'queue_full', message: OUTBOX_FULL } }];
+}
+
+export function afterDelivery(
+  { settings }: SessionState,
+  { entry, failures = 0 }: Delivery,
+  error?: Failure,
+): Entry | Fact {
+  const isLast = error && deliveryPause(failures + 1, housekeeping(settings).deliveryMs) === undefined;
+  return isLast
+    ? { type: 'delivery_failed', of: entry.offset, error }
+    : { fact: 'delivery', failed: error !== undefined };
+}
+
+/** When to try the first delivery again, if its last attempt failed. */
+export function retryTime({ outbox, settings }: SessionState): number | undefined {
+  const { failures = 0, failedAt } = outbox?.[0] ?? {};
+  return failedAt === undefined
+    ? undefined
+    : failedAt + (deliveryPause(failures, housekeeping(settings).deliveryMs) ?? 0);
 }
 
 /** The pause after this many failures, or undefined if the pauses so far add up to `deliveryMs`, which ends the trying. */

@@ -1,13 +1,15 @@
 import { addUsage, NO_USAGE, type Json, type JsonObject, type Usage } from '../../messages/values.js';
 import type { Ending, Failure, Pending, Position, Refusal, Reply, SpanIds } from '../log/entries.js';
 import { shortDigest } from '../frozen/ids.js';
+import { RECEIPTS } from '../frozen/thresholds.js';
 import type { Drift, Pin, RuntimeChoice } from './pin.js';
 import type { TextIndex } from '../log/policy-texts.js';
 import { present } from '../present.js';
 import type { Settings } from './settings.js';
 import { addByModel, type ModelUsage } from './spending.js';
-import type { Opening, TraceRef } from '../views/trace.js';
-import type { WaitRequest } from '../log/wait-entries.js';
+import type { Opening } from '../views/trace.js';
+import type { Call, Step } from '../calls/table.js';
+import { keyOf, type Receipts, type SealedReceipts } from './receipts.js';
 
 /** What a delegate knows of the session that started it. */
 export interface Parent {
@@ -40,86 +42,10 @@ export interface Origin {
   readonly parent?: Parent;
 }
 
-export interface Delegation {
-  readonly session: string;
-  readonly since: number;
-  pending: readonly Pending[];
-  drift?: Drift;
-  usage: Usage;
-  byModel?: readonly ModelUsage[];
-  dismissed?: true;
-}
-
-export interface OpenWait extends Pick<WaitRequest, 'kind' | 'event' | 'at'> {
-  readonly id: string;
-  readonly since: number;
-  /** The entry that has the rest of it. */
-  readonly entry: Position;
-  /** The name of the workflow or the activity. */
-  readonly type?: string;
-  /** When it ends by itself, and whether that is its time or its timeout. */
-  readonly end?: { readonly at: number; readonly cause: 'time' | 'timeout' };
-  readonly wakes?: true;
-}
-
-/** The wait that ended last, which the call's next attempt hands to `onWake`. */
-export interface PastWait {
-  /** How many of the call's waits have ended. */
-  readonly count: number;
-  readonly began: Position;
-  readonly ended: Position;
-}
-
-/** Where a call was made: its turn, that turn's key and mode, and its index there. */
-export interface Place extends Pick<Step, 'turn' | 'key' | 'mode' | 'truncated'> {
-  readonly call: number;
-  readonly trace?: TraceRef;
-}
-
-/** A call that has given the model a result, and still waits or wakes. `ref` stands for it in entries. */
-export interface BackgroundCall extends Call {
-  readonly ref: number;
-  readonly place: Place;
-}
-
 export interface KeptEvent {
   readonly event: string;
   readonly payload?: Json;
   readonly time: number;
-}
-
-export interface Call {
-  readonly id: string;
-  readonly tool: string;
-  arguments: string;
-  /** The decision that replaced the model's arguments. */
-  edit?: Position;
-  wait?: OpenWait;
-  wake?: PastWait;
-  /** The id of the wait that ended last. */
-  lastWait?: string;
-  readonly signature: string;
-  /** How many times a person has been asked about it. */
-  requests: number;
-  request?: Omit<Pending, 'tool' | 'arguments' | 'turn' | 'call'>;
-  /** The id of its request that an adoption made void. */
-  withdrawn?: string;
-  /** Set while an attempt from an earlier run may still be running: the time at which it is given up. */
-  detachedUntil?: number;
-  /** The `approvalBasis` under which approval was last requested. */
-  basis?: string;
-  /** The request that showed the approver its parsed input. */
-  shown?: Position;
-  /** The restore fingerprint under which it was found to need no approval. */
-  waivedUnder?: string;
-  /** An earlier attempt may have had its effect. `rerun` means that an operator wants another all the same. */
-  doubt?: 'lost' | 'rerun';
-  /** The doubt is about the activity that it waited for. Its own attempt has been heard, so no late one counts. */
-  workInDoubt?: true;
-  delegation?: Delegation;
-  /** The call has ended, and its result waits for the result checks. */
-  unchecked?: { readonly entry: Position; readonly status: 'ok' | 'failed' };
-  done?: true;
 }
 
 /** A reply or a request that the application has yet to be told of. */
@@ -130,24 +56,13 @@ export interface Delivery {
   readonly id: string;
   /** The request, without the arguments and the input, which the worker reads from the log. */
   readonly request?: Pending;
-  /** The offset of the decision that replaced the arguments of the request's call. */
+  /** The request's own `editAt`, where 0.2.0 stored it. */
   readonly editAt?: number;
   /** Its idempotency key, if an erasure has changed what that is made from. */
   readonly key?: string;
   /** The attempts that have failed, and when the last one did. */
   failures?: number;
   failedAt?: number;
-}
-
-export interface Step {
-  readonly turn: Position;
-  readonly key: string;
-  readonly mode: string | null;
-  /** The turn is held in segments, and the calls' arguments here are previews. */
-  readonly truncated?: true;
-  /** The exchange's calls before this step. */
-  readonly callsBefore: number;
-  readonly calls: Call[];
 }
 
 /** An outage that the exchange is waiting out. Times are in milliseconds since the epoch. */
@@ -166,6 +81,8 @@ export interface Exchange {
   readonly id: string;
   /** The messages that it has taken, all of which get its reply. */
   readonly ids: string[];
+  /** It was opened by the result of a background call, and not by a message. */
+  readonly isResult?: true;
   steps: number;
   calls: number;
   delegates: number;
@@ -200,20 +117,12 @@ export interface QueuedMessage {
   readonly caller?: SpanIds;
 }
 
-/** A remembered message: a digest of its id, its signature, and the offset of its reply once it has one. */
-export type Receipt = [key: string, signature: string, reply?: number];
-
-export type Verdict = 'approved' | 'denied' | 'settled' | 'rerun' | 'answered' | 'cancelled';
-
 /**
- * What the rules need to know of a log, bounded in size. It is carried through rollovers, so it is a stored shape: a new
- * field must be optional. Every field is a fold of the entries, except `origin`, `rules`, `settings`, `restored`,
- * `segmentsKeptAt`, `outbox` and `clockAhead`.
+ * What the rules need to know of a log, bounded in size. Only `apply` changes it. It is carried through rollovers, so it
+ * is a stored shape: a new field must be optional.
  */
 export interface SessionState {
   readonly origin: Origin;
-  /** The version of the rules that the session runs under. Absent for version 1. */
-  rules?: number;
   /** The time of the first entry, or of the fork. Absent if 0.1.0 rolled the session over. */
   startedAt?: number;
   /** The number of entries, and the digest and time of the last. */
@@ -225,6 +134,8 @@ export interface SessionState {
   left: string[];
   /** `editsAt` is the offset of the entry that says which texts the drift changes, if it changes any. */
   blocked?: { readonly drift: Drift; readonly since: number; readonly editsAt?: number };
+  /** A message has come for a blocked session. Its sender is not told of the drift until a probe confirms it. */
+  recheckDrift?: true;
   /** Where the log has each policy text. The texts themselves are never carried. */
   textIndex?: TextIndex;
   mode: string | null;
@@ -232,17 +143,14 @@ export interface SessionState {
   settings?: Settings;
   restored: boolean;
   queue: QueuedMessage[];
-  receipts: Receipt[];
+  /** The open calls: those in the background, and those of the current step in their order. */
+  calls: Call[];
+  receipts: Receipts;
+  sealedReceipts?: SealedReceipts;
   recentReplies: { readonly offset: number; readonly bytes: number; readonly reply: Omit<Reply<Json>, 'id'> }[];
   replies: number;
-  /** The signature tells a repeat of a verdict from one with other contents. */
-  verdicts: [id: string, verdict: Verdict, signature?: string][];
-  /** The calls whose outcome is unknown, so that a result that still comes is accepted, once. */
-  givenUp?: [key: string, tool: string, callId: string][];
-  background?: BackgroundCall[];
-  /** The events that no wait has taken yet, oldest first, and digests of the ids of the latest events. */
+  /** The events that no wait has taken yet, oldest first. */
   events?: KeptEvent[];
-  eventIds?: string[];
   /** The loop's own state, without its defaults, and the digest of the entry that last changed it. */
   values?: JsonObject;
   valuesAt?: string;
@@ -285,10 +193,10 @@ export function initialState(origin: Origin): SessionState {
     mode: origin.mode ?? null,
     restored: false,
     queue: [],
-    receipts: [],
+    calls: [],
+    receipts: {},
     recentReplies: [],
     replies: 0,
-    verdicts: [],
     usage: NO_USAGE,
     contextFrom: 0,
     contextTokens: 0,
@@ -298,6 +206,31 @@ export function initialState(origin: Origin): SessionState {
 
 export function exchangeOf(state: SessionState): Exchange {
   return present(state.exchange, 'exchange');
+}
+
+/** The queued messages that wait their turn. The one that opened the exchange is first in the queue until it is taken. */
+export function waitingMessages({ queue, exchange }: SessionState): QueuedMessage[] {
+  return exchange?.ids.length === 0 ? queue.slice(1) : queue;
+}
+
+export function receiptKeyOf({ id, isResult }: Pick<QueuedMessage, 'id' | 'isResult'>): string {
+  return keyOf(isResult ? 'outcome' : 'message', id);
+}
+
+/** The keys of the receipts of what an exchange has taken. */
+export function receiptKeysOf({ ids, isResult }: Exchange): string[] {
+  return ids.map((id, index) => receiptKeyOf({ id, isResult: index === 0 ? isResult : undefined }));
+}
+
+/** The oldest receipts, if the state has too many. Those of messages whose reply may yet change stay. */
+export function sealableReceipts({ receipts, queue, exchange, failed }: SessionState): Receipts | undefined {
+  const all = Object.entries(receipts);
+  if (all.length <= RECEIPTS.most) return undefined;
+  const open = new Set([
+    ...queue.map(receiptKeyOf),
+    ...[exchange, failed].flatMap((one) => (one ? receiptKeysOf(one) : [])),
+  ]);
+  return Object.fromEntries(all.filter(([key]) => !open.has(key)).slice(0, all.length - RECEIPTS.kept));
 }
 
 /** Adds to a list that keeps only its latest items. */

@@ -1,5 +1,5 @@
 import { safeText } from '../../messages/text.js';
-import { callsWhere } from '../calls/calls.js';
+import { requestOf } from '../calls/table.js';
 import type { Pending } from '../log/entries.js';
 import type { SessionState } from '../state/state.js';
 import { driftOf, pausedOf, pendingOf } from './status.js';
@@ -11,13 +11,13 @@ export function detailsOf(state: SessionState): string {
   const drift = driftOf(state);
   const pending = pendingOf(state);
   const waitingFor = (kind: Pending['kind']): string[] => pending.filter((p) => p.kind === kind).map((p) => p.tool);
-  const working = callsWhere(state, ({ request }) => !request);
+  const working = state.calls.filter((call) => !requestOf(call));
   const lines: [label: string, names: string[]][] = [
     ['Blocked by a change to', drift?.changes.map(({ field }) => field) ?? []],
     ['Waiting for approval of', waitingFor('approval')],
     ['Waiting for an operator to settle', waitingFor('unknown_outcome')],
     ['Waiting for an answer to', waitingFor('question')],
-    ['Waiting for the result of', working.map(([, { tool }]) => tool)],
+    ['Waiting for the result of', working.map(({ tool }) => tool)],
   ];
   const said = lines.filter(([, names]) => names.length > 0).map(([label, names]) => `${label} ${code(names)}.`);
   if (said.length > 0) return safeText(said.join('\n\n'));

@@ -1,9 +1,8 @@
 import { z } from 'zod';
 import type { Usage } from '../../messages/values.js';
-import { callsWhere } from '../calls/calls.js';
+import { callsIn } from '../calls/table.js';
 import { upgradeNeeded } from '../errors.js';
 import { MEMO_TOOLS } from '../frozen/thresholds.js';
-import { follows } from '../frozen/versions.js';
 import { runtimeChoice } from '../protocol/inputs.js';
 import { choiceOf } from '../state/pin.js';
 import type { SessionState } from '../state/state.js';
@@ -22,7 +21,7 @@ const usage = z
   .transform((counts): Usage => counts);
 
 const memoValue = z.object({
-  v: z.literal(1),
+  v: z.literal([1, 2]),
   nonce: z.string(),
   loop: z.string(),
   state,
@@ -35,9 +34,7 @@ const memoValue = z.object({
   /** The tools of the session's own approval requests. */
   approvals: z.array(z.string()),
   parent: z.string().optional(),
-  /** These two counts tell a caller that waits for a reply when to look again. */
   replies: z.number(),
-  probes: z.number(),
   // 0.1.0 writes none of the fields below.
   labels: z.array(z.string()).optional(),
   requests: z
@@ -65,16 +62,16 @@ export type Memo = z.infer<typeof memoValue>;
 /** Undefined if the value is no session's memo. Throws `upgrade_needed` if a later release changed the format. */
 export function readMemo(value: unknown): Memo | undefined {
   const version = (value as { v?: unknown } | null | undefined)?.v;
-  if (typeof version === 'number' && version > 1) throw upgradeNeeded("The session's memo", version);
+  if (typeof version === 'number' && version > 2) throw upgradeNeeded("The session's memo", version);
   return memoValue.safeParse(value).data;
 }
 
-export function memoOf(state: SessionState, probes: number): Memo {
+export function memoOf(state: SessionState): Memo {
   const tools = (calls: { tool: string }[]): string[] =>
     [...new Set(calls.map(({ tool }) => tool))].slice(0, MEMO_TOOLS);
   const pending = pendingOf(state);
-  const memo: Memo = {
-    v: 1,
+  return {
+    v: 2,
     nonce: state.origin.nonce,
     loop: state.origin.loop,
     state: stateName(state),
@@ -85,16 +82,9 @@ export function memoOf(state: SessionState, probes: number): Memo {
     approvals: tools(ownPending(state).filter(({ kind }) => kind === 'approval')),
     parent: state.origin.parent?.session,
     replies: state.replies,
-    probes,
-  };
-  if (!follows(state, 'richMemo')) return memo;
-  const requests = pending.slice(0, MEMO_REQUESTS).map(({ id, tool, kind, since }) => ({ id, tool, kind, since }));
-  const waits = tools(callsWhere(state, ({ wait }) => wait).map(([, call]) => call));
-  return {
-    ...memo,
-    waits,
+    waits: tools(callsIn(state, 'waiting')),
     labels: [...(state.origin.labels ?? [])],
-    requests,
+    requests: pending.slice(0, MEMO_REQUESTS).map(({ id, tool, kind, since }) => ({ id, tool, kind, since })),
     ...activityOf(state),
     usage: state.usage,
     usageByModel: state.usageByModel,

@@ -1,13 +1,12 @@
 import type { Effort, ModelKey } from '../../messages/inference.js';
-import type { Json, Usage } from '../../messages/values.js';
-import { callAt, callsWhere, delegations, isBackground, isEnding, placeOf } from '../calls/calls.js';
+import type { Json, JsonObject, Usage } from '../../messages/values.js';
+import { callsIn, isBackground, isEnding, placeOf, requestOf } from '../calls/table.js';
 import type { Pending, Reply } from '../log/entries.js';
 import { modePolicy, type Drift, type Fingerprints } from '../state/pin.js';
-import { present } from '../present.js';
 import type { ModelUsage } from '../state/spending.js';
-import type { Pause, SessionState } from '../state/state.js';
+import { waitingMessages, type Pause, type SessionState } from '../state/state.js';
 import type { WaitStatus } from '../log/wait-entries.js';
-import { waitStatuses } from '../calls/waits.js';
+import { receiptOf, type Receipt } from '../state/receipts.js';
 
 export const SESSION_STATES = ['idle', 'running', 'waiting', 'blocked', 'closed'] as const;
 
@@ -55,39 +54,69 @@ export interface Status {
   readonly lastReply?: LastReply;
 }
 
+/** The requests of the session's own calls. */
 export function ownPending(state: SessionState): Pending[] {
-  return callsWhere(state, ({ request }) => request).map(([ref]) => requestOf(state, ref));
-}
-
-function requestOf(state: SessionState, ref: number): Pending {
-  const { request, tool, arguments: text, edit } = callAt(state, ref);
-  const { turn, call, truncated } = placeOf(state, ref);
-  return {
-    ...present(request, 'request'),
-    tool,
-    arguments: text,
-    turn: turn.offset,
-    call,
-    truncated: edit ? undefined : truncated,
-    ...(isBackground(ref) && { background: true }),
-  };
+  return state.calls.flatMap((call) => {
+    const request = requestOf(call);
+    if (!request || isEnding(state, call)) return [];
+    const { turn, call: index, truncated } = placeOf(state, call);
+    const edit = call.edit ? { editAt: call.edit.offset } : { truncated };
+    const background = isBackground(call) || undefined;
+    return {
+      ...request,
+      tool: call.tool,
+      arguments: call.arguments,
+      turn: turn.offset,
+      call: index,
+      ...edit,
+      background,
+    };
+  });
 }
 
 export function pendingOf(state: SessionState): Pending[] {
-  if (state.exchange?.ending)
-    return callsWhere(state, ({ request }, ref) => request && !isEnding(state, ref)).map(([ref]) =>
-      requestOf(state, ref),
-    );
-  return [...ownPending(state), ...delegations(state).flatMap(([, { pending }]) => pending)];
+  const delegated = state.exchange?.ending ? [] : callsIn(state, 'delegated');
+  return [...ownPending(state), ...delegated.flatMap(({ delegation }) => delegation.pending)];
 }
 
 export function driftOf(state: SessionState): Drift | undefined {
-  return state.blocked?.drift ?? delegations(state).find(([, { drift }]) => drift)?.[1].drift;
+  return (
+    state.blocked?.drift ?? callsIn(state, 'delegated').find(({ delegation }) => delegation.drift)?.delegation.drift
+  );
+}
+
+/** Questions are left out, since a status lists them as pending requests. */
+function waitsOf(state: SessionState): WaitStatus[] {
+  return callsIn(state, 'waiting').flatMap((call) => {
+    const { id, kind, since, end, event, type } = call.wait;
+    const background = isBackground(call) || undefined;
+    return kind === 'question' ? [] : { id, kind, tool: call.tool, since, until: end?.at, event, type, background };
+  });
+}
+
+/** The receipt by which a reply is found: that of a message, or else of the background call whose wait had this id. */
+export function replyReceipt(state: SessionState, id: string): Receipt | undefined {
+  return receiptOf(state, 'message', id) ?? receiptOf(state, 'outcome', id);
+}
+
+/** The reply at this offset, if it is among the latest. */
+export function recentReply(
+  { recentReplies }: SessionState,
+  id: string,
+  offset: number | undefined,
+): Reply<Json> | undefined {
+  const recent = recentReplies.find((reply) => reply.offset === offset);
+  return recent && { id, ...recent.reply };
+}
+
+/** The state that the session's tools keep, with its defaults. */
+export function valuesOf({ settings, values }: SessionState): JsonObject {
+  return { ...settings?.stateDefaults, ...values };
 }
 
 export function stateName(state: SessionState): Status['state'] {
   const busy = state.exchange !== undefined || state.queue.length > 0;
-  if (state.closing) return busy || state.background?.length ? 'running' : 'closed';
+  if (state.closing) return busy || state.calls.length > 0 ? 'running' : 'closed';
   if (driftOf(state)) return 'blocked';
   if (pendingOf(state).length > 0) return 'waiting';
   return busy || state.compactionAsked ? 'running' : 'idle';
@@ -118,12 +147,12 @@ export function statusOf(state: SessionState): Status {
     fingerprints: state.pin?.fingerprints ?? { definition: '', restore: '' },
     drift: state.closing ? undefined : driftOf(state),
     pending: pendingOf(state),
-    waits: waitStatuses(state),
+    waits: waitsOf(state),
     usage: state.usage,
     usageByModel: state.usageByModel ?? [],
     paused: pausedOf(state),
     exchange: state.exchange?.id,
-    queued: state.queue.filter(({ id }) => id !== state.exchange?.id).length,
+    queued: waitingMessages(state).length,
     length: state.length,
     labels: state.origin.labels ?? [],
     ...(state.origin.parent && { root: state.origin.parent.root }),

@@ -1,0 +1,66 @@
+import type { z } from 'zod';
+import { callAt, delegateWith } from './rules/calls.js';
+import { checkedEntries } from './rules/check-rules.js';
+import { DriftError, LongloopError, type ErrorCode } from '../../src/session/errors.js';
+import type { decideInput, Envelope } from './rules/inputs.js';
+import type { Aborted, CallOutcome, Failed } from '../../src/session/protocol/outcomes.js';
+import { present } from '../../src/session/present.js';
+import { callWithRequest, onDecide } from './rules/verdicts.js';
+import { activity, CHECK, outcomeOfFailure } from '../activities.js';
+import { guarded } from './guard.js';
+import type { Run } from './run.js';
+import { callInput, notStarted, screeningOptions } from './steps.js';
+
+type Edit = z.infer<typeof decideInput> & { readonly arguments: string };
+
+const CHECK_FAILED = 'The arguments could not be checked, so nothing was decided';
+
+/** Approves a call with other arguments, once its tool's schema and the loop's checks have accepted them. Until then the request stays. */
+export async function approveWithEdit(run: Run, edit: Edit, envelope: Envelope, refuseLate: () => void): Promise<void> {
+  const { state } = run;
+  const entries = onDecide(state, edit);
+  if (entries.length === 0) return;
+  const delegate = delegateWith(state, edit.id);
+  if (delegate !== undefined) {
+    // Only the delegate has the call, and a signal could not bring its refusal back.
+    const refusal = await activity(
+      'decideInDelegate',
+      { nonce: state.origin.nonce, delegate, edit, envelope },
+      CHECK,
+    ).catch(outcomeOfFailure);
+    run.countActivity();
+    if (refusal.kind === 'failed') throw new LongloopError(refusal.error.code as ErrorCode, refusal.error.message);
+    if (!state.verdicts.some(([id]) => id === edit.id)) run.log(entries);
+    return;
+  }
+
+  const ref = present(callWithRequest(state, edit.id), 'request');
+  const { pin } = state;
+  const { tool } = callAt(state, ref);
+  const answer: { outcome?: CallOutcome | Failed | Aborted } = {};
+  await guarded(run, 'screenCall', {
+    input: { ...callInput(run, ref), arguments: edit.arguments },
+    options: screeningOptions(run, ref),
+    inBackground: true,
+    onFailure(failure) {
+      answer.outcome = outcomeOfFailure(failure);
+      return notStarted(failure);
+    },
+    conclude(outcome) {
+      answer.outcome ??= outcome;
+    },
+  });
+  refuseLate();
+  const { outcome } = answer;
+  const decided = onDecide(state, edit);
+  if (outcome?.kind === 'not_run') {
+    run.log(checkedEntries(outcome.checked, tool, ref));
+    throw new LongloopError('invalid_input', `arguments: the call would not run, since ${outcome.why}`);
+  }
+  if (outcome?.kind === 'failed')
+    throw new LongloopError('tools_unavailable', `${CHECK_FAILED}: ${outcome.error.message}`);
+  if (state.blocked) throw new DriftError(state.blocked.drift);
+  if (outcome?.kind !== 'screened' || state.pin !== pin)
+    throw new LongloopError('conflict', `${CHECK_FAILED}. Try again.`);
+  run.log(decided);
+}

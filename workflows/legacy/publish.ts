@@ -1,0 +1,29 @@
+import { upsertMemo, upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
+import { MEMO_KEY, memoOf, memoTrigger, type Memo } from './rules/memo.js';
+import { SEARCH_ATTRIBUTES, searchValue } from '../../src/session/views/search-attributes.js';
+import type { Run } from './run.js';
+
+/** Makes the function that shows the state to listings and to Temporal's web UI. It writes only what has changed. */
+export function publisher(run: Run): () => void {
+  const { state } = run;
+  let written = memoTrigger(workflowInfo().memo?.[MEMO_KEY] as Memo | undefined);
+  return () => {
+    const memo = memoOf(state, run.probes);
+    const trigger = memoTrigger(memo);
+    if (trigger !== written) upsertMemo({ [MEMO_KEY]: memo });
+    written = trigger;
+    if (state.settings?.searchAttributes) publishSearchAttributes(memo);
+  };
+}
+
+function publishSearchAttributes({ loop, state, lastReply, labels = [] }: Memo): void {
+  const wanted = [
+    { key: SEARCH_ATTRIBUTES.loop, value: searchValue(loop) },
+    { key: SEARCH_ATTRIBUTES.state, value: state },
+    ...(lastReply ? [{ key: SEARCH_ATTRIBUTES.lastOutcome, value: lastReply.outcome }] : []),
+    ...(labels.length > 0 ? [{ key: SEARCH_ATTRIBUTES.labels, value: labels.map(searchValue) }] : []),
+  ];
+  const { typedSearchAttributes: current } = workflowInfo();
+  const changed = wanted.filter(({ key, value }) => JSON.stringify(current.get(key)) !== JSON.stringify(value));
+  if (changed.length > 0) upsertSearchAttributes(changed);
+}

@@ -1,0 +1,150 @@
+import { z } from 'zod';
+import { partJson } from '../../../src/messages/codecs.js';
+import { EFFORTS } from '../../../src/messages/inference.js';
+import { LongloopError } from '../../../src/session/errors.js';
+import { INPUT_DEPTH, JSON_DEPTH } from '../../../src/session/frozen/thresholds.js';
+
+/** A session id, a message id or a name. */
+export const identifier = z
+  .string()
+  .min(1)
+  .max(256)
+  .refine((id) => id.isWellFormed() && !/\p{Cc}/u.test(id), 'must hold no control character or lone surrogate');
+
+export function isShallow(value: unknown, levels = JSON_DEPTH): boolean {
+  if (typeof value !== 'object' || value === null) return true;
+  return levels > 0 && Object.values(value).every((inner) => isShallow(inner, levels - 1));
+}
+
+/** The depth is checked first, since parsing a deep value overflows the stack. */
+export const jsonValue = z.custom((value) => isShallow(value), `must nest at most ${JSON_DEPTH} levels`).pipe(z.json());
+
+const attribution = { actor: z.string().max(256).optional(), reason: z.string().max(4_000).optional() };
+
+/** Short strings by which to find a session. They are stored where a payload codec may not reach, so they are not secret. */
+export const labelList = z.array(identifier.max(64)).max(8);
+
+export const runtimeChoice = z.strictObject({
+  profile: identifier.optional(),
+  alias: identifier.optional(),
+  effort: z.enum(EFFORTS).optional(),
+});
+
+/** The loop and context that a caller takes the session to have. `context` is a `contextDigest`. */
+const expectation = z.strictObject({ loop: z.string().optional(), context: z.string().optional() });
+export type Expectation = z.infer<typeof expectation>;
+
+export const spanIds = z.object({
+  traceId: z.string().regex(/^[0-9a-f]{32}$/),
+  spanId: z.string().regex(/^[0-9a-f]{16}$/),
+  sampled: z.boolean(),
+});
+
+/** The optional second argument of every update. It is apart from the input because 0.1.0 refuses unknown keys there. */
+export const envelopeInput = z.object({
+  /** The command is refused outside these times, which are milliseconds since the epoch by the server's clock. */
+  sentAt: z.number().optional(),
+  expiresAt: z.number().optional(),
+  expect: expectation.optional(),
+  /** Someone will watch the answer, so the next model call sends its progress at the fast pace. */
+  watched: z.boolean().optional(),
+  /** The sender's span, to which the exchange's trace is linked. A bad one is no reason to refuse a message. */
+  caller: spanIds.optional().catch(undefined),
+});
+export type Envelope = z.infer<typeof envelopeInput>;
+export const NO_ENVELOPE: Envelope = {};
+
+const sendFields = z.strictObject({
+  id: identifier.optional(),
+  text: z.string().min(1).optional(),
+  parts: z.array(partJson).min(1).optional(),
+  whenBusy: z.enum(['queue', 'steer', 'reject']).optional(),
+  expect: expectation.optional(),
+  /** A message that the client has written to segments of the incarnation with this nonce. */
+  stored: z
+    .strictObject({ nonce: z.string(), signature: z.string().max(64), segments: z.array(z.string().max(64)).max(100) })
+    .optional(),
+});
+
+/** `send` as version 1 of the rules took it, which refused an actor. */
+export const firstSendInput = sendFields.refine(
+  ({ text, parts, stored }) => [text, parts, stored].filter((given) => given !== undefined).length === 1,
+  'give either text or parts',
+);
+export const sendInput = firstSendInput.safeExtend({ actor: attribution.actor });
+
+/** What the worker puts in place of a payload that its converter cannot decode. */
+export const UNDECODABLE = 'longloop.undecodable';
+
+/** The size of the payload that this value stands in for, if it does. */
+export function undecodableBytes(value: unknown): number | undefined {
+  const bytes = (value as Record<string, unknown> | null | undefined)?.[UNDECODABLE];
+  return typeof bytes === 'number' ? bytes : undefined;
+}
+
+/** Refuses an input that could not be decoded, or that nests so deeply that reading it would overflow the stack. */
+export function refuseUnreadable(what: string, input: unknown): void {
+  if (undecodableBytes(input) !== undefined) {
+    throw new LongloopError(
+      'invalid_input',
+      `Invalid ${what}: it cannot be decoded. Send JSON, through the workers' data converter.`,
+    );
+  }
+  if (!isShallow(input, INPUT_DEPTH)) {
+    throw new LongloopError('invalid_input', `Invalid ${what}: it must nest at most ${JSON_DEPTH} levels.`);
+  }
+}
+
+export const decideInput = z
+  .strictObject({
+    id: identifier,
+    approved: z.boolean(),
+    ...attribution,
+    /** An object, or its JSON text, to run with in place of the model's arguments. */
+    arguments: jsonValue.transform((value) => (typeof value === 'string' ? value : JSON.stringify(value))).optional(),
+  })
+  .refine((decision) => decision.approved || decision.arguments === undefined, {
+    path: ['arguments'],
+    error: 'only an approval can have them',
+  });
+export const answerInput = z.strictObject({ id: identifier, answer: z.string().min(1), actor: attribution.actor });
+export const notifyInput = z.strictObject({
+  event: identifier,
+  payload: jsonValue.optional(),
+  id: identifier.optional(),
+});
+export const cancelWaitInput = z.strictObject({ id: identifier, ...attribution });
+export const advanceInput = z.strictObject({ ms: z.number().positive() });
+export const settleInput = z
+  .strictObject({
+    id: identifier,
+    result: jsonValue.optional(),
+    failed: z.boolean().optional(),
+    rerun: z.literal(true).optional(),
+    ...attribution,
+  })
+  .refine(({ result, rerun }) => (result === undefined) !== (rerun === undefined), 'give either result or rerun');
+export const adoptInput = z.strictObject({
+  fingerprint: z.string().regex(/^[0-9a-f]{64}$/, 'must be a restore fingerprint: 64 hex digits'),
+  ...attribution,
+});
+export const interruptInput = z.strictObject({ id: identifier.optional(), ...attribution }).default({});
+export const setModeInput = z.strictObject({ mode: identifier.nullable(), ...attribution });
+export const attributionInput = z.strictObject(attribution).default({});
+export const emptyInput = z.strictObject({}).default({});
+/** With no copy, it only asks whether the session could switch now. `from` is the digest of the log that was copied. */
+export const switchLogInput = z.strictObject({
+  copy: z.strictObject({ from: z.string(), carried: z.unknown() }).optional(),
+});
+export const replyInput = z.strictObject({ id: identifier });
+export const tailInput = z.strictObject({ from: z.int().nonnegative(), to: z.int().nonnegative().optional() });
+
+/** An update that a parent passes on to a delegate. Version 1 of the rules logged its own list when it refused one. */
+export const firstForwardInput = z.strictObject({
+  update: z.enum(['decide', 'settle', 'adopt', 'resume', 'close']),
+  input: z.unknown(),
+});
+export const forwardInput = firstForwardInput.extend({
+  update: z.enum([...firstForwardInput.shape.update.options, 'answer', 'cancelWait']),
+});
+export type Forward = z.infer<typeof forwardInput>;

@@ -1,0 +1,37 @@
+import { z } from 'zod';
+import { jsonBytes } from '../../../src/messages/text.js';
+import { parseInput, refuseOver } from '../../../src/session/errors.js';
+import { CONTEXT_BYTES } from '../../../src/session/frozen/thresholds.js';
+import { identifier, jsonValue, labelList, runtimeChoice, spanIds } from './inputs.js';
+
+const startInput = z.strictObject({
+  loop: identifier,
+  message: z.string().min(1).optional(),
+  messages: z.array(z.unknown()).optional(),
+  mode: identifier.optional(),
+  context: jsonValue.optional(),
+  runtime: runtimeChoice.optional(),
+  once: z.boolean().optional(),
+  labels: labelList.optional(),
+  parent: z
+    .object({
+      session: z.string(),
+      loop: z.string(),
+      fingerprint: z.string(),
+      runtime: z.object(runtimeChoice.shape).optional(),
+      root: z.string(),
+      depth: z.int(),
+      maxDepth: z.int(),
+      tokens: z.number().optional(),
+      cost: z.number().optional(),
+      span: spanIds.optional(),
+    })
+    .optional(),
+  carried: z.unknown().optional(),
+});
+
+export function parseStart(input: unknown): z.infer<typeof startInput> {
+  const parsed = parseInput('session input', startInput, input);
+  refuseOver(CONTEXT_BYTES, jsonBytes(parsed.context ?? null), 'The context', 'Keep ids in it, and look the rest up.');
+  return parsed;
+}
