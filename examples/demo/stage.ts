@@ -42,7 +42,7 @@ export async function openStage(): Promise<Stage> {
 
   // The first worker leaves its workflow bundle here, for the others to start sooner.
   mkdirSync(join(folder, '.longloop'));
-  const { address } = await startDevServer({ onProgress: console.error });
+  const { address } = await startDevServer({ files: join(folder, 'files'), onProgress: console.error });
   const client = new Client({ connection: await Connection.connect({ address }) });
 
   // None of the user's own variables, so that no Temporal profile or API key comes into play.

@@ -26,9 +26,9 @@ export async function operate<T>(
   { loopFile, sessionId }: { loopFile?: LoopFile; sessionId?: string } = {},
 ): Promise<T> {
   const { connect, withServer } = await import('./hosting/server.js');
-  const dataConverter = (loopFile ?? (options.file ? await readLoopFile(options.file) : undefined))?.dataConverter;
+  const exported = loopFile ?? (options.file ? await readLoopFile(options.file) : undefined);
   return withServer(options, 'if-present', async (found) => {
-    const connected = await connect(found, dataConverter, sessionId);
+    const connected = await connect(found, exported, sessionId);
     const { server, sessions } = connected;
     if (!server.embedded || needs === 'server') return use(connected);
     if (needs === 'log' && !(await connected.hasLegacyRun())) return use(connected);
@@ -36,7 +36,7 @@ export async function operate<T>(
       // A listing decodes memos, so a missing data converter shows here, before it can fail a workflow task.
       await sessions.list().next();
       const { withWorkflowWorker } = await import('./hosting/workers.js');
-      return withWorkflowWorker(server, dataConverter, () => use(connected));
+      return withWorkflowWorker(server, exported?.dataConverter, () => use(connected));
     }
     if (await connected.hasWorker()) return use(connected);
     const wayOut = `Start one in this folder, in another terminal: ${workerCommand(server, 'dev')}`;

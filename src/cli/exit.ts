@@ -19,7 +19,7 @@ export const EXIT_HELP = `Exit codes:
   2    bad usage, input or loop file
   3    the session waits for a person
   4    the session is blocked by a changed loop, or would be
-  5    no server, or no worker
+  5    no server, no worker, or a file store that fails
   6    no such session or request
   130  stopped by a signal`;
 
@@ -27,6 +27,7 @@ const EXIT_OF_ERROR: Partial<Record<ErrorCode, ExitCode>> = {
   invalid_definition: EXIT.badInput,
   invalid_input: EXIT.badInput,
   invalid_runtime: EXIT.badInput,
+  no_store: EXIT.badInput,
   session_mismatch: EXIT.badInput,
   too_large: EXIT.badInput,
   unknown_loop: EXIT.badInput,
@@ -34,6 +35,7 @@ const EXIT_OF_ERROR: Partial<Record<ErrorCode, ExitCode>> = {
   expired: EXIT.unreachable,
   no_server: EXIT.unreachable,
   no_worker: EXIT.unreachable,
+  store_unavailable: EXIT.unreachable,
   not_found: EXIT.notFound,
 };
 

@@ -19,6 +19,8 @@ export interface ServerOptions {
   /** The port of the embedded server. */
   readonly port?: number;
   readonly searchAttributes?: boolean;
+  /** Where the file store is. */
+  readonly files?: string;
 }
 
 export interface OperatorOptions extends ServerOptions {
@@ -64,6 +66,7 @@ export function addCommand<Arguments extends unknown[]>(program: Command, spec: 
     .option('--namespace <name>', 'the namespace (default: TEMPORAL_NAMESPACE, or the profile)', nonEmpty)
     .option('--profile <name>', "a profile of Temporal's configuration file", nonEmpty)
     .option('--task-queue <name>', 'the task queue', nonEmpty, DEFAULT_TASK_QUEUE)
+    .option('--files <where>', 'the file store: a path, or s3://bucket/prefix (default: LONGLOOP_FILES)', nonEmpty)
     .option('--search-attributes', "have workers set longloop's search attributes, and the server filter by them")
     .option('--env-file <file>', 'read environment variables from this file first; may be repeated', repeated)
     .addHelpText('after', ['\nExample:', ...examples.map((example) => `  longloop ${example}`)].join('\n'))
@@ -112,7 +115,7 @@ export function consolePortOption(command: Command): Command {
 }
 
 export function fileOption(command: Command): Command {
-  return command.option('--file <loop file>', 'read and write data through the dataConverter that it exports');
+  return command.option('--file <loop file>', 'use the dataConverter and the files that it exports');
 }
 
 export function jsonOption(what: string): (command: Command) => Command {
@@ -161,9 +164,9 @@ function userName(): string | undefined {
 
 /** Builds a command line for the person to paste. It reaches the same server as the running command. */
 export function commandLine(options: OperatorOptions, ...words: string[]): string {
-  const { address, namespace, profile, file } = options;
+  const { address, namespace, profile, file, files } = options;
   const taskQueue = options.taskQueue === DEFAULT_TASK_QUEUE ? undefined : options.taskQueue;
-  const flags = Object.entries({ address, namespace, profile, 'task-queue': taskQueue, file });
+  const flags = Object.entries({ address, namespace, profile, 'task-queue': taskQueue, file, files });
   const given = flags.flatMap(([name, value]) => (value === undefined ? [] : [`--${name}`, value]));
   const envFiles = (options.envFile ?? []).flatMap((envFile) => ['--env-file', envFile]);
   return ['longloop', ...words, ...given, ...envFiles].map(shellWord).join(' ');

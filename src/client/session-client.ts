@@ -14,6 +14,8 @@ import { plan, type Plan, type PlanOptions } from '../operations/plan/plan.js';
 import type { RehearseOptions } from '../operations/rehearsal/options.js';
 import type { Rehearsal } from '../operations/rehearsal/report.js';
 import { Session, type SessionOptions } from './session.js';
+import type { FileStore } from '../files/store.js';
+import { fileStoreShape } from '../files/temporal.js';
 
 export interface SessionClientOptions {
   /** Default: `longloop`. */
@@ -22,6 +24,8 @@ export interface SessionClientOptions {
   readonly timeoutMs?: number;
   /** Has the server filter listings. The namespace must have longloop's search attributes. Default: false. */
   readonly searchAttributes?: boolean;
+  /** The workers' file store. Default: the embedded server's, and on any other server none. */
+  readonly files?: FileStore;
 }
 
 export interface AdoptAllOptions extends Attribution {
@@ -62,6 +66,7 @@ const clientOptions = z.strictObject({
   taskQueue: identifier.default(DEFAULT_TASK_QUEUE),
   timeoutMs: z.number().positive().default(10_000),
   searchAttributes: z.boolean().default(false),
+  files: fileStoreShape.optional(),
 });
 const labels = z.array(z.string().refine((label) => label.isWellFormed(), 'must hold no lone surrogate')).optional();
 const listOptions = z.strictObject({

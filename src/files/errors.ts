@@ -18,22 +18,20 @@ export class LostObjectError extends LongloopError {
 
 /** The store failed, or this process has not got the session's store. Nothing is lost, and a later try may succeed. */
 export class StoreError extends LongloopError {
-  readonly isAboutStore = true;
-
   static override [Symbol.hasInstance](value: unknown): boolean {
-    return value instanceof LongloopError && 'isAboutStore' in value;
+    return value instanceof LongloopError && ['store_unavailable', 'no_store'].includes(value.code);
   }
 }
 
 export function storeUnavailable(cause: unknown): StoreError {
-  return new StoreError('no_server', `The file store failed: ${errorText(cause)}`, { cause });
+  return new StoreError('store_unavailable', `The file store failed: ${errorText(cause)}`, { cause });
 }
 
 /** `found` is the id of the store that this process has, if it has one. */
 export function wrongStore(wanted: string, found?: string): StoreError {
   const has = found === undefined ? 'has none' : `has another (${found})`;
   return new StoreError(
-    'invalid_input',
+    'no_store',
     `The session keeps files in the store ${wanted}, and this process ${has}. Pass that store as \`files\`, or to the CLI as --files.`,
   );
 }

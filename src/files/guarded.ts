@@ -6,9 +6,9 @@ function rethrow(error: unknown): never {
   throw error instanceof LongloopError ? error : storeUnavailable(error);
 }
 
-async function* guardedItems<T>(items: () => AsyncIterable<T>): AsyncGenerator<T> {
+async function* guardedItems<T>(items: () => Promise<AsyncIterable<T>>): AsyncGenerator<T> {
   try {
-    yield* items();
+    yield* await items();
   } catch (error) {
     rethrow(error);
   }
@@ -45,17 +45,17 @@ async function guardedWrite<T>(bytes: Bytes, write: (bytes: Bytes) => Promise<T>
   });
 }
 
-/** The same store, whose every failure is a `StoreError`. */
-export function guarded(store: FileStore): FileStore {
+/** The store that `open` gives at each call. Its every failure is a `StoreError`. */
+export function guarded(open: () => Promise<FileStore>): FileStore {
   return {
-    id: () => guardedCall(() => store.id()),
-    put: (key, bytes) => guardedWrite(bytes, (watched) => store.put(key, watched)),
-    putIfAbsent: (key, bytes) => guardedWrite(bytes, (watched) => store.putIfAbsent(key, watched)),
+    id: () => guardedCall(async () => (await open()).id()),
+    put: (key, bytes) => guardedWrite(bytes, async (watched) => (await open()).put(key, watched)),
+    putIfAbsent: (key, bytes) => guardedWrite(bytes, async (watched) => (await open()).putIfAbsent(key, watched)),
     async get(key, range) {
-      const found = await guardedCall(() => store.get(key, range));
-      return found && guardedItems(() => found);
+      const found = await guardedCall(async () => (await open()).get(key, range));
+      return found && guardedItems(() => Promise.resolve(found));
     },
-    list: (folder) => guardedItems(() => store.list(folder)),
-    delete: (keyOrFolder) => guardedCall(() => store.delete(keyOrFolder)),
+    list: (folder) => guardedItems(async () => (await open()).list(folder)),
+    delete: (keyOrFolder) => guardedCall(async () => (await open()).delete(keyOrFolder)),
   };
 }

@@ -26,7 +26,7 @@ export interface ObjectOwner {
   readonly store: string;
   readonly namespace: string;
   /** Without it, no sweep takes the session for gone. */
-  readonly namespaceId?: () => Promise<string>;
+  readonly namespaceId?: () => Promise<string | undefined>;
   readonly codecs?: readonly PayloadCodec[];
 }
 
@@ -61,14 +61,21 @@ function digestOf({ salt, hashes }: Pick<Index, 'salt' | 'hashes'>): string {
  * the object is gone or damaged.
  */
 export class SessionObjects {
-  readonly #files: FileStore | undefined;
+  /** The id of the store that they are in. */
+  readonly store: string;
+  readonly #store: FileStore;
   readonly #owner: ObjectOwner;
   readonly #coding: Coding;
   readonly #folder: string;
   readonly #indexes = new LRUCache<string, Index>({ maxSize: 50_000, sizeCalculation: ({ ends }) => ends.length + 10 });
 
-  constructor(files: FileStore | undefined, owner: ObjectOwner) {
-    this.#files = files && guarded(files);
+  constructor(files: FileStore | undefined | (() => Promise<FileStore | undefined>), owner: ObjectOwner) {
+    this.store = owner.store;
+    this.#store = guarded(async () => {
+      const found = typeof files === 'function' ? await files() : files;
+      if (!found) throw wrongStore(owner.store);
+      return found;
+    });
     this.#owner = owner;
     const context = { type: 'workflow', namespace: owner.namespace, workflowId: owner.session } as const;
     this.#coding = { codecs: owner.codecs ?? [], context };
@@ -150,11 +157,6 @@ export class SessionObjects {
   async checkStore(): Promise<void> {
     const found = await this.#store.id();
     if (found !== this.#owner.store) throw wrongStore(this.#owner.store, found);
-  }
-
-  get #store(): FileStore {
-    if (!this.#files) throw wrongStore(this.#owner.store);
-    return this.#files;
   }
 
   #key({ object }: Pick<ObjectRef, 'object'>): string {

@@ -83,14 +83,18 @@ export async function getWhole(store: FileStore, key: string, range?: ByteRange)
   return found && buffer(found);
 }
 
+export async function existingId(store: FileStore): Promise<string | undefined> {
+  return (await getWhole(store, ID_KEY))?.toString().trim();
+}
+
 /**
  * Gives the id that is kept in the store itself, and makes one for a new store. It is read afresh each time, so that a
  * volume which is no longer mounted shows as another store.
  */
 export async function keptId(store: FileStore): Promise<string> {
   for (;;) {
-    const kept = await getWhole(store, ID_KEY);
-    if (kept) return kept.toString().trim();
+    const kept = await existingId(store);
+    if (kept !== undefined) return kept;
     await store.putIfAbsent(ID_KEY, Buffer.from(`${randomUUID()}\n`));
   }
 }

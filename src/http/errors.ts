@@ -36,19 +36,23 @@ const STATUS: Record<ErrorCode, number> = {
   unknown_loop: 422,
   queue_full: 429,
   invalid_definition: 500,
+  no_store: 500,
   compaction_failed: 502,
   expired: 503,
   no_server: 503,
   no_worker: 503,
+  store_unavailable: 503,
   tools_unavailable: 503,
   upgrade_needed: 503,
 };
 
 export const BLOCKED_TEXT = 'The session is blocked until an operator accepts a change to its loop. Nothing is lost.';
 
-/** The session's own messages for these codes quote its policy, or describe a session that is someone else's. */
+/** The session's own messages for these codes quote its policy or its paths, or describe a session that is someone else's. */
 const DISCREET_TEXT: Partial<Record<string, string>> = {
   drift: BLOCKED_TEXT,
+  no_store: "This server has not got the file store that the session uses. Give it to the handler's SessionClient.",
+  store_unavailable: 'The file store failed. Nothing is lost: try again later.',
   session_mismatch: 'The session has another loop or context than this caller is allowed.',
 };
 

@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { mkdir } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { dirname, resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Connection } from '@temporalio/client';
@@ -10,6 +10,9 @@ import { errorText } from '../messages/text.js';
 import { LongloopError } from '../session/errors.js';
 import { findTemporalCli, type ProgressOptions } from './find-cli.js';
 import { registerSearchAttributes } from './search-attributes.js';
+// eslint-disable-next-line import-x/no-restricted-paths -- the server brings a file store
+import { directoryStore } from '../files/directory.js';
+import { FILES_NOTE } from '../session/protocol/files-note.js';
 
 /** Temporal's dynamic settings by key. A duration is a string such as `'1s'`. */
 type DynamicConfig = Record<string, string | number | boolean>;
@@ -17,6 +20,8 @@ type DynamicConfig = Record<string, string | number | boolean>;
 export interface DevServerOptions extends ProgressOptions {
   /** A SQLite file, made if need be. Default: the data lives in memory. */
   dbFile?: string;
+  /** The directory of a file store, which the clients and workers of the `default` namespace then find unaided. */
+  files?: string;
   /** The gRPC port. Default: a free one. */
   port?: number;
   /** Whether to serve the web UI, on a free port. Default: false. */
@@ -100,7 +105,7 @@ async function start(cli: string, options: DevServerOptions): Promise<DevServer>
   ]);
   try {
     await listening;
-    await prepareNamespace(address);
+    await prepareNamespace(address, options.files);
   } catch (error) {
     await stop();
     const where = dbFile ? `${address} with ${dbFile}` : address;
@@ -152,15 +157,17 @@ function launch(
 }
 
 /**
- * Extends the retention, which is one day and has no flag, and registers the search attributes. Both are done at every
- * start, so that a database from an earlier release gets them too.
+ * Extends the retention, which is one day and has no flag, registers the search attributes, and says where the file
+ * store is. All is done at every start, so that a database from an earlier release gets them too.
  */
-async function prepareNamespace(address: string): Promise<void> {
+async function prepareNamespace(address: string, files?: string): Promise<void> {
+  const note = files && { [FILES_NOTE.path]: resolve(files), [FILES_NOTE.id]: await directoryStore(files).id() };
   const connection = await Connection.connect({ address });
   try {
     await connection.withDeadline(Date.now() + START_TIMEOUT_MS, async () => {
       await connection.workflowService.updateNamespace({
         namespace: 'default',
+        ...(note && { updateInfo: { data: note } }),
         // eslint-disable-next-line @typescript-eslint/no-deprecated -- the SDK exports no other maker of a Duration
         config: { workflowExecutionRetentionTtl: msToTs(RETENTION) },
       });

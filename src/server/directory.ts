@@ -4,9 +4,11 @@ import type { z } from 'zod';
 
 export const DEFAULT_DIRECTORY = '.longloop';
 
-/** The files in the embedded server's directory. While no command runs, only the database matters. */
+/** The files in the embedded server's directory. While no command runs, only the database and the store matter. */
 export const FILES = {
   database: 'temporal.db',
+  /** The directory of the file store. */
+  store: 'files',
   /** The path of the latest keeper's socket. */
   keeper: 'keeper.json',
   /** The running server's pid and port. */

@@ -24,7 +24,8 @@ let stopping = false;
 async function start(): Promise<DevServer> {
   const orphansPort = await killOrphan();
   const port = askedPort ?? orphansPort;
-  const started = await startDevServer({ dbFile: join(directory, FILES.database), port, ui: true });
+  const [dbFile, files] = [join(directory, FILES.database), join(directory, FILES.store)];
+  const started = await startDevServer({ dbFile, files, port, ui: true });
   await writeFile(record, JSON.stringify({ pid: started.pid, port: Number(started.address.split(':')[1]) }));
   void started.exited.then(stop);
   return started;

@@ -15,7 +15,7 @@ export interface TestEnvironmentOptions extends BuildOptions {
   readonly address?: string;
   /** A namespace of the server at `address`. Default: `default`. */
   readonly namespace?: string;
-  /** Options for `createLoopWorker`. The clients use its `taskQueue`, `dataConverter` and `searchAttributes` too. */
+  /** Options for `createLoopWorker`. The clients use its `taskQueue`, `dataConverter`, `searchAttributes` and `files` too. */
   readonly worker?: TestWorkerOptions;
 }
 

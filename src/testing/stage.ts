@@ -1,3 +1,7 @@
+import { randomUUID } from 'node:crypto';
+import { rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Connection, defaultGrpcRetryOptions, makeGrpcRetryInterceptor } from '@temporalio/client';
 import {
@@ -15,6 +19,7 @@ import { registerSearchAttributes } from '../server/search-attributes.js';
 import { LongloopError } from '../session/errors.js';
 import { createLoopWorker, type LoopWorkerOptions } from '../worker/create-worker.js';
 import { bundleLoopWorkflows } from '../worker/workflow-bundle.js';
+import { directoryStore } from '../files/directory.js';
 
 /** The options of `createLoopWorker`, except those that the test kit sets. */
 export type TestWorkerOptions = Omit<LoopWorkerOptions, keyof BuildOptions | 'connection' | 'namespace'>;
@@ -35,7 +40,7 @@ const RETRY_MS = 100;
 
 type Server = Pick<DevServer, 'address' | 'stop'>;
 
-/** A server, connections to it, and a workflow bundle that all of its workers share. */
+/** A server, connections to it, and a workflow bundle and a file store that all of its workers share. */
 export class Stage {
   readonly #server: Server;
   readonly #link: Link;
@@ -53,11 +58,19 @@ export class Stage {
   static async open(options: TestWorkerOptions, where?: string | DevServerOptions): Promise<Stage> {
     quietenTemporal();
     const bundled = await withBundle(options);
-    const server =
-      typeof where === 'string' ? { address: where, stop: () => Promise.resolve() } : await startDevServer(where);
+    const directory = join(tmpdir(), `longloop-files-${randomUUID()}`);
+    const started = typeof where === 'string' ? undefined : await startDevServer({ ...where, files: directory });
+    const server = {
+      address: started?.address ?? (where as string),
+      async stop() {
+        await started?.stop();
+        await rm(directory, { recursive: true, force: true, maxRetries: 3 });
+      },
+    };
     try {
       const { address } = server;
-      return new Stage(server, await connect(address), await NativeConnection.connect({ address }), bundled);
+      const withFiles = { ...bundled, files: options.files ?? directoryStore(directory) };
+      return new Stage(server, await connect(address), await NativeConnection.connect({ address }), withFiles);
     } catch (error) {
       await server.stop();
       throw error;
@@ -69,11 +82,11 @@ export class Stage {
   }
 
   clients(namespace: string): { client: Client; sessions: SessionClient } {
-    const { dataConverter, taskQueue, searchAttributes } = this.#options;
+    const { dataConverter, taskQueue, searchAttributes, files } = this.#options;
     const client = new Client({ connection: this.#link.connection, namespace, dataConverter });
     return {
       client,
-      sessions: new SessionClient(client, { taskQueue, searchAttributes, timeoutMs: CLIENT_TIMEOUT_MS }),
+      sessions: new SessionClient(client, { taskQueue, searchAttributes, files, timeoutMs: CLIENT_TIMEOUT_MS }),
     };
   }
 

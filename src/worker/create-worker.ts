@@ -32,6 +32,8 @@ import { refuseUnfitConverter } from '../store/payloads.js';
 import { sharedModules, WORKFLOWS_PATH } from './bundle-options.js';
 import { refuseUnregistered } from './search-attributes.js';
 import { markingUndecodable } from './undecodable.js';
+import type { FileStore } from '../files/store.js';
+import { fileStoreShape } from '../files/temporal.js';
 
 /** The heartbeat throttle is worker-wide and carries live progress, so the application's code needs its own worker. */
 type Reserved =
@@ -44,6 +46,8 @@ type Reserved =
 export interface LoopWorkerOptions extends BuildOptions, Omit<WorkerOptions, Reserved | 'taskQueue'> {
   /** Default: `longloop`. */
   readonly taskQueue?: string;
+  /** Where attachments and workspaces are kept. Default: the embedded server's store, and on any other server none. */
+  readonly files?: FileStore;
   /** How often a model call sends its progress while someone watches. From 10 to 500 ms. Default: 250. */
   readonly progressPaceMs?: number;
   /** The size of the cache of log entries. Default: 64 MB. */
@@ -90,6 +94,7 @@ const ownOptions = z.looseObject({
     })
     .partial()
     .optional(),
+  files: fileStoreShape.optional(),
   searchAttributes: z.boolean().default(false),
   traceContent: z.boolean().default(false),
   workerDeploymentOptions: z
@@ -151,7 +156,7 @@ function bundling({
 /** Makes a Temporal worker for these loops. When its `run` ends, what tool factories and MCP sources opened is closed. */
 export async function createLoopWorker(options: LoopWorkerOptions): Promise<Worker> {
   const { loops, retained, runtimes, testClock = false, ...others } = options;
-  const { progressPaceMs, logCacheBytes, housekeeping, searchAttributes, traceContent, ...rest } = parseInput(
+  const { progressPaceMs, logCacheBytes, housekeeping, searchAttributes, traceContent, files, ...rest } = parseInput(
     'worker options',
     ownOptions,
     others,
@@ -175,6 +180,7 @@ export async function createLoopWorker(options: LoopWorkerOptions): Promise<Work
   const host = {
     build,
     cache,
+    files,
     admitted: admittedCache(),
     bindings,
     clients: new Clients(),

@@ -109,7 +109,7 @@ async function converse(
     }
   };
   return withServer(options, 'always', async (server) => {
-    const { sessions } = await connect(server, loopFile.dataConverter);
+    const { sessions } = await connect(server, loopFile);
     return withLoopWorker(server, loopFile, {}, () => attend(sessions));
   });
 }

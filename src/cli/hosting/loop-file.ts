@@ -10,15 +10,18 @@ import { z } from 'zod';
 import { Build, type BuildOptions } from '../../definition/loop/build.js';
 import { isLoop, type Loop } from '../../definition/loop/loop.js';
 import { errorText, issuesText } from '../../messages/text.js';
-import { LongloopError } from '../../session/errors.js';
+import { LongloopError, parseInput } from '../../session/errors.js';
 import { badInput } from '../exit.js';
+import type { FileStore } from '../../files/store.js';
+import { fileStoreShape } from '../../files/temporal.js';
 
 export interface LoopFile {
   readonly build: BuildOptions & { readonly loops: readonly [Loop, ...Loop[]] };
   readonly dataConverter?: DataConverter;
+  readonly files?: FileStore;
 }
 
-type Exports = Partial<Record<'default' | 'retained' | 'runtimes' | 'dataConverter' | '__esModule', unknown>>;
+type Exports = Partial<Record<'default' | 'retained' | 'runtimes' | 'dataConverter' | 'files' | '__esModule', unknown>>;
 
 const converterExport = z.object({
   dataConverter: z
@@ -99,7 +102,10 @@ async function checked(exports: Exports): Promise<LoopFile> {
   await new Build(build).close();
   const { error } = converterExport.safeParse({ dataConverter: exports.dataConverter });
   if (error) throw new Error(issuesText(error));
-  return { build, dataConverter: exports.dataConverter as DataConverter | undefined };
+  // A loop file may have an export of its own by this name, such as a list or a tool, so only a store's shape is taken.
+  const isMeantAsStore = typeof exports.files === 'object' && exports.files !== null && 'put' in exports.files;
+  const files = isMeantAsStore ? parseInput('export `files`', fileStoreShape, exports.files) : undefined;
+  return { build, dataConverter: exports.dataConverter as DataConverter | undefined, files };
 }
 
 function lineIn(path: string, error: unknown): string {

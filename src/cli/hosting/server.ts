@@ -1,6 +1,5 @@
 import { hostname } from 'node:os';
 import { Client, Connection, type ConnectionLike } from '@temporalio/client';
-import type { DataConverter } from '@temporalio/common';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
 import type { NativeConnectionOptions } from '@temporalio/worker';
 import { SessionClient } from '../../client/session-client.js';
@@ -13,6 +12,8 @@ import { isNotFound } from '../../store/server-calls.js';
 import { badInput, explain } from '../exit.js';
 import type { ServerOptions } from '../options.js';
 import { note, withProgress } from '../render/terminal.js';
+import { chosenStore } from './file-store.js';
+import type { LoopFile } from './loop-file.js';
 
 /** Says whether a command with no configured address uses the embedded server. If not, it uses Temporal's default address. */
 export type UseEmbedded = 'always' | 'if-present' | 'never';
@@ -22,6 +23,8 @@ export interface Server {
   readonly namespace: string;
   readonly taskQueue: string;
   readonly searchAttributes?: boolean;
+  /** The `--files` flag. */
+  readonly files?: string;
   readonly embedded?: EmbeddedServer;
 }
 
@@ -45,13 +48,13 @@ export async function withServer<T>(
   useEmbedded: UseEmbedded,
   use: (server: Server) => Promise<T>,
 ): Promise<T> {
-  const { taskQueue, port, searchAttributes } = options;
+  const { taskQueue, port, searchAttributes, files } = options;
   const configured = configuration(options);
   const address = port === undefined ? (options.address ?? configured.connectionOptions.address) : undefined;
   const namespace = options.namespace ?? (configured.namespace || DEFAULT_NAMESPACE);
   if (address || useEmbedded === 'never' || (useEmbedded === 'if-present' && !hasEmbeddedServer())) {
     const connection = { ...configured.connectionOptions, address: address || DEFAULT_ADDRESS };
-    return use({ connection, namespace, taskQueue, searchAttributes });
+    return use({ connection, namespace, taskQueue, searchAttributes, files });
   }
 
   if (namespace !== DEFAULT_NAMESPACE) {
@@ -61,7 +64,14 @@ export async function withServer<T>(
     openEmbeddedServer({ port, onProgress: note }),
   );
   try {
-    return await use({ connection: { address: embedded.address }, namespace, taskQueue, searchAttributes, embedded });
+    return await use({
+      connection: { address: embedded.address },
+      namespace,
+      taskQueue,
+      searchAttributes,
+      files,
+      embedded,
+    });
   } finally {
     await embedded.release();
   }
@@ -119,7 +129,8 @@ async function taskQueueOf({ workflowService, options }: Client, workflowId: str
  *
  * The connection is never closed. If a call were still in flight, the SDK would retry it and throw from a timer.
  */
-export async function connect(server: Server, dataConverter?: DataConverter, sessionId?: string): Promise<Connected> {
+export async function connect(server: Server, loopFile?: LoopFile, sessionId?: string): Promise<Connected> {
+  const files = await chosenStore(server.files, loopFile?.files);
   const { namespace, searchAttributes } = server;
   const connection = await withProgress('Connecting', () =>
     Connection.connect({ ...server.connection, connectTimeout: CONNECT_MS }),
@@ -127,7 +138,7 @@ export async function connect(server: Server, dataConverter?: DataConverter, ses
     throw unreachable(server, error);
   });
   await refuseUnknownNamespace(connection, namespace);
-  const client = new Client({ connection, namespace, dataConverter });
+  const client = new Client({ connection, namespace, dataConverter: loopFile?.dataConverter });
   const sessionsQueue = server.embedded && sessionId ? await taskQueueOf(client, sessionId) : undefined;
   const taskQueue = sessionsQueue ?? server.taskQueue;
   const hasLegacyRun = async (): Promise<boolean> => {
@@ -149,7 +160,7 @@ export async function connect(server: Server, dataConverter?: DataConverter, ses
   };
   return {
     server: { ...server, taskQueue },
-    sessions: new SessionClient(client, { taskQueue, searchAttributes }),
+    sessions: new SessionClient(client, { taskQueue, searchAttributes, files }),
     hasWorker,
     hasLegacyRun,
   };

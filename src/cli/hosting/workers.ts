@@ -9,6 +9,7 @@ import { refuseUnknownNamespace, unreachable, type Server } from './server.js';
 import { withProgress } from '../render/terminal.js';
 import { PUBLISH_ACTIVITY } from '../../session/log/publication.js';
 import { workflowBundle } from './workflow-bundle.js';
+import { chosenStore } from './file-store.js';
 
 const EMBEDDED_PACE_MS = 50;
 
@@ -60,7 +61,7 @@ async function withWorker<T>(
 
 export function withLoopWorker<T>(
   server: Server,
-  { build, dataConverter }: LoopFile,
+  { build, dataConverter, files }: LoopFile,
   telemetry: Telemetry,
   use: (logger: Logger) => Promise<T>,
 ): Promise<T> {
@@ -74,6 +75,7 @@ export function withLoopWorker<T>(
       dataConverter,
       workflowBundle: await workflowBundle(dataConverter),
       searchAttributes,
+      files: await chosenStore(server.files, files),
       progressPaceMs: embedded && EMBEDDED_PACE_MS,
     });
   return withWorker(server, telemetry, create, use);

@@ -3,12 +3,15 @@ import { DEFAULT_HOUSEKEEPING } from '../../session/frozen/thresholds.js';
 import { describeWorkflow } from '../../store/executions.js';
 import { Segments } from '../../store/segments.js';
 import type { Server } from '../../store/server-calls.js';
+import type { FileStore } from '../../files/store.js';
+import { SessionFiles } from '../../files/temporal.js';
 
 /** What a `SessionClient` talks to. `timeoutMs` is how long a request waits for the server or for a worker. */
 export interface Endpoint extends Server {
   readonly taskQueue: string;
   /** True if the workers write search attributes, so that the server can filter listings. */
   readonly searchAttributes: boolean;
+  readonly files?: FileStore;
 }
 
 /** Where one session is. */
@@ -37,4 +40,8 @@ export function describe(
 /** To write segments, give the session's own task queue, since its workers are the ones that will end them. */
 export function segmentsAt({ endpoint, id }: Address, nonce: string, taskQueue = endpoint.taskQueue): Segments {
   return new Segments(endpoint.client, taskQueue, { session: id, nonce, checkMs: DEFAULT_HOUSEKEEPING.segmentCheckMs });
+}
+
+export function filesAt({ endpoint, id }: Address, nonce: string): SessionFiles {
+  return new SessionFiles(endpoint.client, endpoint.files, { session: id, nonce });
 }

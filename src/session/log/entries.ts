@@ -12,7 +12,10 @@ export interface Position {
 }
 
 /** A value, or the content hashes of the segments that hold its JSON. */
-export type Stored<T> = { readonly value: T } | { readonly segments: readonly string[] };
+export type Stored<T> = ({ readonly value: T } | { readonly segments: readonly string[] }) & {
+  /** The id of the file store, if the value names objects in one. */
+  readonly store?: string;
+};
 
 /** Who did something, and why, in their own words. */
 export interface Attribution {
@@ -333,4 +336,9 @@ export function segmentsOf(entry: Entry): readonly string[] {
     return entry.replacement && 'segments' in entry.replacement ? entry.replacement.segments : [];
   const stored = 'body' in entry ? entry.body : 'input' in entry ? entry.input : undefined;
   return stored && 'segments' in stored ? stored.segments : [];
+}
+
+/** The id of the file store in which an entry has objects, if it has any. */
+export function storeOf(entry: Entry): string | undefined {
+  return 'body' in entry ? entry.body.store : undefined;
 }

@@ -14,6 +14,8 @@ export interface Guard {
   readonly runtime?: RuntimeChoice;
   /** Names the loop's own state as it is now. Absent while no tool has changed it. */
   readonly valuesAt?: string;
+  /** The id of the session's file store, once it uses one. */
+  readonly store?: string;
 }
 
 /** The part of the log that the model sees: from `from` through `last`. */

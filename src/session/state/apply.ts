@@ -4,7 +4,15 @@ import { applyToCall } from '../calls/apply-calls.js';
 import { fingerprintPrefix, shortDigest } from '../frozen/ids.js';
 import { nextRecord } from '../frozen/records.js';
 import { RECENT_REPLY_BYTES, REMEMBERED_FINGERPRINTS, REMEMBERED_LOSSES } from '../frozen/thresholds.js';
-import { segmentsOf, type Ending, type Entry, type LogRecord, type Position, type TurnEntry } from '../log/entries.js';
+import {
+  segmentsOf,
+  storeOf,
+  type Ending,
+  type Entry,
+  type LogRecord,
+  type Position,
+  type TurnEntry,
+} from '../log/entries.js';
 import { indexed } from '../log/policy-texts.js';
 import { present } from '../present.js';
 import { applyFact, type Fact } from './facts.js';
@@ -44,6 +52,8 @@ function applyRecord(state: SessionState, record: LogRecord): void {
   state.digest = record.digest;
   state.time = record.time;
   if (segmentsOf(record).length > 0) state.hasSegments = true;
+  const store = storeOf(record);
+  if (store !== undefined) state.store ??= store;
   if ('state' in record && record.state)
     Object.assign(state, { values: withChanges(state.values, record.state), valuesAt: record.digest });
   if (record.offset === 0) state.startedAt = record.time;

@@ -162,6 +162,8 @@ export interface SessionState {
   untold?: Position[];
   /** True once an entry has put its contents in segments. */
   hasSegments?: true;
+  /** The id of the file store, once an entry has objects in one. */
+  store?: string;
   /** When the session last looked for segments that were ended. */
   segmentsKeptAt?: number;
   /** The segments whose loss is on the record. */

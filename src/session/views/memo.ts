@@ -54,6 +54,8 @@ const memoValue = z.object({
   pausedSince: z.number().optional(),
   /** Set once a tool has changed the loop's own state. `plan` need not ask a session that has none. */
   hasState: z.boolean().optional(),
+  /** The id of its file store, so that a deletion can tell from a listing whether it has that store. */
+  store: z.string().optional(),
 });
 
 /** What a list of workflows shows of a session, with no worker involved. */
@@ -90,6 +92,7 @@ export function memoOf(state: SessionState): Memo {
     usageByModel: state.usageByModel,
     pausedSince: pausedOf(state)?.since,
     hasState: state.values && true,
+    store: state.store,
   };
 }
 

@@ -39,11 +39,11 @@ export class Supervisor {
   }
 
   /** This process uses the server too, and serves the console, so that both keep running between two workers. */
-  #serve(first: WorkerProcess, { loops, hasDataConverter }: Ready): Promise<ExitCode> {
+  #serve(first: WorkerProcess, { loops, hasClientExports }: Ready): Promise<ExitCode> {
     return withServer(this.#options, 'always', async (server) => {
-      // A converter is code, so it cannot be passed on. Only for that is the loop file also run in this process.
-      const loopFile = hasDataConverter ? await readLoopFile(this.#file) : undefined;
-      const { sessions } = await connect(server, loopFile?.dataConverter);
+      // A converter or a file store is code, so it cannot be passed on. Only for that is the loop file also run in this process.
+      const loopFile = hasClientExports ? await readLoopFile(this.#file) : undefined;
+      const { sessions } = await connect(server, loopFile);
       return withConsole(sessions, this.#options, async (url) => {
         print(`Server  ${server.connection.address}`);
         if (server.embedded) print(`Web UI  ${server.embedded.uiUrl}`);

@@ -30,7 +30,7 @@ await runAsProcess(() =>
       stop.abort();
     });
     await serve(loopFile, options, 'always', (_server, loops) => {
-      report({ type: 'ready', hasDataConverter: loopFile.dataConverter !== undefined, loops });
+      report({ type: 'ready', hasClientExports: (loopFile.dataConverter ?? loopFile.files) !== undefined, loops });
       return stop.signal;
     });
     return EXIT.ok;

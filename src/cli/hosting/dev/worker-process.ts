@@ -5,8 +5,8 @@ import type { ServeOptions } from '../serving.js';
 
 export interface Ready {
   readonly type: 'ready';
-
-  readonly hasDataConverter: boolean;
+  /** The loop file exports something that a client needs too. */
+  readonly hasClientExports: boolean;
   readonly loops: readonly string[];
 }
 
