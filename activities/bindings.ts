@@ -2,15 +2,26 @@ import { LRUCache } from 'lru-cache';
 import pTimeout from 'p-timeout';
 import type { BoundLoop } from '../src/definition/loop/loop.js';
 
-const BIND_TIMEOUT = { milliseconds: 60_000, message: 'a tool factory did not finish within a minute.' };
+/** How long a worker that is stopping waits for its factories to dispose of what they opened. */
+const DISPOSE_MS = 60_000;
+/** Nothing tells a worker that a session has ended, so it asks, at pauses that grow while the binding is unused. */
+const LOOK_MS = { shortest: 1_000, longest: 30_000 };
 
 interface Held {
   readonly bound: Promise<BoundLoop>;
   users: number;
   evicted: boolean;
+  usedAt: number;
+  timer?: NodeJS.Timeout;
 }
 
-/** The bound loops of the sessions that this worker served last. One is disposed of when it is evicted and unused. */
+export interface Binder {
+  readonly bind: () => Promise<BoundLoop>;
+  /** Says whether the session has ended. It is absent if the binding opens nothing. */
+  readonly hasEnded?: () => Promise<boolean>;
+}
+
+/** The bound loops of the sessions that this worker served last. One is disposed of once it is unused, and is evicted or its session has ended. */
 export class Bindings {
   readonly #held: LRUCache<string, Held>;
   readonly #disposing = new Set<Promise<void>>();
@@ -22,31 +33,44 @@ export class Bindings {
       max: most,
       dispose: (held) => {
         held.evicted = true;
+        clearTimeout(held.timer);
         this.#disposeIfUnused(held);
       },
     });
   }
 
   /** Lends the binding under `key` until `work` settles. A binding that failed is made afresh the next time. */
-  async use<T>(key: string, bind: () => Promise<BoundLoop>, work: (bound: BoundLoop) => Promise<T>): Promise<T> {
-    const held = this.#held.get(key) ?? { bound: bind(), users: 0, evicted: false };
+  async use<T>(key: string, { bind, hasEnded }: Binder, work: (bound: BoundLoop) => Promise<T>): Promise<T> {
+    const held = this.#held.get(key) ?? { bound: bind(), users: 0, evicted: false, usedAt: 0 };
     held.users += 1;
     this.#held.set(key, held);
     try {
-      const bound = await pTimeout(held.bound, BIND_TIMEOUT).catch((error: unknown) => {
+      const bound = await held.bound.catch((error: unknown) => {
         if (this.#held.peek(key) === held) this.#held.delete(key);
         throw error;
       });
       return await work(bound);
     } finally {
       held.users -= 1;
+      held.usedAt = Date.now();
+      if (hasEnded) this.#evictOnceEnded(key, held, hasEnded);
       this.#disposeIfUnused(held);
     }
   }
 
   async close(): Promise<void> {
     this.#held.clear();
-    await pTimeout(Promise.all(this.#disposing), { ...BIND_TIMEOUT, message: false });
+    await pTimeout(Promise.all(this.#disposing), { milliseconds: DISPOSE_MS, message: false });
+  }
+
+  #evictOnceEnded(key: string, held: Held, hasEnded: () => Promise<boolean>): void {
+    const look = async (): Promise<void> => {
+      if (!(await hasEnded().catch(() => false))) this.#evictOnceEnded(key, held, hasEnded);
+      else if (this.#held.peek(key) === held) this.#held.delete(key);
+    };
+    clearTimeout(held.timer);
+    const pauseMs = Math.min(LOOK_MS.longest, Math.max(LOOK_MS.shortest, (Date.now() - held.usedAt) / 2));
+    if (!held.evicted) held.timer = setTimeout(() => void look(), pauseMs).unref();
   }
 
   #disposeIfUnused(held: Held): void {

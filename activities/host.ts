@@ -14,6 +14,7 @@ import type { Origin } from '../src/session/state/state.js';
 import type { TraceRef } from '../src/session/views/trace.js';
 import type { LogSource } from '../src/store/log-reader.js';
 import { Segments } from '../src/store/segments.js';
+import { hasIncarnationEnded } from '../src/store/incarnation.js';
 import { RunReader, type RunId, type RunView } from '../src/store/history/run-reader.js';
 import type { Admitted } from './admitted.js';
 import type { Bindings } from './bindings.js';
@@ -125,7 +126,9 @@ export function withBinding<T>(
   work: (bound: BoundLoop) => Promise<T>,
 ): Promise<T> {
   const bind = async (): Promise<BoundLoop> => offer.bind(await bindingOf(host, guard, offer));
-  return host.bindings.use(guard.nonce + guard.fingerprint, bind, work);
+  const [server, { workflowId }] = [{ client: getClient(), timeoutMs: READ_MS }, ownRun()];
+  const hasEnded = offer.hasFactories ? () => hasIncarnationEnded(server, workflowId, guard.nonce) : undefined;
+  return host.bindings.use(guard.nonce + guard.fingerprint, { bind, hasEnded }, work);
 }
 
 export async function spanOwner(

@@ -2,7 +2,8 @@ import { getClient } from '@temporalio/activity';
 import type { WorkflowExecutionDescription } from '@temporalio/client';
 import { sealedLength, type SegmentLink, type SegmentOwner } from '../src/session/log/segment-links.js';
 import type { Receipts } from '../src/session/state/receipts.js';
-import { describeWorkflow, isOpen, memoIn } from '../src/store/executions.js';
+import { describeWorkflow } from '../src/store/executions.js';
+import { hasIncarnationEnded } from '../src/store/incarnation.js';
 import { readRecords } from '../src/store/log-reader.js';
 import { sealRecords } from '../src/store/log-writer.js';
 import * as index from '../src/store/receipt-index.js';
@@ -46,10 +47,6 @@ export function describe(session: string): Promise<WorkflowExecutionDescription 
   return describeWorkflow({ client: getClient(), timeoutMs: DESCRIBE_MS }, session);
 }
 
-/** True only if the owner is known to be closed, deleted, or replaced by another session of its id. */
-export async function isOwnerGone({ session, nonce }: SegmentOwner): Promise<boolean> {
-  const owner = await describe(session);
-  if (!owner || !isOpen(owner)) return true;
-  const memo = memoIn(owner);
-  return memo !== undefined && memo.nonce !== nonce;
+export function isOwnerGone({ session, nonce }: SegmentOwner): Promise<boolean> {
+  return hasIncarnationEnded({ client: getClient(), timeoutMs: DESCRIBE_MS }, session, nonce);
 }

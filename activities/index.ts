@@ -1,4 +1,4 @@
-import { Context } from '@temporalio/activity';
+import { CompleteAsyncError, Context } from '@temporalio/activity';
 import { unfenced, type Guard } from '../src/session/protocol/activity-inputs.js';
 import type { SegmentOwner } from '../src/session/log/segment-links.js';
 import type { Publication } from '../src/session/log/publication.js';
@@ -39,6 +39,8 @@ export interface Activities {
   checkChild: Hosted<typeof checkChild>;
   /** The name under which a legacy run schedules `checkChild`. */
   checkDelegate: Hosted<typeof checkChild>;
+  /** Stands in for a detached attempt, whose own worker sends its heartbeats. */
+  attend: (input: undefined) => Promise<never>;
   /** A local activity. Its marker puts its input in history. */
   publish: (publication: Publication) => Promise<Publication>;
   isOwnerGone: typeof isOwnerGone;
@@ -80,6 +82,7 @@ export function createActivities(host: Host): Activities {
     findReceipts: attempt(beating(findReceipts)),
     checkChild: attempt(beating(checkChild)),
     checkDelegate: attempt(beating(checkChild)),
+    attend: () => Promise.reject(new CompleteAsyncError()),
     publish: (publication) => Promise.resolve(publication),
     isOwnerGone: attempt(beating((_, owner: SegmentOwner) => isOwnerGone(owner))),
   };

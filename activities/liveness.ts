@@ -7,7 +7,6 @@ import {
   ActivityPausedError,
   ActivityResetError,
 } from '@temporalio/client';
-import { present } from '../src/session/present.js';
 
 // The server hands an attempt to a poll that a frozen worker left open, times it out, and tells nobody. When the worker
 // wakes, it must not start that attempt. No clock of this machine is compared with another's to decide that.
@@ -60,34 +59,4 @@ export async function startIfLive<T>(stamp: string | undefined, start: () => Pro
     }
   }
   return cancellationSignal.aborted ? undefined : start();
-}
-
-/**
- * The signal that a tool gets. It follows the attempt's own, with one exception: when a flood makes the session roll
- * over, the server forgets the attempt, but the session still wants its result. Only its timeout then stops the tool.
- */
-export function toolSignal(): AbortSignal {
-  const context = Context.current();
-  const { info, client, cancellationSignal } = context;
-  const controller = new AbortController();
-  const began = performance.now();
-  const abort = (): void => {
-    controller.abort(cancellationSignal.reason);
-  };
-  const abortUnlessRolledOver = async (): Promise<void> => {
-    const { workflowId, runId } = present(info.workflowExecution, 'workflow');
-    const run = await client.withDeadline(Date.now() + FRESH_MS, () =>
-      client.workflow.getHandle(workflowId, runId).describe(),
-    );
-    const wasPending = run.raw.pendingActivities?.some(
-      ({ activityId, attempt }) => activityId === info.activityId && attempt === info.attempt,
-    );
-    if (run.status.name !== 'CONTINUED_AS_NEW' || !wasPending) abort();
-    else setTimeout(abort, Math.max(0, info.startToCloseTimeoutMs - (performance.now() - began))).unref();
-  };
-  cancellationSignal.addEventListener('abort', () => {
-    if (context.cancellationDetails?.notFound) abortUnlessRolledOver().catch(abort);
-    else abort();
-  });
-  return controller.signal;
 }

@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CompleteAsyncError, Context } from '@temporalio/activity';
-import { ActivityNotFoundError } from '@temporalio/client';
-import { attemptKey } from '../src/session/frozen/ids.js';
-import type { LateResult } from '../src/session/calls/late-results.js';
-import { INTERNAL } from '../src/session/protocol/names.js';
+import { ActivityNotFoundError, TerminatedFailure, WorkflowNotFoundError } from '@temporalio/client';
+import { attemptKey, lateResultId } from '../src/session/frozen/ids.js';
+import type { KeptResult, LateResult } from '../src/session/calls/late-results.js';
+import { DELETED, INTERNAL, LATE_RESULT_WORKFLOW } from '../src/session/protocol/names.js';
 import type { Drifted, OutOfTurn, RunOutcome } from '../src/session/protocol/outcomes.js';
 import { present } from '../src/session/present.js';
+import { memoIn } from '../src/store/executions.js';
 import { isUnanswered } from '../src/store/server-calls.js';
 import type { RunInput } from './tools.js';
 
@@ -34,6 +35,27 @@ async function persist(
   }
 }
 
+/** Gives a result a workflow of its own, since its session has closed. That of a deleted session is dropped. */
+async function keepApart(
+  { client, info }: Context,
+  workflowId: string,
+  { nonce, turn, call }: RunInput,
+  { key, outcome }: LateResult,
+): Promise<void> {
+  const session = client.workflow.getHandle(workflowId);
+  const run = await session.describe();
+  const ending: unknown =
+    run.status.name === 'TERMINATED' && (await session.result().catch((error: unknown) => (error as Error).cause));
+  if (memoIn(run)?.nonce !== nonce || (ending instanceof TerminatedFailure && ending.message === DELETED)) return;
+  const kept: KeptResult = { v: 1, key, outcome, turn: turn.offset, call };
+  await client.workflow.start(LATE_RESULT_WORKFLOW, {
+    workflowId: lateResultId(nonce, key),
+    workflowIdConflictPolicy: 'USE_EXISTING',
+    taskQueue: info.taskQueue,
+    args: [kept],
+  });
+}
+
 /** Brings a result to the session by signal. It never rejects. */
 export async function deliverLate(
   context: Context,
@@ -45,14 +67,18 @@ export async function deliverLate(
   if (outcome.kind === 'result' && outcome.status !== 'ok' && input.attempts !== undefined) return;
   const { workflowId } = present(context.info.workflowExecution, 'workflow');
   const late: LateResult = { key: attemptKey(input, input.call, input.wake?.count), valuesAt: input.valuesAt, outcome };
+  const bring = (): Promise<void> =>
+    context.client.workflow
+      .getHandle(workflowId)
+      .signal(INTERNAL.late, late)
+      .catch((error: unknown) => {
+        if (!(error instanceof WorkflowNotFoundError)) throw error;
+        return keepApart(context, workflowId, input, late);
+      });
   try {
-    await persist(
-      context,
-      () => context.client.workflow.getHandle(workflowId).signal(INTERNAL.late, late),
-      (error) => !isUnanswered(error),
-    );
+    await persist(context, bring, (error) => !isUnanswered(error));
   } catch {
-    const message = 'A tool ran to its end after its call was given up, and its session is closed or out of reach';
+    const message = 'A tool ran to its end after its call was given up, and its session is deleted or out of reach';
     context.log.warn(message, { sessionId: workflowId, idempotencyKey: late.key });
   }
 }

@@ -7,9 +7,10 @@ import { attemptKey } from '../src/session/frozen/ids.js';
 import type { CallOutcome, Drifted, OutOfTurn, RunOutcome } from '../src/session/protocol/outcomes.js';
 import { failureOf, retryableFailure, unlessCancelled } from './attempt.js';
 import { drifted, valuesOf, type Host } from './host.js';
-import { startIfLive, toolSignal } from './liveness.js';
+import { startIfLive } from './liveness.js';
 import { deliverLate } from './result-delivery.js';
 import { outcomeOf, storeResult, workOf } from './tool-result.js';
+import { toolSignal } from './tool-signal.js';
 import { inToolSpan } from './tool-span.js';
 import { heldBack, isAsShown, openCall, withTool, type OpenedCall, type RunInput } from './tools.js';
 
@@ -28,7 +29,8 @@ export async function runTool(host: Host, input: RunInput): Promise<Answer> {
   // An attempt that is known to have had no effect leaves its number in a last heartbeat. Any other may have had one.
   const earlierInDoubt = attempt > 1 && heartbeatDetails !== attempt - 1;
   const mayRetry = attempt < (input.attempts ?? 1);
-  const signal = toolSignal();
+  const idempotencyKey = attemptKey(input, input.call, input.wake?.count);
+  const { signal, end } = toolSignal(idempotencyKey);
   const progress = { started: false, mayHaveActed: false };
   const gaveUp = (why: string): CallOutcome => ({
     kind: progress.started || earlierInDoubt ? 'unknown' : 'not_run',
@@ -49,7 +51,7 @@ export async function runTool(host: Host, input: RunInput): Promise<Answer> {
     if (held) return held.kind === 'screened' && earlierInDoubt ? { ...held, retried: true } : held;
     const [work, values] = await Promise.all([workOf(host, input, tool), valuesOf(host, input)]);
     const { changes, ...draft } = tool.draftState(values);
-    const options = { idempotencyKey: attemptKey(input, input.call, input.wake?.count), signal, ...draft };
+    const options = { idempotencyKey, signal, ...draft };
     const finish = (value: unknown): Promise<RunOutcome> => outcomeOf(host, input, tool, opened, value, changes());
     return (await startIfLive(input.stamp, () => start(opened, () => work(parsed, options), finish))) ?? signalled();
   };
@@ -98,7 +100,12 @@ export async function runTool(host: Host, input: RunInput): Promise<Answer> {
     (opened) => (opened ? runInTurn(opened) : drifted(host, input)),
     (error: unknown) => failed(error, errorText(error)),
   );
-  const outcome = await unlessCancelled<Answer | undefined>(running, ABORT_GRACE_MS, () => undefined, signal);
+  const outcome = await unlessCancelled<Answer | undefined>(
+    running.finally(end),
+    ABORT_GRACE_MS,
+    () => undefined,
+    signal,
+  );
   if (outcome) return outcome;
   running.then(
     (late) => deliverLate(context, input, late),

@@ -59,6 +59,7 @@ export type { RehearseOptions } from './operations/rehearsal/options.js';
 export type { ListOptions, SessionSummary } from './client/read/listing.js';
 export type { Plan, PlanOptions } from './operations/plan/plan.js';
 export type { Rehearsal } from './operations/rehearsal/report.js';
+export type { ResultAfterClose } from './client/read/kept-results.js';
 export type { WatchEvent } from './client/read/watch.js';
 export type { Attribution, Pending, Reply } from './session/log/entries.js';
 export type { LogEntry } from './session/log/log-entry.js';

@@ -15,6 +15,9 @@ import type { Run } from './run.js';
 
 // The activities that work on one call. Each takes the call's `ref`, and finds its row afresh when it ends.
 
+const MINUTE_MS = 60_000;
+const HOUR_MS = 60 * MINUTE_MS;
+
 /** Names a call to an activity. */
 export function callInput({ state }: Run, ref: number): Omit<CallInput, keyof Guard> {
   const call = callAt(state, ref);
@@ -23,10 +26,15 @@ export function callInput({ state }: Run, ref: number): Omit<CallInput, keyof Gu
   return { turn, key, call: index, trace, edit: call.edit, wake: call.wake, wasAsked };
 }
 
-/** For an activity about a call that has no effect. The loop's checks may take long, and have timeouts of their own. */
+/** For an activity about a call that has no effect. A tool's factory and the loop's checks have timeouts of their own. */
 export function screeningOptions({ state }: Run, call: number): ActivityOptions {
-  const longer = hasChecks(state.pin, 'call', 'result') && { startToCloseTimeout: '1 hour' as const };
-  return { ...CHECK, ...longer, summary: callAt(state, call).tool };
+  const { tool } = callAt(state, call);
+  const leastMs = hasChecks(state.pin, 'call', 'result') ? HOUR_MS : 2 * MINUTE_MS;
+  return {
+    ...CHECK,
+    startToCloseTimeout: Math.max(leastMs, settingsOfTool(state.settings, tool).timeoutMs),
+    summary: tool,
+  };
 }
 
 /** For an activity that comes before a call's effect, so that its failure leaves no doubt. */

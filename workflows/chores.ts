@@ -5,6 +5,7 @@ import { housekeeping } from '../src/session/state/settings.js';
 import { CHECK, outcomeOfFailure } from './activities.js';
 import type { Reports } from './delegates.js';
 import { deliver } from './deliveries.js';
+import { attendDetachedCalls } from './detached.js';
 import { probe } from './guard.js';
 import { idleAlarm } from './rollover.js';
 import type { Run } from './run.js';
@@ -69,6 +70,7 @@ const CHORES: Readonly<Record<string, Chore>> = {
 export function tendChores(run: Run, reports: Reports, mayStart: boolean): void {
   const { state, alarms, chores, inFlight, tail } = run;
   const wanted = deadlines(state);
+  if (mayStart) attendDetachedCalls(run);
   for (const [name, { due, work }] of Object.entries(CHORES)) {
     const time = chores.has(name) ? undefined : due(run, reports);
     if (time === undefined) continue;

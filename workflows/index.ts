@@ -1,4 +1,5 @@
 export { loopDeliveries } from './loop-deliveries.js';
+export { loopLateResult } from './loop-late-result.js';
 export { loopSegment } from './loop-segment.js';
 export { loopSession } from './loop-session.js';
 export { loopWork } from './loop-work.js';

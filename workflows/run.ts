@@ -115,7 +115,7 @@ export class Run implements RunCore {
     input: ActivityInput<Name>,
     options: ActivityOptions,
   ): Promise<ActivityOutput<Name>> {
-    const activityId = String(++this.#activities);
+    const { activityId = String(++this.#activities) } = options;
     const publication = this.journal.take();
     try {
       const output = await activity(name, input, { ...options, activityId }, publication);

@@ -24,6 +24,7 @@ import { erase, type Erasure } from '../operations/erasure/erasing.js';
 import { closedError, hasCode } from './transport/failures.js';
 import { notify, type Notification } from './write/notifying.js';
 import { readPolicy, readTextChanges, type Policy } from './read/policy.js';
+import { resultsAfterClose, type ResultAfterClose } from './read/kept-results.js';
 import { look, type Look } from './read/look.js';
 import { awaitReply, replyIfAny } from './read/replies.js';
 import { forkInto, importInto, storedMessages } from '../operations/fork/seeding.js';
@@ -147,6 +148,11 @@ export class Session<L extends Loop = Loop> {
   async textChanges(options: { at?: number } = {}): Promise<TextChange[]> {
     const { at } = parseInput('textChanges options', checks.atOptions, options);
     return readTextChanges(this.#address, await this.#look(), at);
+  }
+
+  /** Gives the true results of calls that ended after the session had closed, and so are not in its log. */
+  async resultsAfterClose(): Promise<ResultAfterClose[]> {
+    return resultsAfterClose(this.#address.endpoint, await this.#look());
   }
 
   /** The whole conversation, whatever compaction and `resultBytes` keep from the model. */

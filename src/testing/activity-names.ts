@@ -76,6 +76,7 @@ export class ActivityNames {
       case 'decideInDelegate':
       case 'sealReceipts':
       case 'findReceipts':
+      case 'attend':
       case 'publish':
       case 'checkChild':
       case 'checkDelegate':

@@ -102,6 +102,18 @@ describe('a result that comes after its call was given up', () => {
     expect(mentions('receipt 17')).toBe(1);
   });
 
+  test('is kept for an operator if its session has closed, and goes when that is deleted', async () => {
+    const { session, finish } = await startPayment({});
+    expect(await session.resultsAfterClose()).toEqual([]);
+    await session.close();
+    finish('receipt 17');
+
+    const kept = await eventually(async () => (await session.resultsAfterClose())[0]);
+    expect(kept).toMatchObject({ tool: 'pay', status: 'ok', text: 'receipt 17' });
+    await session.delete();
+    await expect(world.client.workflow.getHandle(kept.workflowId).describe()).rejects.toThrow(/not found/i);
+  });
+
   test('never reaches a new session that has the same id', async () => {
     const { session, finish, mentions } = await startPayment({ timeout });
     await session.reply('pay');

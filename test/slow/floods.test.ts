@@ -132,7 +132,7 @@ test(
   LONG,
 );
 
-test('an interrupt does not reach a tool that a flood has detached, whose result comes late', async () => {
+test('an interrupt reaches a tool that a flood has detached, whose result comes late', async () => {
   const bank = gate<string>();
   const runs: AbortSignal[] = [];
   const tools = [toolOf('pay', (_input, { signal }) => (runs.push(signal), bank.opened))];
@@ -146,7 +146,32 @@ test('an interrupt does not reach a tool that a flood has detached, whose result
   await session.interrupt();
   expect((await session.reply(id)).outcome).toBe('interrupted');
   expect(await entriesOf(session, 'result')).toMatchObject([{ status: 'unknown' }]);
-  expect(runs.map(({ aborted }) => aborted)).toEqual([false]);
+  await eventually(() => runs[0]!.aborted);
   bank.open('receipt 17');
   await eventually(async () => readableText(await entriesOf(session, 'late_result')).includes('receipt 17'));
+});
+
+test('the death of a worker whose tools a flood has detached is noticed by their heartbeats', async () => {
+  const provider = await world.provider(({ messages }) =>
+    messages.at(-1)!.role === 'user' ? { calls: [{ name: 'pay' }, { name: 'charge' }] } : { text: 'Done' },
+  );
+  const tools = await world.tools(() => (tools.calls.length > 2 ? 'Seen' : new Promise(() => {})));
+  const settings = { modelUrl: provider.url, toolsUrl: tools.url, toolOptions: { heartbeatTimeout: '10s' } };
+  const first = await world.spawnWorker(settings);
+  const session = world.session();
+  const { id } = await session.send('Pay');
+  await eventually(() => tools.calls.length === 2);
+  await sendRefusedMegabytes(session, 18);
+  await eventually(async () => (await entriesOf(session, 'detached')).length === 2);
+  await eventually(async () => {
+    const { pendingActivities } = (await world.handle(session).describe()).raw;
+    return pendingActivities!.filter(({ lastHeartbeatTime }) => lastHeartbeatTime).length === 2;
+  });
+  expect(await entriesOf(session, 'attempt_lost')).toEqual([]);
+
+  await first.kill();
+  await world.spawnWorker(settings);
+  expect((await session.reply(id)).text).toBe('Done');
+  const results = await entriesOf(session, 'result');
+  expect(results.map(({ tool, status }) => `${tool} ${status}`).sort()).toEqual(['charge ok', 'pay unknown']);
 });

@@ -115,7 +115,12 @@ export function useAgent(loops: any[] = [], worker: object = {}) {
 
 /** Starts a team's own worker, which has only activities. */
 export function useTeamWorker() {
-  const team = { taskQueue: `team-${randomUUID()}`, started: [] as string[], cancelled: [] as string[] };
+  const team = {
+    taskQueue: `team-${randomUUID()}`,
+    started: [] as string[],
+    cancelled: [] as string[],
+    ends: new Map<string, () => void>(),
+  };
   const activities = {
     double: async (value: number) => ({ doubled: value * 2 }),
     async fail(name: string) {
@@ -127,6 +132,11 @@ export function useTeamWorker() {
       team.started.push(name);
       context.cancelled.catch(() => team.cancelled.push(name));
       for (;;) await (context.heartbeat(), context.sleep(50));
+    },
+    /** Ignores its cancellation, and ends when the test says. */
+    async charge(name: string) {
+      await new Promise<void>((end) => team.ends.set(name, end));
+      return `receipt ${name}`;
     },
     huge: async () => 'x'.repeat(100_000),
   };

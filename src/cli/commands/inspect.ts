@@ -5,7 +5,7 @@ import { operate, operateOn } from '../access.js';
 import { policyLines } from '../render/diff-text.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import { addCommand, fileOption, filterOptions, jsonOption, offset, type OperatorOptions } from '../options.js';
-import { escapedJson } from '../render/safe-text.js';
+import { escapedJson, oneLine } from '../render/safe-text.js';
 import { printSessions } from '../render/session-table.js';
 import { stopSignal } from '../signals.js';
 import { flushed, note, outputClosed, print, printJson, withProgress } from '../render/terminal.js';
@@ -45,8 +45,12 @@ function status(id: string, options: OperatorOptions): Promise<ExitCode> {
   return operateOn(id, options, 'log', async (session) => {
     const current = await session.status();
     const texts = current.drift && (await session.textChanges());
-    if (options.json) printJson({ ...current, texts });
-    else print(statusLines(id, current, options, texts).join('\n'));
+    const resultsAfterClose = current.state === 'closed' ? await session.resultsAfterClose() : undefined;
+    const late = (resultsAfterClose ?? []).map(({ tool, status, text }) =>
+      oneLine(`After the close, ${tool} ended as ${status}: ${text}`),
+    );
+    if (options.json) printJson({ ...current, texts, resultsAfterClose });
+    else print([...statusLines(id, current, options, texts), ...late].join('\n'));
     return EXIT.ok;
   });
 }

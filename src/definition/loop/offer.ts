@@ -22,7 +22,7 @@ import { conflictsIn } from './parse-loop.js';
 import type { Runtime } from '../runtimes/runtime-selection.js';
 import type { DescribedSchema } from '../schema.js';
 import { parseState, type UntypedState } from './state.js';
-import { entriesOf, toolsOf, type Listings } from '../tools/tool-entry.js';
+import { isToolFactory, entriesOf, toolsOf, type Listings } from '../tools/tool-entry.js';
 import { settingsForWorkflow, type Binding } from '../tools/tool.js';
 
 export interface ResolvedMode extends Omit<EffectiveMode, 'entries'> {
@@ -81,6 +81,10 @@ export class Offer {
 
   get hasContext(): boolean {
     return this.#definition.context !== undefined;
+  }
+
+  get hasFactories(): boolean {
+    return entriesOf(this.#definition).some(isToolFactory);
   }
 
   get hasOnDrift(): boolean {

@@ -1,6 +1,7 @@
+import pTimeout from 'p-timeout';
 import { z } from 'zod';
 import { issuesText } from '../../messages/text.js';
-import { byName, callback, invalidDefinition, parseDefinition, quoted, toolName } from '../fields.js';
+import { byName, callback, durationMs, invalidDefinition, parseDefinition, quoted, toolName } from '../fields.js';
 import { KIND, type Marked } from '../mark.js';
 import type { UntypedState } from '../loop/state.js';
 import {
@@ -23,7 +24,7 @@ type ProducedTool<Input, Context, State> =
 export interface ProducedTools<Schemas, Context = unknown, State = UntypedState> {
   /** One entry for each declared tool, and no other. */
   readonly tools: { readonly [Name in keyof Schemas]: ProducedTool<z.output<Schemas[Name]>, Context, State> };
-  /** Runs once, when the session leaves the worker's cache. That never happens during one of its calls. */
+  /** Runs once, when the session has ended or leaves the worker's cache. That never happens during one of its calls. */
   readonly dispose?: () => unknown;
 }
 
@@ -36,6 +37,8 @@ export interface ToolFactoryOptions<Schemas, Context = unknown, State = UntypedS
   ) =>
     | ProducedTools<NoInfer<Schemas>, NoInfer<Context>, NoInfer<State>>
     | Promise<ProducedTools<NoInfer<Schemas>, NoInfer<Context>, NoInfer<State>>>;
+  /** How long `create` may take, as a duration or in milliseconds. It counts toward the waiting call's own. Default: 1 minute. */
+  readonly timeout?: string | number;
 }
 
 export interface ToolFactory<Context = unknown, State = UntypedState>
@@ -44,11 +47,14 @@ export interface ToolFactory<Context = unknown, State = UntypedState>
   readonly declared: readonly DeclaredTool[];
   /** @internal */
   readonly create: (binding: Binding) => unknown;
+  /** @internal */
+  readonly timeoutMs: number;
 }
 
 const factoryFields = z.strictObject({
   tools: byName(toolName, declarationFields).refine((tools) => tools.size > 0, 'declare at least one tool'),
   create: callback<ToolFactory['create']>(),
+  timeout: durationMs.default(60_000),
 });
 
 const disposable = z.object({ dispose: callback<() => unknown>() });
@@ -68,9 +74,9 @@ const productFields = z.strictObject({
 export function defineToolFactory<Schemas, Context = unknown, State = UntypedState>(
   options: ToolFactoryOptions<Schemas, Context, State>,
 ): ToolFactory<Context, State> {
-  const { tools, create } = parseDefinition('tool factory', factoryFields, options);
+  const { tools, create, timeout: timeoutMs } = parseDefinition('tool factory', factoryFields, options);
   const declared = Object.freeze(Array.from(tools, ([name, declaration]) => declareTool(name, declaration)));
-  return Object.freeze({ [KIND]: 'toolFactory' as const, declared, create });
+  return Object.freeze({ [KIND]: 'toolFactory' as const, declared, create, timeoutMs });
 }
 
 /** Runs the factory. `onOpen` gets its disposer first, so that a product that is refused can still be disposed of. */
@@ -79,12 +85,20 @@ export async function produce(
   binding: Binding,
   onOpen: (dispose: () => unknown) => void,
 ): Promise<RunnableTool[]> {
-  const { declared, create } = factory;
-  const product = await create(binding);
-  const dispose = disposable.safeParse(product).data?.dispose;
-  if (dispose) onOpen(dispose.bind(product));
+  const { declared, create, timeoutMs } = factory;
+  const subject = `factory of ${quoted(declared.map(({ name }) => name))}`;
+  const disposerOf = (product: unknown): (() => unknown) | undefined =>
+    disposable.safeParse(product).data?.dispose.bind(product);
+  const creating = Promise.resolve(create(binding));
+  const giveUp = (): never => {
+    creating.then((late) => disposerOf(late)?.()).catch(() => undefined);
+    throw new Error(`the ${subject} did not finish within ${timeoutMs} ms. Raise its timeout.`);
+  };
+  const product = await pTimeout(creating, { milliseconds: timeoutMs, fallback: giveUp });
+  const dispose = disposerOf(product);
+  if (dispose) onOpen(dispose);
 
-  const what = `product of the factory of ${quoted(declared.map(({ name }) => name))}`;
+  const what = `product of the ${subject}`;
   const parsed = productFields.safeParse(product);
   if (!parsed.success) throw invalidDefinition(what, [issuesText(parsed.error)]);
   const runs = parsed.data.tools;

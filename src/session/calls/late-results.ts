@@ -29,6 +29,14 @@ export const lateResultInput = z.object({
 });
 export type LateResult = z.infer<typeof lateResultInput>;
 
+/** The input of the workflow that keeps a late result which a closed session could not take. */
+export interface KeptResult extends Pick<LateResult, 'key' | 'outcome'> {
+  readonly v: 1;
+  /** The offset of the call's turn, and its index there. */
+  readonly turn: number;
+  readonly call: number;
+}
+
 type InFlight = Pick<ReadonlySet<number>, 'has'>;
 
 /** The call that has this idempotency key, if it has not ended. */

@@ -64,6 +64,16 @@ export function workId(nonce: string, wait: string): string {
   return ownedIdPrefix('work', nonce) + wait;
 }
 
+/** The id of the workflow that keeps the result of an attempt which ended after its session had. */
+export function lateResultId(nonce: string, key: string): string {
+  return `${ownedIdPrefix('work', nonce)}late-${key}`;
+}
+
+/** The id of the activity to which the worker of a detached attempt sends its heartbeats. */
+export function attendanceId(key: string): string {
+  return `detached-${key}`;
+}
+
 /** The id of the `message` of the start input, for the `reply` query. */
 export const START_MESSAGE_ID = 'start';
 

@@ -2,7 +2,10 @@ export const SESSION_WORKFLOW = 'loopSession';
 export const SEGMENT_WORKFLOW = 'loopSegment';
 export const WORK_WORKFLOW = 'loopWork';
 export const DELIVERIES_WORKFLOW = 'loopDeliveries';
+export const LATE_RESULT_WORKFLOW = 'loopLateResult';
 export const DEFAULT_TASK_QUEUE = 'longloop';
+/** The reason with which a deletion terminates a session. */
+export const DELETED = 'deleted';
 /** The failure of a workflow that never became a session carries this detail. Its id may be used again. */
 export const NEVER_STARTED = 'never_started';
 
