@@ -6,7 +6,7 @@ import tseslint from 'typescript-eslint';
 
 const PURE = ['src/context', 'src/session', 'src/messages'];
 const CLIENT = ['src/client', 'src/operations'];
-const SERVICES = ['src/definition', 'src/store', 'src/files', 'src/providers', 'src/mcp', 'src/server'];
+const SERVICES = ['src/definition', 'src/store', 'src/files', 'src/providers', 'src/mcp', 'src/server', 'src/workspace'];
 const TEMPORAL_CODE = ['activities', 'workflows'];
 const LIBRARY = ['src/index.ts', ...CLIENT, 'src/worker', ...TEMPORAL_CODE, ...SERVICES, ...PURE];
 
@@ -23,6 +23,7 @@ const MAY_IMPORT = {
   activities: [...SERVICES, ...PURE],
   workflows: ['activities', ...PURE],
   'src/mcp': ['src/definition', ...PURE],
+  'src/workspace': ['src/definition', 'src/files', ...PURE],
   'src/definition': PURE,
   'src/store': ['src/files', ...PURE],
   'src/files': PURE,

@@ -87,17 +87,17 @@ const OF_CONFINED: Checks = {
     const paths = [outside, 'link', '../outside'].map((path) => `'${path}'`).join(' ');
     const { stdout } = await run(bash(`for p in ${paths}; do cat "$p/secret"; bash -c 'echo x > "$0/new"' "$p"; done`));
     assert.ok(!stdout.includes(SECRET));
-    assert.deepEqual(await readdir(outside), ['secret']);
+    assert.equal((await readdir(outside)).join(), 'secret');
   },
   'lets a reader change nothing': async ({ run, dir }) => {
     assert.notEqual((await run(bash('echo x > new'), {}, { writable: false })).exitCode, 0);
-    assert.deepEqual(await readdir(dir), []);
+    assert.equal((await readdir(dir)).join(), '');
   },
   'shows a mount, and keeps it read-only': async ({ run, outside }) => {
     const mounts = [{ source: outside, target: '/given' }];
     assert.equal(String((await run(['cat', '/given/secret'], {}, { mounts })).stdout), SECRET);
     assert.notEqual((await run(bash('echo x > /given/new'), {}, { mounts })).exitCode, 0);
-    assert.deepEqual(await readdir(outside), ['secret']);
+    assert.equal((await readdir(outside)).join(), 'secret');
   },
 };
 

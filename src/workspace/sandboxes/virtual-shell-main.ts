@@ -8,6 +8,8 @@ import { WORKSPACE_PATH } from './child.js';
 import type { ShellJob } from './virtual-shell.js';
 
 const LARGEST_READ_BYTES = 256 * 1024 * 1024;
+/** The interpreter gives its output as text, which would spoil other bytes. A file in its memory keeps them. */
+const OUTPUT = '/.output';
 
 /** Reads the job from the worker's pipe, and ends the process when that closes. As a thread, no busy script can delay it. */
 const WATCHER = `
@@ -31,6 +33,7 @@ const { argv, dir, writable, mounts, env } = JSON.parse(line) as ShellJob;
 
 const base = new InMemoryFs();
 await base.mkdir('/tmp');
+await base.writeFile(OUTPUT, '');
 const fs = new MountableFs({
   base,
   mounts: [{ source: dir, target: WORKSPACE_PATH, writable }, ...mounts].map((mount) => ({
@@ -39,8 +42,8 @@ const fs = new MountableFs({
   })),
 });
 const result = await new Bash({ fs, cwd: WORKSPACE_PATH, env: { HOME: '/tmp', ...env } })
-  .exec(argv.map(quoted).join(' '), { stdin: stdin.toString('latin1'), stdinKind: 'bytes', rawScript: true })
-  .catch((error: unknown) => ({ stdout: '', stderr: `${String(error)}\n`, exitCode: 1 }));
-process.stdout.write(result.stdout);
+  .exec(`${argv.map(quoted).join(' ')} > ${OUTPUT}`, { stdin: stdin.toString('latin1'), stdinKind: 'bytes', rawScript: true })
+  .catch((error: unknown) => ({ stderr: `${String(error)}\n`, exitCode: 1 }));
+process.stdout.write(await base.readFileBuffer(OUTPUT));
 process.stderr.write(result.stderr);
 process.exitCode = result.exitCode;

@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process';
 import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
 import type { Duplex } from 'node:stream';
 import { z } from 'zod';
 import { parseDefinition } from '../../definition/fields.js';
@@ -16,7 +17,8 @@ export type ShellJob = Omit<SandboxCommand, 'signal'>;
 
 /** The interpreter has a process of its own, since a busy script would block the worker and could not be stopped. */
 function start({ signal, ...job }: SandboxCommand): SandboxProcess {
-  const main = createRequire(import.meta.url).resolve('#virtual-shell');
+  // It is found by the package's own name, so that code run from source finds the compiled file too.
+  const main = join(dirname(createRequire(import.meta.url).resolve('longloop/workspace')), 'sandboxes/virtual-shell-main.js');
   const child = spawn(process.execPath, [main], { env: {}, detached: true, stdio: ['pipe', 'pipe', 'pipe', 'pipe'] });
   const exit = exitCodeOf(child);
   (child.stdio[3] as Duplex)

@@ -34,7 +34,8 @@ export function infoOf(raw: string, node: Node): FileInfo {
 }
 
 function replacingAll(from: string, to: string, was: string, now: string): string {
-  const [gone, come] = [was, now].map((text) => text.match(/[^\n]*\n|[^\n]+/g) ?? []) as [string[], string[]];
+  const linesOf = (text: string): string[] => text.match(/[^\n]*\n|[^\n]+/g) ?? [];
+  const [gone, come] = [linesOf(was), linesOf(now)];
   const marked = (sign: string, lines: string[]): string =>
     lines.map((line) => sign + (line.endsWith('\n') ? line : `${line}\n\\ No newline at end of file\n`)).join('');
   const range = ({ length }: string[]): string => `${Math.min(1, length)},${length}`;

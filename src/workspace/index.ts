@@ -1,0 +1,17 @@
+export { bubblewrap } from './sandboxes/bubblewrap.js';
+export type { BubblewrapOptions } from './sandboxes/bubblewrap.js';
+export { unconfined } from './sandboxes/unconfined.js';
+export { virtualShell } from './sandboxes/virtual-shell.js';
+export { sandboxConformance } from './conformance.js';
+export type {
+  ExecOptions,
+  ExecResult,
+  FileInfo,
+  Sandbox,
+  SandboxCommand,
+  SandboxProcess,
+  Workspace,
+  WorkspaceOptions,
+} from '../definition/loop/workspace.js';
+export type { FileChange } from './snapshots/diff.js';
+export type { WorkspaceTree } from './tree.js';
