@@ -6,7 +6,15 @@ import tseslint from 'typescript-eslint';
 
 const PURE = ['src/context', 'src/session', 'src/messages'];
 const CLIENT = ['src/client', 'src/operations'];
-const SERVICES = ['src/definition', 'src/store', 'src/files', 'src/providers', 'src/mcp', 'src/server', 'src/workspace'];
+const SERVICES = [
+  'src/definition',
+  'src/store',
+  'src/files',
+  'src/providers',
+  'src/mcp',
+  'src/server',
+  'src/workspace',
+];
 const TEMPORAL_CODE = ['activities', 'workflows'];
 const LIBRARY = ['src/index.ts', ...CLIENT, 'src/worker', ...TEMPORAL_CODE, ...SERVICES, ...PURE];
 

@@ -55,15 +55,21 @@ const OF_ALL: Checks = {
   },
   "has the given variables, and not the worker's": async ({ run }) => {
     process.env.LONGLOOP_CONFORMANCE = SECRET;
-    const { stdout } = await run(['env'], { env: { GIVEN: 'yes' } }).finally(() => delete process.env.LONGLOOP_CONFORMANCE);
+    const { stdout } = await run(['env'], { env: { GIVEN: 'yes' } }).finally(
+      () => delete process.env.LONGLOOP_CONFORMANCE,
+    );
     assert.match(String(stdout), /^GIVEN=yes$/m);
     assert.ok(!stdout.includes(SECRET));
   },
   'kills a command and its children when the signal aborts': async ({ run, dir }) => {
     const stop = new AbortController();
     const running = run(bash(`(${TICKING}) & ${TICKING}`), {}, { signal: stop.signal });
-    const ended = running.then(() => true, () => true);
-    while (!(await ticksIn(dir))) assert.ok(!(await Promise.race([ended, sleep(20, false)])), 'the command ended early');
+    const ended = running.then(
+      () => true,
+      () => true,
+    );
+    while (!(await ticksIn(dir)))
+      assert.ok(!(await Promise.race([ended, sleep(20, false)])), 'the command ended early');
     stop.abort();
     await assert.rejects(running);
     await assertStill(dir);
@@ -110,7 +116,9 @@ const OF_OFFLINE: Checks = {
     });
     await once(server.listen(0, '127.0.0.1'), 'listening');
     const { port } = server.address() as AddressInfo;
-    await run(bash(`curl -s http://127.0.0.1:${port}/; echo x > /dev/tcp/127.0.0.1/${port}`)).finally(() => server.close());
+    await run(bash(`curl -s http://127.0.0.1:${port}/; echo x > /dev/tcp/127.0.0.1/${port}`)).finally(() =>
+      server.close(),
+    );
     assert.equal(connections, 0);
   },
 };

@@ -55,7 +55,8 @@ class Output {
     if (chunk.length <= room) return;
     this.#tail.push(chunk.subarray(room));
     this.#tailBytes += chunk.length - room;
-    while (this.#tailBytes - (this.#tail[0]?.length ?? 0) >= this.#half) this.#tailBytes -= this.#tail.shift()?.length ?? 0;
+    while (this.#tailBytes - (this.#tail[0]?.length ?? 0) >= this.#half)
+      this.#tailBytes -= this.#tail.shift()?.length ?? 0;
   }
 }
 

@@ -133,7 +133,11 @@ export class Folders {
     await this.#directory.close().catch(this.#onError);
   }
 
-  async #using<T>(owner: Owner, user: Pick<Claim, 'access' | 'snapshot'>, work: (held: Held) => Promise<T>): Promise<T> {
+  async #using<T>(
+    owner: Owner,
+    user: Pick<Claim, 'access' | 'snapshot'>,
+    work: (held: Held) => Promise<T>,
+  ): Promise<T> {
     const { key, definition } = owner;
     let held = this.#held.get(key)?.held;
     const canShare = ({ access, snapshot }: typeof user): boolean =>

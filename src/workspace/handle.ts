@@ -44,9 +44,13 @@ async function listBelow({ mount, path, location }: Resolved, recursive: boolean
       if (pace.isDue) await pace.rest();
       const at = onDisk(`${location}${folder}/${name}`);
       const stats = lstatSync(at);
-      const info = { path: prefix + shownName(`${path}${folder}/${name}`.replace(/^\//, '')), mode: stats.mode & 0o7777 };
+      const info = {
+        path: prefix + shownName(`${path}${folder}/${name}`.replace(/^\//, '')),
+        mode: stats.mode & 0o7777,
+      };
       if (stats.isFile()) found.push({ ...info, type: 'file', size: stats.size });
-      if (stats.isSymbolicLink()) found.push({ ...info, type: 'link', size: 0, target: shownName(readlinkSync(at, 'latin1')) });
+      if (stats.isSymbolicLink())
+        found.push({ ...info, type: 'link', size: 0, target: shownName(readlinkSync(at, 'latin1')) });
       if (!stats.isDirectory()) continue;
       found.push({ ...info, type: 'directory', size: 0 });
       if (recursive && (stats.mode & 0o500) === 0o500) folders.push(`${folder}/${name}`);
@@ -90,7 +94,8 @@ export class Handle {
         return dir;
       },
       read: (path) => at(path, (resolved) => readRegular(path, resolved)),
-      list: (path = '.', { recursive = true } = {}) => at(path, (resolved) => listBelow(resolved, recursive, new Pace(signal))),
+      list: (path = '.', { recursive = true } = {}) =>
+        at(path, (resolved) => listBelow(resolved, recursive, new Pace(signal))),
       write: (path, content) =>
         at(path, async ({ mount, location }) => {
           if (!writable) throw badPath(path, "cannot be written by a tool without workspace: 'write'");

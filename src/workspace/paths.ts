@@ -23,7 +23,10 @@ export function badPath(path: string, problem: string): LongloopError {
 export function reworded(path: string, error: unknown): unknown {
   const problem = PROBLEMS[codeOf(error) ?? ''];
   if (!problem) return error;
-  return new LongloopError(codeOf(error) === 'ENOENT' ? 'not_found' : 'invalid_input', `${printable(path)} ${problem}.`);
+  return new LongloopError(
+    codeOf(error) === 'ENOENT' ? 'not_found' : 'invalid_input',
+    `${printable(path)} ${problem}.`,
+  );
 }
 
 export interface Resolved {

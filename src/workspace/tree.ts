@@ -37,20 +37,27 @@ export function treeOf(
   earlier: (since: number | undefined) => Promise<Snapshot>,
 ): WorkspaceTree {
   const find = (path: string): [string, Node] => {
-    const raw = [WORK, ...rawName(path).split('/').filter((name) => name !== '' && name !== '.')].join('/');
+    const raw = [
+      WORK,
+      ...rawName(path)
+        .split('/')
+        .filter((name) => name !== '' && name !== '.'),
+    ].join('/');
     const node = manifest.get(raw);
     if (!node) throw new LongloopError('not_found', `The workspace has no ${printable(path)}.`);
     return [raw, node];
   };
   return {
     list: (path = '', { recursive = true } = {}) =>
-      Promise.resolve(path).then(find).then(([folder, { type }]) => {
-        if (type !== 'directory') throw badPath(path, 'is not a folder');
-        return [...manifest]
-          .filter(([raw]) => raw.startsWith(`${folder}/`) && (recursive || !raw.includes('/', folder.length + 1)))
-          .map(([raw, node]) => infoOf(raw, node))
-          .sort((a, b) => (a.path < b.path ? -1 : 1));
-      }),
+      Promise.resolve(path)
+        .then(find)
+        .then(([folder, { type }]) => {
+          if (type !== 'directory') throw badPath(path, 'is not a folder');
+          return [...manifest]
+            .filter(([raw]) => raw.startsWith(`${folder}/`) && (recursive || !raw.includes('/', folder.length + 1)))
+            .map(([raw, node]) => infoOf(raw, node))
+            .sort((a, b) => (a.path < b.path ? -1 : 1));
+        }),
     async read(path) {
       const [, node] = find(path);
       if (node.type === 'link') throw badPath(path, `is a link to ${printable(shownName(node.target))}`);
@@ -58,11 +65,14 @@ export function treeOf(
       refuseOver(LARGEST_READ_BYTES, sizeOf(node), printable(path), 'Use checkout.');
       return store.read(node.chunks);
     },
-    diff: async ({ since, patchBytes = PATCH_BYTES } = {}) => diff(store, (await earlier(since)).manifest, manifest, patchBytes),
+    diff: async ({ since, patchBytes = PATCH_BYTES } = {}) =>
+      diff(store, (await earlier(since)).manifest, manifest, patchBytes),
     async checkout(dir) {
       await mkdir(dir, { recursive: true });
       if ((await readdir(dir)).length > 0) throw badPath(dir, 'is not empty. Check out to a new folder');
-      const nodes = [...manifest].flatMap(([raw, node]) => (isInWorkspace(raw) ? [[raw.slice(WORK.length + 1), node] as const] : []));
+      const nodes = [...manifest].flatMap(([raw, node]) =>
+        isInWorkspace(raw) ? [[raw.slice(WORK.length + 1), node] as const] : [],
+      );
       // The model chose the modes, so none may let a file run as its owner.
       const refused = await extract(rawName(await realpath(dir)), nodes, store, new Pace(), 0o1777);
       return { skipped: refused.map(shownName) };

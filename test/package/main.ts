@@ -60,7 +60,10 @@ const INSTALLERS = {
 
 async function install(project: string, type: string, installer: string[], source: string): Promise<void> {
   await mkdir(project);
-  await writeFile(join(project, 'package.json'), JSON.stringify({ private: true, type, allowScripts: manifest.allowScripts }));
+  await writeFile(
+    join(project, 'package.json'),
+    JSON.stringify({ private: true, type, allowScripts: manifest.allowScripts }),
+  );
   const tools = ['typescript', '@types/node'].map((name) => `${name}@${manifest.devDependencies[name]}`);
   await run(project, [...installer, source, ...tools]);
   await writeFile(join(project, 'loop.ts'), example!);

@@ -25,7 +25,10 @@ export function sandboxCases(kind: 'bubblewrap' | 'unconfined' | 'virtualShell')
       await until(() => existsSync(ticks));
       worker.kill('SIGKILL');
       await once(worker, 'exit');
-      await until(async () => readFileSync(ticks, 'utf8') === (await sleep(500).then(() => readFileSync(ticks, 'utf8'))), 20_000);
+      await until(
+        async () => readFileSync(ticks, 'utf8') === (await sleep(500).then(() => readFileSync(ticks, 'utf8'))),
+        20_000,
+      );
     });
 
     test('the bash tool joins the outputs, takes a long command, and keeps what a failing one wrote', async () => {

@@ -15,8 +15,8 @@ function oddTree(dir: string): void {
   put(dir, {
     'nested/.git/HEAD': 'ref: refs/heads/main\n',
     'two\nlines': 'a',
-    'Case': 'upper',
-    'case': 'lower',
+    Case: 'upper',
+    case: 'lower',
     'é/日本語 😀': 'b',
     '__proto__/x': 'c',
     empty: '',
@@ -47,7 +47,9 @@ test('an odd tree is restored exactly on another worker, and by a checkout', asy
   sh(out, 'chmod -R u+rwx .');
 
   const { path } = (await tree.list()).find((one) => one.path.startsWith('bytes-'))!;
-  const texts = await Promise.all([path, 'é/日本語 😀', 'unreadable', 'shut/in/file'].map(async (one) => String(await tree.read(one))));
+  const texts = await Promise.all(
+    [path, 'é/日本語 😀', 'unreadable', 'shut/in/file'].map(async (one) => String(await tree.read(one))),
+  );
   expect(texts).toEqual(['f', 'b', 'i\n', 'd']);
   await expect(tree.read('absolute')).rejects.toThrow('is a link to /no/such/place');
   await expect(tree.read('../x')).rejects.toMatchObject({ code: 'not_found' });
@@ -105,7 +107,9 @@ test('whatever calls do, commit or lose, each worker has the files of the last c
     path.map((to) => `mkdir -p ${to}`),
     path.map((to) => `rm -rf ${to}`),
     fc.tuple(path, path).map(([from, to]) => `mv ${from} ${to}`),
-    fc.tuple(path, fc.constantFrom('ln -s x', 'ln b', 'chmod 700', 'chmod 555')).map(([to, command]) => `${command} ${to}`),
+    fc
+      .tuple(path, fc.constantFrom('ln -s x', 'ln b', 'chmod 700', 'chmod 555'))
+      .map(([to, command]) => `${command} ${to}`),
   );
   const call = fc.record({ steps: fc.array(step, { maxLength: 5 }), worker: fc.nat(1), isLost: fc.boolean() });
   const workers = [await openFolders(), await openFolders()];
@@ -130,7 +134,9 @@ test('a call that is cut off is rolled back, and nothing is written through a li
   const outside = scratch();
   const files = await sessionFiles((dir) => put(dir, { 'src/a': 'kept', b: 'kept' }));
   const before = await files.picture();
-  await files.abandon(({ dir }) => sh(dir, `rm -r src b; ln -s ${outside} src; ln -s ${outside}/b b; mkdir -p new/er; chmod 0 new .`));
+  await files.abandon(({ dir }) =>
+    sh(dir, `rm -r src b; ln -s ${outside} src; ln -s ${outside}/b b; mkdir -p new/er; chmod 0 new .`),
+  );
   expect(await files.picture()).toEqual(before);
   expect(fs.readdirSync(outside)).toEqual([]);
 });
@@ -161,9 +167,15 @@ test('a call that goes on after it was given up cannot disturb its successor', a
 });
 
 test.each([
-  ['mkdir out; head -c 30000 /dev/zero > out/big', /limit is 20000 bytes\. The largest part is out\/big, with 30000 bytes/],
+  [
+    'mkdir out; head -c 30000 /dev/zero > out/big',
+    /limit is 20000 bytes\. The largest part is out\/big, with 30000 bytes/,
+  ],
   ['mkdir many; cd many; touch $(seq 200)', /limit of 100 files and folders\. At least \d+ are in many/],
-  [`n=${'d'.repeat(200)}; mkdir $n; for i in $(seq 25); do mkdir t; mv $n t; mv t $n; done`, /path is longer than the limit/],
+  [
+    `n=${'d'.repeat(200)}; mkdir $n; for i in $(seq 25); do mkdir t; mv $n t; mv t $n; done`,
+    /path is longer than the limit/,
+  ],
 ])('a call that passes a limit is rolled back: %#', async (script, message) => {
   const files = await sessionFiles((dir) => put(dir, { a: 'kept' }), { limits: { bytes: 20_000, files: 100 } });
   const before = await files.picture();
@@ -196,7 +208,8 @@ test('a failed setup leaves nothing, and the cache keeps to its size', async () 
   await until(() => kept().length === 0);
 
   const sessions = [];
-  for (let n = 0; n < 5; n += 1) sessions.push(await sessionFiles((dir) => put(dir, { a: randomBytes(80_000) }), {}, folders));
+  for (let n = 0; n < 5; n += 1)
+    sessions.push(await sessionFiles((dir) => put(dir, { a: randomBytes(80_000) }), {}, folders));
   await until(() => kept().length === 2);
   expect(await sessions[0].read((workspace) => workspace.read('a'))).toHaveLength(80_000);
 });
@@ -213,16 +226,27 @@ test("a worker removes a dead worker's folders when it starts, and no live one's
   expect(await files.read((workspace) => workspace.list())).toHaveLength(1);
 });
 
-test.each(['workspace/../up', 'workspace/link/through', '/top'])('a snapshot with the path %s is refused', async (path) => {
-  const { owner, home } = await sessionFiles(() => undefined);
-  const folder = { type: 'directory', mode: 0o755 } as const;
-  const nodes = [['workspace', folder], ['workspace/link', { type: 'link', target: scratch() }], [path, folder]] as const;
-  const snapshot = await new SnapshotStore(owner.objects).putLayer(0, [], nodes, []);
-  await expect(home.use({ ...owner, snapshot, access: 'read', signal: NEVER }, async () => 0)).rejects.toThrow('damaged');
-});
+test.each(['workspace/../up', 'workspace/link/through', '/top'])(
+  'a snapshot with the path %s is refused',
+  async (path) => {
+    const { owner, home } = await sessionFiles(() => undefined);
+    const folder = { type: 'directory', mode: 0o755 } as const;
+    const nodes = [
+      ['workspace', folder],
+      ['workspace/link', { type: 'link', target: scratch() }],
+      [path, folder],
+    ] as const;
+    const snapshot = await new SnapshotStore(owner.objects).putLayer(0, [], nodes, []);
+    await expect(home.use({ ...owner, snapshot, access: 'read', signal: NEVER }, async () => 0)).rejects.toThrow(
+      'damaged',
+    );
+  },
+);
 
 test('a diff has patches for text, and lists all else', async () => {
-  const files = await sessionFiles((dir) => put(dir, { a: 'one\ntwo\n', gone: 'x', run: '', same: 's', '.git/HEAD': 'a\n' }));
+  const files = await sessionFiles((dir) =>
+    put(dir, { a: 'one\ntwo\n', gone: 'x', run: '', same: 's', '.git/HEAD': 'a\n' }),
+  );
   await files.write(({ dir }) => {
     put(dir, { a: 'one\n2\n', image: new Uint8Array(3), '.git/HEAD': 'b\n', same: 's' });
     sh(dir, 'rm gone; chmod 755 run; ln -s a link');
@@ -230,7 +254,11 @@ test('a diff has patches for text, and lists all else', async () => {
   const tree = await files.tree();
   expect(await tree.diff()).toMatchObject([
     { path: 'a', change: 'modified', patch: '--- a/a\n+++ b/a\n@@ -1,2 +1,2 @@\n one\n-two\n+2\n' },
-    { path: 'gone', change: 'deleted', patch: '--- a/gone\n+++ /dev/null\n@@ -1,1 +0,0 @@\n-x\n\\ No newline at end of file\n' },
+    {
+      path: 'gone',
+      change: 'deleted',
+      patch: '--- a/gone\n+++ /dev/null\n@@ -1,1 +0,0 @@\n-x\n\\ No newline at end of file\n',
+    },
     { path: 'image', change: 'added', omitted: 'binary' },
     { path: 'link', after: { target: 'a' } },
     { path: 'run', after: { mode: 0o755 } },

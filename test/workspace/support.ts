@@ -32,7 +32,11 @@ export function picture(dir: string, below = ''): Record<string, string> {
     else if (stats.isDirectory()) Object.assign(found, { [path]: `folder ${mode}` }, isOpen ? picture(dir, path) : {});
     else if (!stats.isFile()) found[path] = 'special';
     else {
-      const hash = isOpen ? createHash('sha256').update(readFileSync(at(path))).digest('hex') : stats.size;
+      const hash = isOpen
+        ? createHash('sha256')
+            .update(readFileSync(at(path)))
+            .digest('hex')
+        : stats.size;
       found[path] = `file ${mode} ${Math.round(stats.mtimeMs)} ${hash}`;
     }
   }
@@ -51,7 +55,11 @@ export async function openFolders(options: WorkspaceCacheOptions = {}): Promise<
 }
 
 /** One session's files, with the snapshot that its log would name, and the objects in memory. */
-export async function sessionFiles(fill: (dir: string) => unknown, options: Partial<WorkspaceOptions> = {}, on?: Folders) {
+export async function sessionFiles(
+  fill: (dir: string) => unknown,
+  options: Partial<WorkspaceOptions> = {},
+  on?: Folders,
+) {
   const stored = new Map<string, Uint8Array>();
   const gets: string[] = [];
   const objects = {
@@ -65,7 +73,11 @@ export async function sessionFiles(fill: (dir: string) => unknown, options: Part
       return stored.get(name)!;
     },
   };
-  const owner = { key: randomUUID(), definition: workspaceFields.parse({ sandbox: unconfined(), ...options }), objects };
+  const owner = {
+    key: randomUUID(),
+    definition: workspaceFields.parse({ sandbox: unconfined(), ...options }),
+    objects,
+  };
   const home = on ?? (await openFolders());
   const first = await home.setUp(owner, NEVER, fill);
   const files = {
@@ -76,17 +88,24 @@ export async function sessionFiles(fill: (dir: string) => unknown, options: Part
     first,
     snapshot: first.snapshot,
     read: <T>(work: (workspace: Workspace) => T | Promise<T>, folders = home) =>
-      folders.use({ ...owner, snapshot: files.snapshot, access: 'read', signal: NEVER }, async ({ workspace }) => work(workspace)),
+      folders.use({ ...owner, snapshot: files.snapshot, access: 'read', signal: NEVER }, async ({ workspace }) =>
+        work(workspace),
+      ),
     write: <T>(work: (workspace: Workspace) => T | Promise<T>, folders = home) =>
-      folders.use({ ...owner, snapshot: files.snapshot, access: 'write', signal: NEVER }, async ({ workspace, commit }) => {
-        const value = await work(workspace);
-        const done = await commit();
-        files.snapshot = done.snapshot;
-        return { ...done, value };
-      }),
+      folders.use(
+        { ...owner, snapshot: files.snapshot, access: 'write', signal: NEVER },
+        async ({ workspace, commit }) => {
+          const value = await work(workspace);
+          const done = await commit();
+          files.snapshot = done.snapshot;
+          return { ...done, value };
+        },
+      ),
     /** A call that is cut off before it commits. */
     abandon: (work: (workspace: Workspace) => unknown) =>
-      home.use({ ...owner, snapshot: files.snapshot, access: 'write', signal: NEVER }, async ({ workspace }) => work(workspace)),
+      home.use({ ...owner, snapshot: files.snapshot, access: 'write', signal: NEVER }, async ({ workspace }) =>
+        work(workspace),
+      ),
     picture: (folders = home): Promise<Record<string, string>> => files.read(({ dir }) => picture(dir), folders),
     async tree() {
       const store = new SnapshotStore(objects);

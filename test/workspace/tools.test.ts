@@ -16,19 +16,30 @@ test('no path or link leads a file tool out of the folder', async () => {
   const files = await sessionFiles(
     (dir) => {
       put(dir, { 'src/a': 'inside' });
-      for (const [name, to] of Object.entries({ ...links, near: 'src', rooted: '/workspace/src/a' })) symlinkSync(to, join(dir, name));
+      for (const [name, to] of Object.entries({ ...links, near: 'src', rooted: '/workspace/src/a' }))
+        symlinkSync(to, join(dir, name));
     },
     { sandbox: virtualShell() },
   );
   await files.write(async (workspace) => {
-    for (const path of ['out/secret', 'file', 'fresh', 'up/x', '../x', 'src/../../x', join(outside, 'secret'), '/workspace2/x']) {
+    for (const path of [
+      'out/secret',
+      'file',
+      'fresh',
+      'up/x',
+      '../x',
+      'src/../../x',
+      join(outside, 'secret'),
+      '/workspace2/x',
+    ]) {
       await expect(workspace.read(path)).rejects.toThrow('outside the workspace');
       await expect(workspace.write(path, 'x')).rejects.toThrow('outside the workspace');
     }
     await expect(workspace.list('out')).rejects.toThrow('outside the workspace');
     await expect(workspace.read('loop')).rejects.toThrow('circle');
     expect(await searchFiles({ pattern: 'hidden' }, workspace)).toBe('No line matches.');
-    for (const path of ['near/a', 'rooted', '/workspace/src/a']) expect(String(await workspace.read(path))).toBe('inside');
+    for (const path of ['near/a', 'rooted', '/workspace/src/a'])
+      expect(String(await workspace.read(path))).toBe('inside');
 
     execFileSync('mkfifo', [join(workspace.dir, 'pipe')]);
     await expect(workspace.read('pipe')).rejects.toThrow('pipe is not a regular file.');
@@ -39,7 +50,10 @@ test('no path or link leads a file tool out of the folder', async () => {
 
 test('a workspace cannot be used after its call, and what it left running is killed', async () => {
   const files = await sessionFiles(() => undefined);
-  const { value } = await files.write((workspace) => ({ workspace, running: workspace.exec(['sleep', '600']).catch(String) }));
+  const { value } = await files.write((workspace) => ({
+    workspace,
+    running: workspace.exec(['sleep', '600']).catch(String),
+  }));
   expect(await value.running).toMatch('The call has ended');
   await expect(value.workspace.write('a', '')).rejects.toThrow('The call has ended');
 });
@@ -47,11 +61,15 @@ test('a workspace cannot be used after its call, and what it left running is kil
 test('read_file numbers lines, pages, lists folders and shows images', async () => {
   const png = readFileSync('docs/images/web-ui.png');
   const long = Array.from({ length: 2_500 }, (_, n) => `l${n + 1}`).join('\n');
-  const files = await sessionFiles((dir) => put(dir, { 'd/a': '\uFEFFone\r\ntwo\r\n', long, shot: png, bin: new Uint8Array(9), wide: 'x'.repeat(9_000) }));
+  const files = await sessionFiles((dir) =>
+    put(dir, { 'd/a': '\uFEFFone\r\ntwo\r\n', long, shot: png, bin: new Uint8Array(9), wide: 'x'.repeat(9_000) }),
+  );
   await files.read(async (workspace) => {
     const read = (path: string, more = {}) => readFile({ path, ...more }, workspace);
     expect(await read('d/a')).toBe('1\tone\n2\ttwo');
-    expect(await read('long', { offset: 9, limit: 2 })).toBe('9\tl9\n10\tl10\n[Lines 9 to 10 of 2500. Read on with offset 11.]');
+    expect(await read('long', { offset: 9, limit: 2 })).toBe(
+      '9\tl9\n10\tl10\n[Lines 9 to 10 of 2500. Read on with offset 11.]',
+    );
     expect(await read('long')).toMatch(/Read on with offset 2001\.\]$/);
     expect(await read('wide')).toMatch(/x \[… 7000 more characters\]$/);
     expect(await read('.')).toBe('bin\nd/\nlong\nshot\nwide');
@@ -79,7 +97,13 @@ test.each([
 
 test('search_files finds lines, keeps to its limits, and stops a pattern that would never end', async () => {
   const files = await sessionFiles((dir) =>
-    put(dir, { 'src/a.ts': 'x\r\nFind 1\r\n', 'b.md': 'find 2', 'node_modules/c': 'find 3', many: 'm\n'.repeat(500), slow: `${'a'.repeat(60)}!` }),
+    put(dir, {
+      'src/a.ts': 'x\r\nFind 1\r\n',
+      'b.md': 'find 2',
+      'node_modules/c': 'find 3',
+      many: 'm\n'.repeat(500),
+      slow: `${'a'.repeat(60)}!`,
+    }),
   );
   await files.read(async (workspace) => {
     const search = (pattern: string, more = {}) => searchFiles({ pattern, ...more }, workspace);

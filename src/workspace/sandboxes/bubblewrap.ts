@@ -30,7 +30,9 @@ const SYSTEM = [
   ...['', '/usr', '/usr/local'].flatMap((prefix) => PROGRAM_FOLDERS.map((name) => `${prefix}/${name}`)),
   ...['alternatives', 'ld.so.cache', 'passwd', 'group', 'nsswitch.conf'].map((name) => `/etc/${name}`),
 ];
-const FOR_NETWORK = ['resolv.conf', 'hosts', 'ssl/certs', 'pki/tls/certs', 'pki/ca-trust'].map((name) => `/etc/${name}`);
+const FOR_NETWORK = ['resolv.conf', 'hosts', 'ssl/certs', 'pki/tls/certs', 'pki/ca-trust'].map(
+  (name) => `/etc/${name}`,
+);
 const LOCAL_HOSTS = '127.0.0.1 localhost\n::1 localhost\n';
 
 const [ARGUMENTS_FD, INFO_FD, HOSTS_FD] = [3, 4, 5];
@@ -75,9 +77,7 @@ function start(program: string, options: Options, command: SandboxCommand): Sand
   const init = json(info).then((facts) => z.object({ 'child-pid': z.int().positive() }).parse(facts)['child-pid']);
   init.catch(() => undefined);
   const kill = (): void => {
-    init
-      .then((pid) => child.exitCode === null && process.kill(pid, 'SIGKILL'))
-      .catch(() => child.kill('SIGKILL'));
+    init.then((pid) => child.exitCode === null && process.kill(pid, 'SIGKILL')).catch(() => child.kill('SIGKILL'));
   };
   return { stdin, stdout, stderr, exited: stoppable(exited, command.signal, kill) };
 }

@@ -42,7 +42,11 @@ const fs = new MountableFs({
   })),
 });
 const result = await new Bash({ fs, cwd: WORKSPACE_PATH, env: { HOME: '/tmp', ...env } })
-  .exec(`${argv.map(quoted).join(' ')} > ${OUTPUT}`, { stdin: stdin.toString('latin1'), stdinKind: 'bytes', rawScript: true })
+  .exec(`${argv.map(quoted).join(' ')} > ${OUTPUT}`, {
+    stdin: stdin.toString('latin1'),
+    stdinKind: 'bytes',
+    rawScript: true,
+  })
   .catch((error: unknown) => ({ stderr: `${String(error)}\n`, exitCode: 1 }));
 process.stdout.write(await base.readFileBuffer(OUTPUT));
 process.stderr.write(result.stderr);

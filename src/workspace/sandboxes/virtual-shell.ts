@@ -18,7 +18,10 @@ export type ShellJob = Omit<SandboxCommand, 'signal'>;
 /** The interpreter has a process of its own, since a busy script would block the worker and could not be stopped. */
 function start({ signal, ...job }: SandboxCommand): SandboxProcess {
   // It is found by the package's own name, so that code run from source finds the compiled file too.
-  const main = join(dirname(createRequire(import.meta.url).resolve('longloop/workspace')), 'sandboxes/virtual-shell-main.js');
+  const main = join(
+    dirname(createRequire(import.meta.url).resolve('longloop/workspace')),
+    'sandboxes/virtual-shell-main.js',
+  );
   const child = spawn(process.execPath, [main], { env: {}, detached: true, stdio: ['pipe', 'pipe', 'pipe', 'pipe'] });
   const exit = exitCodeOf(child);
   (child.stdio[3] as Duplex)

@@ -53,7 +53,12 @@ function patchOf({ path, before, after }: FileChange, was: Buffer, now: Buffer):
 }
 
 /** Lists every path that differs. Patches are added in order, until they take `patchBytes`. What is in `.git` comes last. */
-export async function diff(store: SnapshotStore, was: Manifest, now: Manifest, patchBytes: number): Promise<FileChange[]> {
+export async function diff(
+  store: SnapshotStore,
+  was: Manifest,
+  now: Manifest,
+  patchBytes: number,
+): Promise<FileChange[]> {
   const rank = (path: string): string => `${Number(/\/\.git(?:\/|$)/.test(path))}${path}`;
   const paths = [...new Set([...was.keys(), ...now.keys()])]
     .filter((path) => isInWorkspace(path) && !areAlike(was.get(path), now.get(path)))
@@ -66,9 +71,15 @@ export async function diff(store: SnapshotStore, was: Manifest, now: Manifest, p
     const nodes = [was.get(raw), now.get(raw)] as const;
     const [before, after] = nodes.map((node) => node && infoOf(raw, node));
     const kind = before && after ? 'modified' : before ? 'deleted' : 'added';
-    const change = { path: (after ?? before)?.path ?? '', change: kind, ...(before && { before }), ...(after && { after }) } as const;
+    const change = {
+      path: (after ?? before)?.path ?? '',
+      change: kind,
+      ...(before && { before }),
+      ...(after && { after }),
+    } as const;
     if (haveSameContent(...nodes)) return [change];
-    if (room <= 0 || nodes.some((node) => sizeOf(node) > LARGEST_FILE_BYTES)) return [{ ...change, omitted: 'too_large' }];
+    if (room <= 0 || nodes.some((node) => sizeOf(node) > LARGEST_FILE_BYTES))
+      return [{ ...change, omitted: 'too_large' }];
     return [change, await Promise.all(nodes.map((node) => store.read(chunksOf(node))))];
   };
   const changes: FileChange[] = [];

@@ -1,4 +1,14 @@
-import { chmodSync, closeSync, constants, fchmodSync, futimesSync, mkdirSync, openSync, symlinkSync, writeSync } from 'node:fs';
+import {
+  chmodSync,
+  closeSync,
+  constants,
+  fchmodSync,
+  futimesSync,
+  mkdirSync,
+  openSync,
+  symlinkSync,
+  writeSync,
+} from 'node:fs';
 import { pMapIterable } from 'p-map';
 import { codeOf, onDisk, parentOf } from '../names.js';
 import type { Pace } from '../pace.js';
@@ -48,7 +58,8 @@ export async function extract(
     const descriptor = refused.has(path) ? undefined : create(path, (location) => openSync(location, flags, 0o600));
     if (descriptor === undefined) return;
     try {
-      for (let done = 0; done < bytes.length; ) done += writeSync(descriptor, bytes, done, bytes.length - done, position + done);
+      for (let done = 0; done < bytes.length;)
+        done += writeSync(descriptor, bytes, done, bytes.length - done, position + done);
       if ((file.chunksLeft -= 1) > 0) return;
       fchmodSync(descriptor, node.mode & modeMask);
       futimesSync(descriptor, new Date(), new Date(node.mtime));
@@ -73,7 +84,10 @@ export async function extract(
     }
   }
 
-  const fetch = async ([name, pieces]: [string, Piece[]]): Promise<[Buffer, Piece[]]> => [await store.readPack(name), pieces];
+  const fetch = async ([name, pieces]: [string, Piece[]]): Promise<[Buffer, Piece[]]> => [
+    await store.readPack(name),
+    pieces,
+  ];
   for await (const [data, pieces] of pMapIterable(byPack, fetch, { concurrency: AT_ONCE, backpressure: 2 * AT_ONCE })) {
     for (const { file, chunk, position } of pieces) {
       if (pace.isDue) await pace.rest();

@@ -49,5 +49,8 @@ export function tooManyFiles(found: readonly Sized[], limits: WorkspaceLimits): 
 
 export function tooDeep(path: string): LongloopError {
   const start = spoken(path.slice(0, 100));
-  return new LongloopError('too_large', `A path is longer than the limit of ${PATH_BYTES} bytes. It starts with ${start}.`);
+  return new LongloopError(
+    'too_large',
+    `A path is longer than the limit of ${PATH_BYTES} bytes. It starts with ${start}.`,
+  );
 }

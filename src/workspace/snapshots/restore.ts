@@ -33,7 +33,12 @@ async function fits(spot: Spot, wanted: Node | undefined, pace: Pace): Promise<b
 }
 
 /** Makes a folder match a snapshot, whatever it holds now. It fetches only what differs. */
-export async function restore(scanner: Scanner, store: SnapshotStore, { manifest }: Snapshot, pace: Pace): Promise<Restored> {
+export async function restore(
+  scanner: Scanner,
+  store: SnapshotStore,
+  { manifest }: Snapshot,
+  pace: Pace,
+): Promise<Restored> {
   const scan = await scanner.scan(manifest, pace);
   const staying = new Set(['']);
   const modes: [Spot, number][] = [];

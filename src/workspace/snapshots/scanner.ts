@@ -1,4 +1,14 @@
-import { chmodSync, closeSync, constants, lstatSync, openSync, readdirSync, readSync, utimesSync, type Stats } from 'node:fs';
+import {
+  chmodSync,
+  closeSync,
+  constants,
+  lstatSync,
+  openSync,
+  readdirSync,
+  readSync,
+  utimesSync,
+  type Stats,
+} from 'node:fs';
 import ignore from 'ignore';
 import type { WorkspaceDefinition } from '../../definition/loop/workspace.js';
 import { codeOf, onDisk, shownName } from '../names.js';
@@ -65,7 +75,9 @@ export function* readChunks(spot: Spot): Generator<Buffer> {
     for (let position = 0; position < spot.size; position += CHUNK_BYTES) {
       const chunk = Buffer.allocUnsafe(Math.min(CHUNK_BYTES, spot.size - position));
       if (readSync(descriptor, chunk, 0, chunk.length, position) < chunk.length)
-        throw new Error('A file changed while it was being saved. Nothing may write to a workspace after its call has returned.');
+        throw new Error(
+          'A file changed while it was being saved. Nothing may write to a workspace after its call has returned.',
+        );
       yield chunk;
     }
   } finally {

@@ -53,7 +53,12 @@ function fromStored(change: StoredChange, packs: readonly Pack[]): Node | undefi
   if (change[0] === 'gone') return undefined;
   if (change[0] === 'link') return { type: 'link', target: change[2] };
   if (change[0] === 'directory') return { type: 'directory', mode: change[2] };
-  const chunks = change[4].map(([hash, size, at, offset]) => ({ hash, size, pack: present(packs[at], 'pack'), offset }));
+  const chunks = change[4].map(([hash, size, at, offset]) => ({
+    hash,
+    size,
+    pack: present(packs[at], 'pack'),
+    offset,
+  }));
   return { type: 'file', mode: change[2], mtime: change[3], chunks };
 }
 
@@ -130,7 +135,12 @@ export class SnapshotStore {
     const packs = new Map<string, number>();
     const indexOf = ({ name }: Pack): number => packs.get(name) ?? packs.set(name, packs.size).size - 1;
     const stored = Array.from(changes, ([path, node]) => toStored(path, node, indexOf));
-    const header: LayerHeader = { number, below: below.map(({ name }) => name), packs: [...packs.keys()], changes: stored };
+    const header: LayerHeader = {
+      number,
+      below: below.map(({ name }) => name),
+      packs: [...packs.keys()],
+      changes: stored,
+    };
     return this.#put(header, own);
   }
 

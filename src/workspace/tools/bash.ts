@@ -28,7 +28,8 @@ export async function bash(
   const options = { stdin: command, timeout: limitMs, maxOutputBytes: RESULT_BYTES };
   const { stdout, stderr, exitCode, timedOut, truncated } = await workspace.exec(SHELL, options);
   const output = Buffer.concat([stdout, stderr]).toString().replace(/\n$/, '');
-  const wayOut = limitMs < longestMs ? `Give a timeout of up to ${longestMs / 1_000} s, or do less at once.` : 'Do less at once.';
+  const wayOut =
+    limitMs < longestMs ? `Give a timeout of up to ${longestMs / 1_000} s, or do less at once.` : 'Do less at once.';
   const notes = [
     truncated && '[To see all of the output, send it to a file and read that in parts.]',
     timedOut && `[The command was killed after ${limitMs / 1_000} s. What it had written to files is kept. ${wayOut}]`,

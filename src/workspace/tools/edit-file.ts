@@ -71,12 +71,18 @@ export async function editFile(input: z.output<typeof editInput>, workspace: Wor
   const where = `line${lines.length > 1 ? 's' : ''} ${lines.join(', ')}${matches.length > lines.length ? ' and more' : ''}`;
   if (matches.length === 0) {
     const squeezed = (some: string): string => some.replace(/[ \t\r\n]+/g, '');
-    const hint = squeezed(text).includes(squeezed(asBytes(input.old))) ? ' It is there with other spaces, tabs or line breaks.' : '';
-    throw new Error(`The text of old is not in ${name}, so nothing was changed.${hint} Read the file, and copy the text exactly.`);
+    const hint = squeezed(text).includes(squeezed(asBytes(input.old)))
+      ? ' It is there with other spaces, tabs or line breaks.'
+      : '';
+    throw new Error(
+      `The text of old is not in ${name}, so nothing was changed.${hint} Read the file, and copy the text exactly.`,
+    );
   }
   if (matches.length > 1 && !input.all) {
     const wayOut = 'Add lines around it until it matches once, or set all to true.';
-    throw new Error(`The text of old is in ${name} ${matches.length} times, at ${where}, so nothing was changed. ${wayOut}`);
+    throw new Error(
+      `The text of old is in ${name} ${matches.length} times, at ${where}, so nothing was changed. ${wayOut}`,
+    );
   }
 
   const replacement = asBytes(input.new).split(/\r?\n/);

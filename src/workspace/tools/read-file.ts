@@ -32,7 +32,8 @@ function page(lines: readonly string[], offset: number, limit: number, isNumbere
     shown.push(text);
   }
   const last = offset + shown.length - 1;
-  if (last < lines.length) shown.push(`[Lines ${offset} to ${last} of ${lines.length}. Read on with offset ${last + 1}.]`);
+  if (last < lines.length)
+    shown.push(`[Lines ${offset} to ${last} of ${lines.length}. Read on with offset ${last + 1}.]`);
   return shown.join('\n');
 }
 
@@ -53,12 +54,20 @@ export async function readFile(
   const size = counted(bytes.length, 'byte');
   const mimeType = isBinary(bytes) && filetypemime(bytes.subarray(0, 100)).find((type) => IMAGE_TYPES.includes(type));
   if (mimeType) {
-    if (bytes.length > IMAGE_BYTES) throw new Error(`The image has ${size}, and the limit is ${IMAGE_BYTES}. Make a smaller copy.`);
+    if (bytes.length > IMAGE_BYTES)
+      throw new Error(`The image has ${size}, and the limit is ${IMAGE_BYTES}. Make a smaller copy.`);
     const text = `${printable(path)} is an image of ${size}.`;
-    return toolContent([{ type: 'text', text }, { type: 'inlineImage', mimeType, data: bytes.toString('base64') }]);
+    return toolContent([
+      { type: 'text', text },
+      { type: 'inlineImage', mimeType, data: bytes.toString('base64') },
+    ]);
   }
-  if (isBinary(bytes)) throw new Error(`${printable(path)} is a binary file of ${size}. Look at it with a command, such as od.`);
-  if (bytes.length > TEXT_BYTES) throw new Error(`${printable(path)} has ${size}. Read a part with a command, such as head or sed.`);
+  if (isBinary(bytes))
+    throw new Error(`${printable(path)} is a binary file of ${size}. Look at it with a command, such as od.`);
+  if (bytes.length > TEXT_BYTES)
+    throw new Error(`${printable(path)} has ${size}. Read a part with a command, such as head or sed.`);
   const lines = linesOf(bytes);
-  return lines.length > 0 ? [page(lines, offset, limit, true), ...encodingNote(bytes)].join('\n') : '[The file is empty.]';
+  return lines.length > 0
+    ? [page(lines, offset, limit, true), ...encodingNote(bytes)].join('\n')
+    : '[The file is empty.]';
 }

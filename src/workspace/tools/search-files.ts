@@ -26,7 +26,10 @@ export const SEARCH_FILES =
   'Search the text of files, and get each matching line as path:line:text. It skips binary files and links, and also ' +
   '.git and node_modules unless path is in one.';
 
-async function* filesIn(workspace: Workspace, found: readonly FileInfo[]): AsyncGenerator<Pick<FileInfo, 'path' | 'size'>> {
+async function* filesIn(
+  workspace: Workspace,
+  found: readonly FileInfo[],
+): AsyncGenerator<Pick<FileInfo, 'path' | 'size'>> {
   for (const one of found) {
     if (one.type === 'file') yield one;
     else if (one.type === 'directory' && !SKIPPED.test(one.path) && (one.mode & 0o500) === 0o500)
@@ -43,7 +46,9 @@ function matcherFor(pattern: string, ignoreCase: boolean): (lines: readonly stri
       return MATCHING.runInContext(context, { timeout: MATCHING_MS }) as number[];
     } catch (error) {
       if (codeOf(error) !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
-      throw new Error('The pattern takes too long to match. Use a simpler one, without nested repeats.', { cause: error });
+      throw new Error('The pattern takes too long to match. Use a simpler one, without nested repeats.', {
+        cause: error,
+      });
     }
   };
 }

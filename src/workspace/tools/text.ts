@@ -10,7 +10,10 @@ export function isBinary(bytes: Buffer): boolean {
 
 /** The lines of a text, without a byte order mark or line endings. */
 export function linesOf(bytes: Buffer): string[] {
-  const lines = bytes.toString().replace(/^\uFEFF/, '').split(/\r?\n/);
+  const lines = bytes
+    .toString()
+    .replace(/^\uFEFF/, '')
+    .split(/\r?\n/);
   if (lines.at(-1) === '') lines.pop();
   return lines;
 }
