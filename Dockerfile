@@ -9,7 +9,9 @@ COPY src src
 COPY workflows workflows
 COPY activities activities
 # The peers are dev dependencies too, so `--omit=dev` would drop them. This keeps them, at their locked versions.
-RUN npm run build && npm pkg delete devDependencies && npm prune --ignore-scripts
+# The S3 client is only an optional peer, so it is kept by name.
+RUN npm run build && npm pkg delete devDependencies && npm pkg set 'dependencies[@aws-sdk/client-s3]=*' \
+  && npm prune --ignore-scripts
 
 FROM node:22-bookworm-slim
 # The native module checks a Temporal server's certificate against the system's roots.

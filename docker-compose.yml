@@ -1,8 +1,12 @@
-# Temporal on Postgres, its web UI and one worker, for a single machine. Nothing here authenticates its callers, so
+# Temporal on Postgres, its web UI, an S3 server for files and one worker, for a single machine. Only S3 authenticates its callers, so
 # every published port is on loopback. See docs/servers.md.
 name: longloop
 
 x-postgres-password: &postgres-password ${POSTGRES_PASSWORD:-temporal}
+
+x-s3-keys: &s3-keys
+  AWS_ACCESS_KEY_ID: longloop
+  AWS_SECRET_ACCESS_KEY: ${S3_SECRET:-longloop}
 
 x-job: &job
   image: temporalio/admin-tools:1.31.4
@@ -82,18 +86,44 @@ services:
     depends_on:
       temporal: { condition: service_healthy }
 
+  s3:
+    image: chrislusf/seaweedfs:4.18
+    restart: unless-stopped
+    command: [server, -ip=s3, -ip.bind=0.0.0.0, -s3, -master.telemetry=false]
+    environment: *s3-keys
+    volumes:
+      - files:/data
+    ports:
+      - 127.0.0.1:8333:8333
+    healthcheck:
+      <<: *health
+      test: [CMD, wget, -q, -O, /dev/null, 'http://127.0.0.1:8333/healthz']
+
+  bucket:
+    image: chrislusf/seaweedfs:4.18
+    entrypoint: [/bin/sh, -c]
+    command: ["echo 's3.bucket.create -name longloop' | weed shell -master=s3:9333"]
+    depends_on:
+      s3: { condition: service_healthy }
+
   # Its command and health check are in the Dockerfile.
   worker:
     build: .
     restart: unless-stopped
     init: true
     environment:
+      <<: *s3-keys
       TEMPORAL_ADDRESS: temporal:7233
+      LONGLOOP_FILES: s3://longloop
+      AWS_ENDPOINT_URL_S3: http://s3:8333
+      AWS_REGION: us-east-1
     # On SIGTERM a worker lets its running tools finish, and a tool's default timeout is ten minutes.
     stop_grace_period: 11m
     depends_on:
       temporal: { condition: service_healthy }
       namespace: { condition: service_completed_successfully }
+      bucket: { condition: service_completed_successfully }
 
 volumes:
   postgres:
+  files:

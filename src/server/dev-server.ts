@@ -10,7 +10,6 @@ import { errorText } from '../messages/text.js';
 import { LongloopError } from '../session/errors.js';
 import { findTemporalCli, type ProgressOptions } from './find-cli.js';
 import { registerSearchAttributes } from './search-attributes.js';
-// eslint-disable-next-line import-x/no-restricted-paths -- the server brings a file store
 import { directoryStore } from '../files/directory.js';
 import { FILES_NOTE } from '../session/protocol/files-note.js';
 
