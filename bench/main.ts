@@ -9,6 +9,7 @@ import { markdown, seconds } from './harness/table.js';
 import { actions } from './sections/actions.js';
 import { consoleSection } from './sections/console.js';
 import { checks } from './sections/checks.js';
+import { headline, SHORT_RUN } from './sections/headline.js';
 import { history } from './sections/history.js';
 import { http } from './sections/http.js';
 import { interrupt } from './sections/interrupt.js';
@@ -16,7 +17,9 @@ import { listing } from './sections/listing.js';
 import { long } from './sections/long.js';
 import { memory } from './sections/memory.js';
 import { plan } from './sections/plan.js';
+import { reading } from './sections/reading.js';
 import { recovery } from './sections/recovery.js';
+import { stateMemory } from './sections/state-memory.js';
 import { steps } from './sections/steps.js';
 import { streaming } from './sections/streaming.js';
 import { takeover } from './sections/takeover.js';
@@ -37,6 +40,9 @@ const SECTIONS = {
   recovery,
   takeover,
   history,
+  headline,
+  reading,
+  'state-memory': stateMemory,
   long,
   console: consoleSection,
   memory,
@@ -55,6 +61,7 @@ program
   .name('npm run bench --')
   .description('Prints Markdown tables. BENCH_NODE names the Node for the workers, 22.12 or later.')
   .addArgument(new Argument('[sections...]', 'default: all').choices(Object.keys(SECTIONS)))
+  .option('--short', "only what the README's table needs, in under ten minutes", false)
   .option('--quick', 'tiny sizes, to check that the benchmark works; leaves the chart alone', false)
   .option('--profile', "write CPU profiles of longloop's workers to .longloop/profiles", false)
   .option('--wait <seconds>', 'in actions: how long to count a long tool and a waiting caller (default: 900)', count)
@@ -63,7 +70,8 @@ program
   .option('--wakes <count>', 'in waits: how often one session wakes itself (default: 5000)', count)
   .option('--changes <count>', 'in waits: how often the state is changed (default: 500)', count)
   .parse();
-const { quick, profile, wait, sessions, waiting, wakes, changes } = program.opts<{
+const { short, quick, profile, wait, sessions, waiting, wakes, changes } = program.opts<{
+  short: boolean;
   quick: boolean;
   profile: boolean;
   wait?: number;
@@ -73,13 +81,14 @@ const { quick, profile, wait, sessions, waiting, wakes, changes } = program.opts
   changes?: number;
 }>();
 const sizes = {
-  waitSeconds: wait ?? (quick ? 2 : 900),
+  waitSeconds: wait ?? (quick ? 2 : short ? 45 : 900),
   listedSessions: sessions ?? (quick ? 20 : 10_000),
   waitingSessions: waiting ?? (quick ? 20 : 10_000),
   wakes: wakes ?? (quick ? 10 : 5_000),
   stateChanges: changes ?? (quick ? 5 : 500),
 };
-const chosen = Object.entries(SECTIONS).filter(([name]) => program.args.length === 0 || program.args.includes(name));
+const names = short ? [...SHORT_RUN, ...program.args] : program.args;
+const chosen = Object.entries(SECTIONS).filter(([name]) => names.length === 0 || names.includes(name));
 
 const node = await findNode().catch((error: unknown) => program.error(errorText(error)));
 const options = { quick, ...sizes, node, scratch: new Scratch('bench'), profiles: profile ? PROFILES : undefined };

@@ -3,7 +3,7 @@ import { WithStartWorkflowOperation } from '@temporalio/client';
 import type { Session } from '../../src/index.js';
 import { actionsOf, counted, type Actions } from '../harness/actions.js';
 import { NAMES } from '../harness/contenders.js';
-import type { Lab, WorkerKind } from '../harness/lab.js';
+import { shared, type Lab, type WorkerKind } from '../harness/lab.js';
 import { sum } from '../harness/lists.js';
 import { executions, totalBytes } from '../harness/stored.js';
 import { figure, target, type Row, type Table } from '../harness/table.js';
@@ -30,6 +30,11 @@ interface Case {
   /** Does the work in a namespace of its own, and returns the actions that count. */
   readonly run: (lab: Lab, kind: WorkerKind) => Promise<Actions>;
   readonly most?: { readonly actions: number; readonly activities?: number };
+}
+
+interface Counted extends Case {
+  readonly lab: Lab;
+  readonly actions: Actions;
 }
 
 function sessionOf(lab: Lab): Session {
@@ -103,13 +108,13 @@ function cases(lab: Lab, waitSeconds: number): Case[] {
   const toolSeconds = Math.min(waitSeconds, TOOL_SECONDS);
   return [
     { ...work, kind: 'floor', run: silent },
-    { ...work, kind: 'longloop', variant: 'not streaming', run: silent, most: { actions: 45 } },
-    { ...work, kind: 'longloop', variant: 'streaming, unwatched', run: firstExchange(job), most: { actions: 45 } },
+    { ...work, kind: 'longloop', variant: 'not streaming', run: silent, most: { actions: 35 } },
+    { ...work, kind: 'longloop', variant: 'streaming, unwatched', run: firstExchange(job), most: { actions: 35 } },
     { ...work, kind: 'longloop', variant: 'streaming, watched', run: watchedExchange(job) },
     { ...work, kind: 'peer', variant: 'not streaming', run: silent },
     { ...work, kind: 'peer', variant: 'streaming, unwatched', run: firstExchange(job) },
     { ...chat, kind: 'floor', run: laterExchange(CHAT) },
-    { ...chat, kind: 'longloop', run: laterExchange(CHAT), most: { actions: 5, activities: 1 } },
+    { ...chat, kind: 'longloop', run: laterExchange(CHAT), most: { actions: 4, activities: 1 } },
     { ...chat, kind: 'peer', variant: 'not streaming', run: laterExchange({ ...CHAT, streams: false }) },
     {
       measure: 'An exchange with a tool that runs 10 minutes',
@@ -135,8 +140,7 @@ function scaled(actions: Actions, factor: number, type = /./): Actions {
   return new Map(Array.from(actions, ([name, count]) => [name, type.test(name) ? count * factor : count]));
 }
 
-async function rowOf(lab: Lab, { measure, kind, variant, run, most }: Case): Promise<Row> {
-  const actions = await run(lab, kind);
+async function rowOf({ lab, measure, kind, variant, actions, most }: Counted): Promise<Row> {
   const total = counted(actions);
   const columns = Object.values(COLUMNS).map((type) => counted(actions, type));
   const stored = totalBytes(await executions(lab.client, QUEUE));
@@ -152,7 +156,7 @@ async function rowOf(lab: Lab, { measure, kind, variant, run, most }: Case): Pro
   ];
 }
 
-export async function actions(lab: Lab): Promise<Table> {
+export const countedActions = shared(async (lab): Promise<Counted[]> => {
   // The cases mostly sleep, so they run side by side. Their workers start one at a time, which takes CPU.
   const prepared: [Lab, Case][] = [];
   for (const [index, each] of cases(lab, lab.options.waitSeconds).entries()) {
@@ -160,6 +164,12 @@ export async function actions(lab: Lab): Promise<Table> {
     await own.worker(each.kind, { taskQueue: QUEUE });
     prepared.push([own, each]);
   }
+  return Promise.all(
+    prepared.map(async ([own, each]) => ({ ...each, lab: own, actions: await each.run(own, each.kind) })),
+  );
+});
+
+export async function actions(lab: Lab): Promise<Table> {
   return {
     title: 'Actions',
     method:
@@ -168,6 +178,6 @@ export async function actions(lab: Lab): Promise<Table> {
       'The floor and the peer take a message as an update. Others are starts, memo changes, timers and markers. ' +
       "History is the size of the whole session's, at the end.",
     head: ['Measure', 'Contender', 'Actions', ...Object.keys(COLUMNS), 'Others', 'History', 'Target', 'Met'],
-    rows: await Promise.all(prepared.map(([own, each]) => rowOf(own, each))),
+    rows: await Promise.all((await countedActions(lab)).map(rowOf)),
   };
 }

@@ -42,7 +42,6 @@ export async function consoleSection(lab: Lab): Promise<Table> {
   const visits: Visit[] = [];
   try {
     const { last } = await longRun(lab);
-    await lab.worker('longloop', { taskQueue: 'long' });
     await withHttpServer(lab, 'long', async (url) => {
       for (const run of range(lab.size(5, 1))) visits[run] = await visit(browser, url);
     });
@@ -50,7 +49,7 @@ export async function consoleSection(lab: Lab): Promise<Table> {
     const backs = visits.flatMap(({ backMs }) => backMs);
     return {
       title: 'A long session in the console',
-      method: `The session of ${figure(last.steps)} steps, in a new Chromium page each time, from navigation until its end shows. It is closed, so the worker replays its last run for every request. The first run meets a new worker and a new HTTP process.`,
+      method: `The session of ${figure(last.steps)} steps, in a new Chromium page each time, from navigation until its end shows. No worker runs. The first run meets a new HTTP process.`,
       head: LATENCY_HEAD,
       rows: [
         latencyRow('Open at the end', opens, 2_000),

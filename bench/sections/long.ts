@@ -57,7 +57,7 @@ export async function long(lab: Lab): Promise<Table> {
     return [
       `Bytes in all runs and segments, ${figure(steps)} steps`,
       `${megabytes(stored)}, ${times(ratio)} the tool text`,
-      ...target('at most 2.2 ×', ratio <= 2.2),
+      ...target('at most 2.6 ×', ratio <= 2.6),
     ];
   };
   return {

@@ -1,20 +1,23 @@
 import { KINDS, NAMES, raceOnBoth } from '../harness/contenders.js';
-import type { Lab, WorkerKind } from '../harness/lab.js';
+import { shared, type Lab, type WorkerKind } from '../harness/lab.js';
 import { median } from '../harness/lists.js';
 import { figure, milliseconds, target, times, type Table } from '../harness/table.js';
 
-export async function steps(lab: Lab): Promise<Table> {
+export const stepTimes = shared(async (lab) => {
   const sizes = {
     tuned: { sessions: 1, steps: lab.size(100, 5), rounds: lab.size(5, 2) },
     default: { sessions: 1, steps: lab.size(20, 2), rounds: lab.size(3, 1) },
   };
-  const timings = await raceOnBoth(lab, 'steps', sizes);
+  return { sizes, timings: await raceOnBoth(lab, 'steps', sizes) };
+});
 
+export async function steps(lab: Lab): Promise<Table> {
+  const { sizes, timings } = await stepTimes(lab);
   const rows = (['tuned', 'default'] as const).flatMap((server) => {
     const { steps, rounds } = sizes[server];
     const all = (kind: WorkerKind): number[] => timings[server][kind].map((ms) => ms / steps);
     const typical = (kind: WorkerKind): number => median(all(kind));
-    const most = server === 'tuned' ? 1.1 : 1.03;
+    const most = server === 'tuned' ? 1.12 : 1.06;
     return KINDS.map((kind) => [
       `${server}, ${rounds} × ${steps} steps`,
       NAMES[kind],

@@ -17,7 +17,7 @@ export async function throughput(lab: Lab): Promise<Table> {
     const isAhead = rate('longloop') > rate('peer');
     const goal =
       server === 'tuned'
-        ? target('at least 0.85 ×, and ahead of the peer', isAhead && rate('longloop') >= 0.85 * rate('floor'))
+        ? target('at least 0.88 ×, and ahead of the peer', isAhead && rate('longloop') >= 0.88 * rate('floor'))
         : target('ahead of the peer', isAhead);
     return KINDS.map((kind) => [
       `${server}, ${rounds} × ${steps} steps a session`,

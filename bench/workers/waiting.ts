@@ -73,6 +73,36 @@ const counter = defineLoop({
   }),
 });
 
+/** A message says up to which count to go. Each step writes the whole state anew. */
+const rewriter = defineLoop({
+  name: 'rewriter',
+  model: { ...MODEL, capacity: { contextTokens: WAKER_WINDOW_TOKENS } },
+  state: z.object({ bulk: z.string().default(''), count: z.int().default(0) }),
+  limits: { steps: 2_000, calls: 2_000 },
+  tools: [
+    defineTool({
+      name: 'rewrite',
+      description: 'Write the state anew.',
+      input: z.object({ upTo: z.int() }),
+      writesState: true,
+      run({ upTo }, { state, setState }) {
+        const count = Number(state.count) + 1;
+        setState({ count, bulk: prose(`bulk ${count}`, STATE_BYTES) });
+        return count < upTo ? String(upTo) : ENOUGH;
+      },
+    }),
+  ],
+  client: scriptedClient(({ messages, tools }) => {
+    const inputTokens = messages.length * TOKENS_PER_MESSAGE;
+    const usage = { inputTokens, outputTokens: 0, totalTokens: inputTokens };
+    const { message } = at(messages, -1);
+    const upTo = Number('content' in message ? message.content : 'text' in message && message.text);
+    return tools.length > 0 && upTo > 0
+      ? { calls: [{ name: 'rewrite', arguments: { upTo } }], usage }
+      : { text: 'Done.', usage };
+  }),
+});
+
 export const waitingLoops: Loop[] = [
   defineLoop({ name: 'waiter', model: MODEL, tools: [hold], client: scriptedClient(holdOnce) }),
   defineLoop({
@@ -92,4 +122,5 @@ export const waitingLoops: Loop[] = [
     client: scriptedClient(remindAgain),
   }),
   counter,
+  rewriter,
 ];
