@@ -23,7 +23,7 @@ type ReplyFields = Pick<Reply, 'outcome' | 'limit' | 'error' | 'text' | 'output'
 export interface PublicStatus
   extends
     Pick<Status, 'state' | 'loop' | 'mode' | 'usage' | 'exchange' | 'queued' | 'length'>,
-    Pick<Status, 'startedAt' | 'activeAt' | 'lastReply'> {
+    Pick<Status, 'startedAt' | 'activeAt' | 'lastReply' | 'stalledSince'> {
   readonly pending: readonly PublicRequest[];
   readonly waits: readonly Pick<WaitStatus, 'id' | 'kind' | 'tool' | 'since' | 'until' | 'background'>[];
 }
@@ -75,12 +75,13 @@ export type SessionEvent =
   | { readonly type: 'error'; readonly error: Failure };
 
 export function publicStatus(status: Status): PublicStatus {
-  const { state, loop, mode, usage, exchange, queued, length, startedAt, activeAt, lastReply } = status;
+  const { state, loop, mode, usage, exchange, queued, length, startedAt, activeAt, lastReply, stalledSince } = status;
   const pending = status.pending.map(publicRequest);
   const waits = status.waits.map(({ id, kind, tool, since, until, background }) => {
     return { id, kind, tool, since, until, background };
   });
-  return { state, loop, mode, pending, waits, usage, exchange, queued, length, startedAt, activeAt, lastReply };
+  const times = { startedAt, activeAt, stalledSince };
+  return { state, loop, mode, pending, waits, usage, exchange, queued, length, lastReply, ...times };
 }
 
 function publicRequest(request: Pending): PublicRequest {

@@ -253,9 +253,11 @@ test('a page heals by itself after no worker, a lost connection and an erasure',
     new SessionClient(world.client, { taskQueue: world.taskQueue, timeoutMs: 2_000 }),
   );
   const page = await open(urlOf(session));
-  await sees(page, 'No worker is answering.');
-  await world.addWorker(obedient());
   await sees(page, '4242-1111');
+  await world.client.workflow.getHandle(session.id).signal('notify', { event: 'ping' });
+  await sees(page, "No worker has taken this session's work");
+  await world.addWorker(obedient());
+  await page.getByText('No worker has taken').waitFor({ state: 'detached' });
 
   await session.erase({ text: '4242-1111', actor: 'dpo' });
   await sees(page, /A text was erased in \d+ places by dpo/);

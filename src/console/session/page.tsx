@@ -14,12 +14,14 @@ import { useLogWindow } from './log-window.js';
 import { rowsOf } from './rows.js';
 import { Timeline } from './timeline.js';
 
-/** A busy session's status is read at most this often, since each read is a query. */
+/** A busy session's status is read at most this often. */
 const STATUS_MS = 400;
+/** A session that no worker serves logs nothing, so a quiet session's status is read too. */
+const QUIET_STATUS_MS = 3_000;
 
 /** What the session needs or is doing, at the end of its conversation. */
 function Standing({ id, details, refresh }: { id: string; details: Details; refresh: () => void }): JSX.Element {
-  const { pending, drift, loop, retry, paused, state } = details;
+  const { pending, drift, loop, retry, paused, state, stalledSince } = details;
   const trouble = paused ?? retry;
   return (
     <>
@@ -27,6 +29,14 @@ function Standing({ id, details, refresh }: { id: string; details: Details; refr
         <RequestCard key={request.id} request={{ session: id, pending: request, details }} onChange={refresh} />
       ))}
       {drift && <DriftCard key={drift.fingerprint} group={{ loop, drift, sessions: [id] }} onDone={refresh} />}
+      {stalledSince !== undefined && (
+        <div class="notice warn" role="status">
+          <strong>
+            No worker has taken this session's work, which came <When time={stalledSince} />
+          </strong>
+          <p>Start one with “longloop dev” or “longloop worker”. Nothing is lost meanwhile.</p>
+        </div>
+      )}
       {trouble && (
         <div class="notice warn" role="status">
           <strong>
@@ -43,9 +53,7 @@ function Standing({ id, details, refresh }: { id: string; details: Details; refr
 export function SessionPage({ id, tab }: { id: string; tab: string }): JSX.Element {
   const log = useLogWindow(id);
   const [entries, logError, changes] = [log.entries.use(), log.error.use(), log.changes.use()];
-  // If no worker has the session cached, each request costs a replay. So the conversation goes first.
-  const isOpen = entries !== undefined;
-  const loaded = useLoaded(async (signal) => (isOpen ? readDetails(id, signal) : undefined), String(isOpen));
+  const loaded = useLoaded((signal) => readDetails(id, signal), id, QUIET_STATUS_MS);
   const details = loaded.value;
   const error = loaded.error ?? logError;
   const rows = useMemo(() => entries && rowsOf(entries), [entries]);

@@ -11,7 +11,7 @@ import { Badge, Empty, Field, Form, Loading, PageHeader, Problem } from '../ui/b
 import { Changes } from '../ui/changes.js';
 import type { Attention } from './attention.js';
 
-/** Each costs a query. Once these have adopted, the next ones take their place. */
+/** Each costs a read of its history. Once these have adopted, the next ones take their place. */
 const MOST_SESSIONS = 200;
 const NAMED_SESSIONS = 12;
 
