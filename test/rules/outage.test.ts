@@ -3,7 +3,7 @@ import { InferenceError } from '../../src/messages/inference.js';
 import { DEFAULT_HOUSEKEEPING } from '../../src/session/frozen/thresholds.js';
 import { firstRoute, nextRoute } from '../../src/session/protocol/route.js';
 import { loop, offerOf } from '../definition/fixtures.js';
-import { asSent, Sandbox, workflowApi, type Activity } from './sandbox.js';
+import { Sandbox, workflowApi, type Activity } from './sandbox.js';
 
 const HOUR = 3_600_000;
 let [now, actions, nonce] = [0, 0, 0];
@@ -61,7 +61,7 @@ async function outage(endsAt: number) {
   const startRun = (args: unknown[], more = {}) => {
     actions++;
     const run = new Sandbox({ workflowId: id, runId: id, firstExecutionRunId: id, unsafe: {}, ...more }, world);
-    run.start(() => (loopSession as any)(...args));
+    run.start(loopSession, args);
     return run;
   };
   let run = startRun([{ loop: 'support', message: 'Go' }]);
@@ -69,10 +69,8 @@ async function outage(endsAt: number) {
     const [activity] = run.activities;
     const [timer] = [...run.timers].sort((a, b) => a.at - b.at);
     if (run.continued) run = startRun(run.continued, { memo: run.info.memo, continuedFromExecutionRunId: id });
-    else if (activity) {
-      run.activities.delete(activity);
-      activity.resolve(asSent(answerTo(activity, endsAt)));
-    } else {
+    else if (activity) activity.resolve(answerTo(activity, endsAt));
+    else {
       run.timers.delete(timer!);
       now = timer!.at;
       timer!.fire();

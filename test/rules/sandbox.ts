@@ -34,39 +34,62 @@ export interface Activity {
   reject(failure: Error): void;
 }
 
-/** One run of a workflow: what it waits for, and what it has asked of the server. */
+export interface World {
+  readonly now: number;
+  onActivity(activity: Activity): void;
+  onRecord(record: any): void;
+  /** `end` tells the run that the child has ended. */
+  onChild(id: string, end: () => void): void;
+  onMemo?(memo: unknown): void;
+  /** True if a local activity outlasts its workflow task, so that its marker comes with the next. */
+  isMarkerLate?(): boolean;
+}
+
+const payloadOf = (value: unknown) => common.defaultPayloadConverter.toPayload(value);
+const payloadsOf = (...values: unknown[]) => ({ payloads: values.map(payloadOf) });
+
+/** One run of a workflow: what it waits for, what it has asked of the server, and the history that the server keeps. */
 export class Sandbox {
   static current: Sandbox;
+  readonly history: any[] = [];
+  /** The events that the current workflow task will add when it ends. */
+  readonly commands = new Set<any>();
+  /** The activities that a worker can take, and those that the current task has scheduled. */
   readonly activities = new Set<Activity>();
+  readonly scheduled = new Set<Activity>();
+  /** Each of these finishes a local activity. */
+  readonly localActivities: (() => void)[] = [];
   readonly timers = new Set<{ at: number; fire(): void }>();
   readonly conditions = new Set<{ holds(): boolean; resolve(): void }>();
   readonly handlers = new Map<string, { handler(...args: any[]): any; validator?(...args: any[]): void }>();
   unfinishedHandlers = 0;
+  currentUpdate?: { id: string };
   /** The arguments of the next run, once this one has continued as new. */
   continued?: unknown[];
   ended = false;
   failure?: unknown;
+  #updates = 0;
 
   constructor(
     readonly info: any,
-    readonly world: {
-      readonly now: number;
-      onActivity(activity: Activity): void;
-      onRecord(record: any): void;
-      onChild(type: string, id: string): void;
-    },
+    readonly world: World,
   ) {
     Sandbox.current = this;
   }
 
-  start(workflow: () => Promise<unknown>) {
-    workflow().then(
+  start(workflow: (...args: any[]) => Promise<unknown>, args: unknown[]) {
+    this.record({ workflowExecutionStartedEventAttributes: { input: payloadsOf(...args) } });
+    workflow(...asSent(args)).then(
       () => (this.ended = true),
       (failure) => (this.failure = failure),
     );
   }
 
-  /** Runs the workflow until it is blocked, as one workflow task does. */
+  record(event: object) {
+    this.history.push(Object.assign(event, { eventId: this.history.length + 1 }));
+  }
+
+  /** Runs the workflow until it is blocked, as one workflow task does, and puts its commands in history. */
   async settle() {
     for (let unblocked = true; unblocked;) {
       await nextTurn();
@@ -75,32 +98,56 @@ export class Sandbox {
         this.conditions.delete(condition);
         condition.resolve();
       }
-      unblocked = ready.length > 0;
+      const mayFinish = ready.length === 0 && this.localActivities.length > 0 && !this.world.isMarkerLate?.();
+      if (mayFinish) for (const finish of this.localActivities.splice(0).reverse()) finish();
+      unblocked = ready.length > 0 || mayFinish;
     }
     if (this.failure) throw this.failure;
+
+    this.record({ workflowTaskStartedEventAttributes: {} });
+    this.record({ workflowTaskCompletedEventAttributes: { startedEventId: this.history.length } });
+    for (const event of this.commands) this.record(event);
+    for (const activity of this.scheduled) this.activities.add(activity);
+    this.commands.clear();
+    this.scheduled.clear();
   }
 
   query(name: string, input?: unknown) {
     return this.handlers.get(`query ${name}`)!.handler(input);
   }
 
-  /** False if the validator refuses it. A refusal after that is the caller's affair, and anything else is a bug. */
-  send(kind: 'update' | 'signal', name: string, input: unknown): boolean {
-    const { handler, validator } = this.handlers.get(`${kind} ${name}`)!;
-    const rethrowBugs = (error: unknown) => {
-      if (!(error instanceof common.ApplicationFailure)) this.failure = error;
-    };
-    try {
+  signal(name: string, input: unknown) {
+    if (this.ended) return;
+    this.record({ workflowExecutionSignaledEventAttributes: { signalName: name, input: payloadsOf(input) } });
+    void this.#handle(() => this.handlers.get(`signal ${name}`)!.handler(asSent(input)));
+  }
+
+  /** Resolves to the code of the refusal, if there is one. */
+  update(name: string, input: unknown): Promise<string | undefined> {
+    if (this.ended) return Promise.resolve('session_closed');
+    const { handler, validator } = this.handlers.get(`update ${name}`)!;
+    return this.#handle(() => {
       validator?.(asSent(input));
-    } catch (error) {
-      rethrowBugs(error);
-      return false;
-    }
+      this.currentUpdate = { id: `update-${++this.#updates}` };
+      const acceptedRequest = { meta: { updateId: this.currentUpdate.id }, input: { args: payloadsOf(input) } };
+      this.commands.add({ workflowExecutionUpdateAcceptedEventAttributes: { acceptedRequest } });
+      return handler(asSent(input));
+    });
+  }
+
+  /** A refusal is the caller's affair, and any other error is a bug. */
+  async #handle(work: () => unknown): Promise<string | undefined> {
     this.unfinishedHandlers += 1;
-    void Promise.resolve(handler(asSent(input)))
-      .catch(rethrowBugs)
-      .finally(() => (this.unfinishedHandlers -= 1));
-    return true;
+    try {
+      await work();
+      return undefined;
+    } catch (error) {
+      if (error instanceof common.ApplicationFailure) return error.type!;
+      this.failure = error;
+      return 'internal';
+    } finally {
+      this.unfinishedHandlers -= 1;
+    }
   }
 }
 
@@ -119,17 +166,68 @@ function sleep(duration: common.Duration) {
   });
 }
 
-function scheduleActivity(name: string, [input]: unknown[], { cancellationType }: any) {
-  const { activities, world } = Sandbox.current;
+function scheduleActivity(name: string, args: unknown[], { activityId, cancellationType }: any) {
+  const sandbox = Sandbox.current;
+  const { activities, scheduled, commands, world } = sandbox;
+  const command: any = {
+    activityTaskScheduledEventAttributes: { activityId, activityType: { name }, input: payloadsOf(...args) },
+  };
   return new Promise((resolve, reject) => {
-    const activity = { name, input: asSent(input), cancelled: false, resolve, reject };
-    activities.add(activity);
+    const end = (kind: string, fields?: object) => {
+      activities.delete(activity);
+      sandbox.record({ [`activityTask${kind}EventAttributes`]: { scheduledEventId: command.eventId, ...fields } });
+    };
+    const activity: Activity = {
+      name,
+      input: asSent(args[0]),
+      cancelled: false,
+      resolve: (result) => (end('Completed', { result: payloadsOf(result) }), resolve(asSent(result))),
+      reject: (failure) => (end('Failed'), reject(failure)),
+    };
+    commands.add(command);
+    scheduled.add(activity);
     CancellationScope.current().onCancel.add(() => {
       activity.cancelled = true;
-      if (cancellationType === 'TRY_CANCEL' && activities.delete(activity)) reject(cancellation());
+      // One that is cancelled in the task that scheduled it leaves no event.
+      if (scheduled.delete(activity) && commands.delete(command)) reject(cancellation());
+      else if (cancellationType === 'TRY_CANCEL' && activities.delete(activity)) reject(cancellation());
     });
-    world.onActivity(activity);
+    if (!sandbox.continued) world.onActivity(activity);
   });
+}
+
+function recordMarker(details: Record<string, unknown>) {
+  const encoded = Object.entries(details).map(([key, value]) => [key, payloadsOf(value)]);
+  Sandbox.current.commands.add({ markerRecordedEventAttributes: { details: Object.fromEntries(encoded) } });
+}
+
+/** The only local activity gives back its input. */
+function scheduleLocalActivity(name: string, [input]: unknown[]) {
+  const result = asSent(input);
+  return new Promise((resolve) => {
+    Sandbox.current.localActivities.push(() => {
+      recordMarker({ data: { activity_type: name, activity_id: 'local' }, result });
+      resolve(result);
+    });
+  });
+}
+
+function upsertMemo(memo: any) {
+  const { info, commands, world } = Sandbox.current;
+  const fields = Object.fromEntries(Object.entries(memo).map(([key, value]) => [key, payloadOf(value)]));
+  commands.add({ workflowPropertiesModifiedEventAttributes: { upsertedMemo: { fields } } });
+  info.memo = { ...info.memo, ...asSent(memo) };
+  world.onMemo?.(info.memo);
+}
+
+function makeContinueAsNewFunc({ memo }: any) {
+  return (...args: unknown[]) => {
+    const sandbox = Sandbox.current;
+    sandbox.continued = asSent(args);
+    sandbox.info.memo = asSent(memo);
+    sandbox.world.onMemo?.(memo);
+    return never;
+  };
 }
 
 const define = (kind: string) => (name: string) => `${kind} ${name}`;
@@ -139,8 +237,8 @@ export const workflowApi = {
   CancellationScope,
   sleep,
   scheduleActivity,
-  scheduleLocalActivity: async (_name: string, [input]: unknown[]) => asSent(input),
-  currentUpdateInfo: () => undefined,
+  scheduleLocalActivity,
+  currentUpdateInfo: () => Sandbox.current.currentUpdate,
   isCancellation: (error: unknown) => error instanceof common.CancelledFailure,
   condition(holds: () => boolean, timeout?: common.Duration) {
     const met = new Promise<void>((resolve) => Sandbox.current.conditions.add({ holds, resolve }));
@@ -153,23 +251,25 @@ export const workflowApi = {
     Sandbox.current.handlers.set(name, { handler, ...options }),
   allHandlersFinished: () => Sandbox.current.unfinishedHandlers === 0,
   workflowInfo: () => Sandbox.current.info,
-  upsertMemo: (memo: unknown) => (Sandbox.current.info.memo = { ...Sandbox.current.info.memo, ...asSent(memo) }),
-  makeContinueAsNewFunc:
-    () =>
-    (...args: unknown[]) => ((Sandbox.current.continued = asSent(args)), never),
-  async startChild(type: string, { workflowId }: any) {
-    Sandbox.current.world.onChild(type, workflowId);
-    return { result: () => never };
+  upsertMemo,
+  makeContinueAsNewFunc,
+  async startChild(_type: string, { workflowId }: any) {
+    const result = new Promise<void>((end) => Sandbox.current.world.onChild(workflowId, end));
+    return { result: () => result };
   },
   executeChild: () => never,
   getExternalWorkflowHandle: () => ({ signal: async () => {}, cancel: async () => {} }),
   proxySinks: () => ({
     longloop: new Proxy(
-      { record: (_nonce: string, record: unknown) => Sandbox.current.world.onRecord(asSent(record)) },
+      {
+        record(_nonce: string, record: unknown) {
+          if (!Sandbox.current.continued) Sandbox.current.world.onRecord(asSent(record));
+        },
+      },
       { get: (sinks: any, name) => sinks[name] ?? ignore },
     ),
   }),
-  patched: () => true,
+  patched: (id: string) => (recordMarker({ 'patch-data': { id } }), true),
   uuid4: () => 'uuid',
   setCurrentDetails: ignore,
   upsertSearchAttributes: ignore,

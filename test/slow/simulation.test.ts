@@ -7,8 +7,10 @@ const WEIGHTS = {
   answer: 20,
   send: 16,
   notify: 6,
-  work: 4,
-  cancelWait: 1,
+  repeat: 6,
+  work: 8,
+  lose: 4,
+  cancelWait: 2,
   late: 10,
   night: 2,
   interrupt: 3,
@@ -16,8 +18,11 @@ const WEIGHTS = {
   compact: 2,
   deploy: 3,
   adopt: 10,
+  outage: 6,
+  erase: 5,
 };
-const event = fc.oneof(...Object.entries(WEIGHTS).map(([name, weight]) => ({ arbitrary: fc.constant(name), weight })));
+type Event = keyof Simulation['events'];
+const event = fc.oneof(...Object.entries(WEIGHTS).map(([name, weight]) => ({ arbitrary: fc.constant(name as Event), weight })));
 
 let world: Simulation | undefined;
 const clock = jest.spyOn(Date, 'now').mockImplementation(() => world?.now ?? 0);
@@ -25,24 +30,23 @@ afterAll(() => clock.mockRestore());
 
 async function bringToRest(simulation: Simulation) {
   simulation.calm = true;
+  await simulation.settle();
   const isAtRest = () => {
-    const { state, waits } = simulation.status;
-    const { ended, activities } = simulation.sandbox;
-    return (
-      ended || (state === 'idle' && waits.length + activities.size + (simulation.state.background?.length ?? 0) === 0)
-    );
+    const { ended, activities, localActivities, unfinishedHandlers } = simulation.sandbox;
+    const open = simulation.state.calls.length + activities.size + localActivities.length + unfinishedHandlers;
+    return ended || (simulation.status.state === 'idle' && open === 0);
   };
-  for (let left = 1_000; !isAtRest(); left -= 1) {
-    expect(left).toBeGreaterThan(0);
-    const others = simulation.sandbox.activities.size > 0 ? [] : ['adopt', 'answer', 'cancelWait', 'night'];
-    for (const name of [...others, 'finish', 'finish', 'finish']) await simulation.happen(name);
+  for (let left = 150; !isAtRest(); left -= 1) {
+    if (left === 0) throw new Error(`The session does not come to rest: ${JSON.stringify(simulation.status)}`);
+    const others: Event[] = simulation.sandbox.activities.size > 0 ? [] : ['adopt', 'answer', 'cancelWait', 'night'];
+    for (const name of [...others, 'finish', 'finish', 'finish'] as const) await simulation.happen(name);
   }
 }
 
 function expectEachEndsOnce({ records, accepted }: Simulation) {
   const calls = new Set<number>();
   const waits = new Set<string>();
-  const expected = new Map([...accepted.keys()].map((id) => [id, 1]));
+  const expected = new Map([...accepted].map((id) => [id, 1]));
   const replies = new Map<string, number>();
   let last: readonly string[] = [];
   for (const record of records) {
@@ -63,7 +67,20 @@ function expectEachEndsOnce({ records, accepted }: Simulation) {
   expect(replies).toEqual(expected);
 }
 
-test('each call, wait and message ends once, and no tool starts unapproved, twice or under drift', async () => {
+function kindsOf({ type, late, cause, edited, on, verdict, error, body }: any): string[] {
+  const text = JSON.stringify(body ?? '');
+  return [
+    cause ?? type,
+    late && 'late',
+    edited !== undefined && 'edited',
+    verdict && `${on} ${verdict}`,
+    type === 'stopping' && error?.message.includes('patience') && 'out of patience',
+    (late || type === 'late_result') && text.includes('of work') && `${type} of work`,
+    text.includes('it was terminated') && 'lost delegate',
+  ].filter(Boolean);
+}
+
+test('each call, wait and message ends once, no tool starts unapproved, twice or under drift, and the reader agrees', async () => {
   const seen = new Set<string>();
   const property = fc.asyncProperty(
     fc.array(event, { minLength: 30, maxLength: 300, size: 'max' }),
@@ -73,15 +90,12 @@ test('each call, wait and message ends once, and no tool starts unapproved, twic
       world = undefined;
       world = new Simulation((below) => numbers.next().value % below);
       await world.settle();
-      for (const name of [...events, ...(closes ? ['close'] : [])]) await world.happen(name);
-      await world.settle();
+      for (const name of [...events, ...(closes ? ['close' as const] : [])]) await world.happen(name);
       await bringToRest(world);
 
       expectEachEndsOnce(world);
       expect(world.delivered).toEqual(world.delivered.toSorted((a, b) => a - b));
-      for (const { type, late, cause, edited } of world.records) {
-        seen.add(late ? 'late' : edited === undefined ? (cause ?? type) : 'edited');
-      }
+      for (const kind of [...world.seen, ...world.records.flatMap(kindsOf)]) seen.add(kind);
     },
   );
   await fc.assert(property, { seed: 20_261_225, numRuns: 200, endOnFailure: true });
@@ -90,6 +104,9 @@ test('each call, wait and message ends once, and no tool starts unapproved, twic
     ...['held', 'settled', 'attempt_lost', 'late', 'late_result', 'told', 'edited', 'approval_withdrawn'],
     ...['blocked', 'unblocked', 'adopted', 'compaction', 'hidden', 'resumed', 'approval_waived', 'delegate_dismissed'],
     ...['time', 'event', 'answer', 'finished', 'timeout', 'cancelled', 'unknown'],
+    ...['message refuse', 'call refuse', 'call ask', 'result replace', 'answer retry', 'unchecked_result'],
+    ...['paused', 'out of patience', 'erased', 'misfitOf', 'seal', 'sealReceipts', 'findReceipts', 'detached'],
+    ...['wakes', 'checkChild', 'lost delegate', 'late_result of work', 'result of work'],
   ];
-  expect([...seen]).toEqual(expect.arrayContaining(rare));
+  expect(rare.filter((kind) => !seen.has(kind))).toEqual([]);
 });
