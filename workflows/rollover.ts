@@ -39,7 +39,8 @@ function isDue(run: Run): boolean {
 export function mustRollOver(run: Run): boolean {
   const { started, state, intake, inFlight } = run;
   if (!started || state.closing) return false;
-  if (!intake.isNearLimit) return inFlight.size === 0 && isDue(run);
+  // The next run would begin a probe's tries afresh, so short runs would never come to the end of them.
+  if (!intake.isNearLimit) return inFlight.size === 0 && !run.chores.has('probe') && isDue(run);
   return [...inFlight].every(([subject, kind]) => subject === LOOP || kind === 'run');
 }
 
