@@ -73,7 +73,8 @@ export class Invariants {
     const pause = name === 'infer' || name === 'compact' ? exchange?.pause : undefined;
     if (pause) expect(now).toBeGreaterThanOrEqual(Math.min(pause.nextAt, pause.until));
     if (!tool) return;
-    const readsState = name === 'runTool' || hasChecks(pin, 'call') || toolPolicy(pin!, tool)?.approval === 'conditional';
+    const readsState =
+      name === 'runTool' || hasChecks(pin, 'call') || toolPolicy(pin!, tool)?.approval === 'conditional';
     if (readsState) this.#expectWritersDone(input);
     if (name === 'runTool' && !isDrifted) this.#expectConsent(input, tool, pin!);
   }

@@ -86,7 +86,10 @@ const GUARDED: Record<string, (world: Simulation, input: any, facts: Scheduling,
     if (world.isProviderDown && !world.calm) return { kind: 'failed', error: OUTAGE };
     if (!cut || world.random(4) === 0) return { kind: 'failed', error: ERROR };
     const keepFrom = cut.keepFrom ?? input.last.offset + 1;
-    return { kind: 'compacted', entry: { type: 'compaction', summary: world.text(), keepFrom, briefing: cut.briefing } };
+    return {
+      kind: 'compacted',
+      entry: { type: 'compaction', summary: world.text(), keepFrom, briefing: cut.briefing },
+    };
   },
 
   readTask: (world, input, facts) => objectionTo(world, input, facts) ?? { kind: 'task', task: world.text() },

@@ -42,7 +42,8 @@ const { loopSession } = await import('../../workflows/loop-session.js');
 
 // Low limits make a short session seal its receipts, and roll over while a tool runs. Like the real limit, this one leaves
 // room for the receipts of open messages, which are never sealed.
-const openMessages = ({ queue, exchange, failed }: SessionState) => queue.length + ((exchange ?? failed)?.ids.length ?? 0);
+const openMessages = ({ queue, exchange, failed }: SessionState) =>
+  queue.length + ((exchange ?? failed)?.ids.length ?? 0);
 Object.defineProperties(RECEIPTS, { most: { get: () => 6 + openMessages(workflowState) }, kept: { value: 2 } });
 Object.assign(RECEIVED_LIMITS, { signals: 6 });
 
@@ -76,14 +77,19 @@ function expectSame(actual: unknown, expected: unknown) {
 
 /** The part of a state that the log alone determines. */
 function loggedPart(state: SessionState) {
-  const { settings, restored, recheckDrift, outbox, segmentsKeptAt, receipts, sealedReceipts, briefing, ...rest } = state;
+  const { settings, restored, recheckDrift, outbox, segmentsKeptAt, receipts, sealedReceipts, briefing, ...rest } =
+    state;
   const calls = state.calls.map((call) => (call.phase === 'woken' ? { ...factsOf(call), phase: 'ready' } : call));
   return { ...rest, calls, recentReplies: state.recentReplies.map(({ offset, reply }) => ({ offset, reply })) };
 }
 
 function logOf({ state, sealed, tail }: Omit<Carried, 'v'>, segments: Segments): LogSource {
   const { length, origin } = state;
-  return { nonce: origin.nonce, segments, readTail: async () => ({ nonce: origin.nonce, length, sealed, records: tail }) };
+  return {
+    nonce: origin.nonce,
+    segments,
+    readTail: async () => ({ nonce: origin.nonce, length, sealed, records: tail }),
+  };
 }
 
 export class Simulation implements World {
@@ -338,14 +344,19 @@ export class Simulation implements World {
     const { id } = this.pick(...waits.slice(-2)) ?? {};
     if (!id) return;
     const cause = this.pick('finished', 'failed', 'unknown');
-    this.sandbox.signal('longloop.workEnded', { id, cause, ...(cause !== 'unknown' && { value: this.#workResult(id) }) });
+    this.sandbox.signal('longloop.workEnded', {
+      id,
+      cause,
+      ...(cause !== 'unknown' && { value: this.#workResult(id) }),
+    });
   }
 
   #answerSomeone() {
     const { id, kind } = this.pick<any>(...this.status.pending) ?? {};
     const text = this.#uncheckedText();
     if (kind === 'question') this.#update('answer', { id, answer: text });
-    if (kind === 'unknown_outcome') this.#update('settle', { id, ...this.pick<object>({ rerun: true }, { result: text }) });
+    if (kind === 'unknown_outcome')
+      this.#update('settle', { id, ...this.pick<object>({ rerun: true }, { result: text }) });
     if (kind !== 'approval') return;
     const [approval, edit] = [{ approved: true }, { approved: true, arguments: `"${TEXT}"` }];
     this.#update('decide', { id, ...this.pick<object>(approval, approval, edit, { approved: false, reason: text }) });

@@ -22,7 +22,9 @@ const WEIGHTS = {
   erase: 5,
 };
 type Event = keyof Simulation['events'];
-const event = fc.oneof(...Object.entries(WEIGHTS).map(([name, weight]) => ({ arbitrary: fc.constant(name as Event), weight })));
+const event = fc.oneof(
+  ...Object.entries(WEIGHTS).map(([name, weight]) => ({ arbitrary: fc.constant(name as Event), weight })),
+);
 
 let world: Simulation | undefined;
 const clock = jest.spyOn(Date, 'now').mockImplementation(() => world?.now ?? 0);
