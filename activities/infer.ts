@@ -1,5 +1,5 @@
 import { InferenceError, withoutForeignReplay, type InferenceResult } from '../src/messages/inference.js';
-import { COMPACT_AT, tokensIn } from '../src/context/compaction.js';
+import { COMPACT_AT, sizeAfter, tokensIn } from '../src/context/compaction.js';
 import { forRequest, suspects } from '../src/context/context.js';
 import type { Drifted, InferOutcome } from '../src/session/protocol/outcomes.js';
 import { checkAnswer } from './check-answer.js';
@@ -58,7 +58,9 @@ async function nextTurn(host: Host, input: InferInput, call: ModelCall): Promise
       outputSchema: offer.output?.jsonSchema,
       cacheKey: input.nonce,
     };
-    response = withTrueStop(await call.request(request, !checks.has('answer')));
+    const result = withTrueStop(await call.request(request, !checks.has('answer')));
+    const window = Math.min(target.contextTokens, mode.contextTokens);
+    response = { ...result, contextTokens: sizeAfter({ entries: call.entries, context, request, result }, window) };
   } catch (error) {
     if (!(error instanceof InferenceError) || isProviderFault(error)) throw error;
     const overflow = error.kind === 'context_overflow';

@@ -8,13 +8,13 @@ import {
   type InferenceRequest,
   type InferenceResult,
   type Model,
-  type ModelKey,
 } from '../src/messages/inference.js';
 import { errorText } from '../src/messages/text.js';
-import type { Progress, Usage } from '../src/messages/values.js';
+import type { Progress } from '../src/messages/values.js';
 import type { ContextRange, Guard } from '../src/session/protocol/activity-inputs.js';
 import type { ConversationItem } from '../src/context/conversation.js';
 import type { CheckedEntry, Refusal } from '../src/session/log/entries.js';
+import type { LogEntry } from '../src/session/log/log-entry.js';
 import { LongloopError } from '../src/session/errors.js';
 import { REMEMBERED_LOSSES } from '../src/session/frozen/thresholds.js';
 import type { Aborted, Failed, ModelCallFacts } from '../src/session/protocol/outcomes.js';
@@ -28,9 +28,9 @@ import { checkMessages } from './check-messages.js';
 import type { Checks } from './checks.js';
 import { USUAL_HEARTBEAT_MS } from './heartbeats.js';
 import { ownLog, spanOwner, type Host } from './host.js';
-import { parseResult, usageShape } from '../src/messages/inference-result.js';
+import { parseResult } from '../src/messages/inference-result.js';
 import { isProviderFault, Models } from './models.js';
-import { priced } from '../src/definition/policy/prices.js';
+import { Meter } from '../src/definition/policy/meter.js';
 import { requestAttributes, requestContent, resultAttributes, resultContent } from './span-attributes.js';
 import { failSpan, inSpan, usageAttributes } from './spans.js';
 import { tracesContent } from './tool-span.js';
@@ -61,8 +61,9 @@ export class ModelCall {
   #spending: Spending;
   #route: Route;
   #models: Models | undefined;
-  /** What the request in flight has reported. */
-  #reported: Usage | undefined;
+  #entries: readonly LogEntry[] = [];
+  /** That of the request in flight. */
+  #meter: Meter | undefined;
   #unsent = false;
   #sentAt = -Infinity;
 
@@ -139,10 +140,16 @@ export class ModelCall {
     return this.#text;
   }
 
+  /** The log that `readContext` read. */
+  get entries(): readonly LogEntry[] {
+    return this.#entries;
+  }
+
   /** What the model may see of the log, or undefined if the checks allow no request. Losses go with the outcome. */
   async readContext(checks: Checks, resultBytes: number): Promise<ConversationItem[] | undefined> {
     const source = ownLog(this.#host, this.#input.nonce);
     const { entries, lost } = await this.#host.cache.context(source, this.#input, resultBytes, checks.has('result'));
+    this.#entries = entries;
     if (lost.length > 0) this.#facts = { lost: lost.slice(0, REMEMBERED_LOSSES) };
     const { items, checked, refusal } = await checkMessages(checks, source, { entries, lost }, resultBytes);
     this.noteVerdicts(checked, refusal);
@@ -157,21 +164,12 @@ export class ModelCall {
 
   /** Counts a response that will not become a turn. */
   spend({ usage, model }: Pick<InferenceResult, 'usage' | 'model'>): void {
-    this.#spending = plusRequest(this.#spending, usage, this.#modelOf(model));
+    this.#spending = plusRequest(this.#spending, usage, this.model ?? model);
   }
 
-  /** What earlier attempts and failed or discarded requests used, and what the one in flight has reported. */
+  /** What earlier attempts and failed or discarded requests used, and what the one in flight has used so far. */
   get #allSpending(): Spending {
-    return plusRequest(this.#spending, this.#priced(this.#reported), this.#modelOf());
-  }
-
-  /** The model to count a request for. */
-  #modelOf(answered?: ModelKey): Model | undefined {
-    return this.model ?? answered;
-  }
-
-  #priced(usage: Usage | undefined, answered?: ModelKey): Usage | undefined {
-    return usage && priced(usage, this.#modelOf(answered));
+    return plusRequest(this.#spending, this.#meter?.soFar, this.model);
   }
 
   /** The usage of a result is the caller's to account for. Only the progress of a `shown` request reaches watchers. */
@@ -193,26 +191,27 @@ export class ModelCall {
         this.#countFailure(span, failure);
         throw failure;
       } finally {
-        this.#reported = undefined;
+        this.#meter = undefined;
       }
     });
   }
 
   async #send(client: InferenceClient, request: InferenceRequest, shown: boolean): Promise<InferenceResult> {
     const signal = this.#context.cancellationSignal;
+    const meter = (this.#meter = new Meter(request));
     const onProgress = (progress: Progress): void => {
-      if (progress.type === 'usage') this.#reported = usageShape.safeParse(progress.usage).data;
+      meter.add(progress);
       if (shown) this.#window.add(progress);
       if (shown && (progress.type === 'text' || progress.type === 'refusal')) this.#text += progress.text;
       this.#unsent ||= shown || progress.type === 'usage';
     };
     signal.throwIfAborted();
     const result = parseResult(await client.infer(request, { signal, onProgress }));
-    return { ...result, usage: this.#priced(result.usage ?? this.#reported, result.model) };
+    return { ...result, usage: meter.total(result) };
   }
 
   #countFailure(span: Span, failure: InferenceError): void {
-    const usage = this.#priced(this.#reported);
+    const usage = this.#meter?.soFar;
     const code = failure.kind === 'retryable' ? 'provider_unavailable' : failedCall(failure).error.code;
     this.spend({ usage });
     failSpan(

@@ -36,10 +36,10 @@ export function requestAttributes({ model, outputSchema, purpose }: InferenceReq
   };
 }
 
-export function resultAttributes({ turn, stop, usage, model }: InferenceResult): Attributes {
+export function resultAttributes({ turn, stop, usage, responseModel }: InferenceResult): Attributes {
   return {
     'gen_ai.response.id': turn.responseId,
-    'gen_ai.response.model': model?.name,
+    'gen_ai.response.model': responseModel,
     'gen_ai.response.finish_reasons': [FINISH_REASONS[stop]],
     ...usageAttributes(usage),
   };

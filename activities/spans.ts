@@ -49,6 +49,9 @@ export function usageAttributes(usage: Usage | undefined): Attributes {
     'gen_ai.usage.cache_write.input_tokens': usage?.cacheWriteTokens,
     'gen_ai.usage.reasoning.output_tokens': usage?.thoughtTokens,
     'longloop.usage.cost': usage?.cost,
+    'longloop.usage.estimated_tokens': usage?.estimatedTokens,
+    'longloop.usage.unpriced_tokens': usage?.unpricedTokens,
+    'longloop.usage.unpriced_charges': usage?.unpricedCharges,
   };
 }
 

@@ -1,14 +1,17 @@
-import { abridge } from '../messages/text.js';
+import { messageTokens, requestTokens } from '../messages/estimate.js';
+import type { InferenceRequest, InferenceResult } from '../messages/inference.js';
+import { quotedFile } from '../messages/text-file.js';
+import { head } from '../messages/text.js';
 import type { Content } from '../messages/values.js';
+import type { LogEntry } from '../session/log/log-entry.js';
 import type { ConversationItem } from './conversation.js';
 
-/** The share of the window at which reported usage triggers a compaction. */
+/** The share of the window at which the size of the context triggers a compaction. */
 export const COMPACT_AT = 0.8;
 /** The share of the window that recent steps may keep. */
 const KEPT_SHARE = 0.25;
-/** A cautious guess, used where the provider has not counted. */
-export const CHARACTERS_PER_TOKEN = 3;
-const ATTACHMENT_CHARACTERS = 6_000;
+/** A summary is worth its price only if the messages are this share of a request. The rest is system text and tools. */
+const WORTHWHILE_SHARE = 0.15;
 
 export interface Cut {
   readonly summarised: readonly ConversationItem[];
@@ -20,7 +23,7 @@ export interface Cut {
 
 function partText(part: Content): string {
   if (part.type === 'text') return part.text;
-  return part.type === 'inlineFile' ? `[file ${part.fileName}]` : '[image]';
+  return part.type === 'inlineFile' ? (quotedFile(part) ?? `[file ${part.fileName}]`) : '[image]';
 }
 
 /** One message as plain text. A summary request holds only such text, so no cut can make it invalid. */
@@ -35,16 +38,42 @@ export function itemText({ message, note, attachments = [], isError }: Conversat
   return [label, message.turn.text, ...calls].filter((line) => line !== '').join('\n');
 }
 
-function weight(item: ConversationItem): number {
-  const parts = 'parts' in item.message ? item.message.parts : (item.attachments ?? []);
-  return itemText(item).length + parts.filter(({ type }) => type !== 'text').length * ATTACHMENT_CHARACTERS;
+function sumOf(items: readonly ConversationItem[]): number {
+  return items.reduce((sum, item) => sum + messageTokens(item), 0);
 }
 
 /** The size of a context: what the provider last reported, and a guess for what has come since. */
 export function tokensIn(context: readonly ConversationItem[]): number {
   const last = context.findLastIndex(({ contextTokens }) => contextTokens !== undefined);
-  const since = context.slice(last + 1).reduce((sum, item) => sum + weight(item), 0);
-  return (context[last]?.contextTokens ?? 0) + since / CHARACTERS_PER_TOKEN;
+  return (context[last]?.contextTokens ?? 0) + sumOf(context.slice(last + 1));
+}
+
+export interface Step {
+  /** The log that the context was made from. */
+  readonly entries: readonly LogEntry[];
+  readonly context: readonly ConversationItem[];
+  readonly request: InferenceRequest;
+  readonly result: InferenceResult;
+}
+
+/**
+ * The `contextTokens` of a turn, which compaction goes by. If the last summary did not bring the reported size down, the
+ * provider's counts are inflated or most of the context is system text and tools. Going by them would then cost a summary at
+ * every step, so until the next summary we estimate the size ourselves.
+ */
+export function sizeAfter({ entries, context, request, result }: Step, window: number): number | undefined {
+  const isFull = ({ usage }: Pick<InferenceResult, 'usage'>): boolean =>
+    usage !== undefined && usage.inputTokens + usage.outputTokens >= Math.floor(window * COMPACT_AT);
+  const summary = entries.findLastIndex(({ type }) => type === 'compaction');
+  const turns = entries.slice(summary).flatMap((entry) => (entry.type === 'turn' && entry.usage ? [entry] : []));
+  if (summary < 0 || !isFull(turns[0] ?? result) || !isFull(result)) return result.contextTokens;
+
+  const turn = messageTokens({ message: { role: 'assistant', turn: result.turn } });
+  const whole = requestTokens(request) + turn;
+  const removable = sumOf(context.filter(({ note }) => note !== 'summary' && note !== 'briefing')) + turn;
+  return Math.ceil(
+    Math.min(removable >= whole * WORTHWHILE_SHARE ? whole : removable, result.contextTokens ?? Infinity),
+  );
 }
 
 /**
@@ -64,9 +93,9 @@ export function chooseCut(
   contextTokens: number,
   drastic: boolean,
 ): Cut | undefined {
-  const weights = context.map(weight);
+  const weights = context.map(messageTokens);
   const total = weights.reduce((sum, one) => sum + one, 0);
-  const budget = drastic ? 0 : Math.min(total / 2, contextTokens * KEPT_SHARE * CHARACTERS_PER_TOKEN);
+  const budget = drastic ? 0 : Math.min(total / 2, contextTokens * KEPT_SHARE);
 
   const mustKeep = mustKeepFrom(context, drastic);
   let cut = context.length;
@@ -85,15 +114,22 @@ export function chooseCut(
   return { summarised, keepFrom: context[cut]?.offset, briefing };
 }
 
-/** The text of the first messages that fit in `characters` (at least one, abridged), and how many those are. */
-export function nextChunk(messages: readonly ConversationItem[], characters: number): { text: string; count: number } {
+/** A message that is still to be summarised, or the text that is left of one. */
+export type Unsummarised = ConversationItem | string;
+
+/** The text of the first messages that fit in `bytes`, and the rest. One that is too long by itself is split. */
+export function nextChunk(messages: readonly Unsummarised[], bytes: number): { text: string; rest: Unsummarised[] } {
   const texts: string[] = [];
   let size = 0;
   for (const item of messages) {
-    const text = abridge(itemText(item), characters);
-    size += text.length;
-    if (size > characters && texts.length > 0) break;
-    texts.push(text);
+    const text = typeof item === 'string' ? item : itemText(item);
+    size += Buffer.byteLength(text);
+    if (size <= bytes) texts.push(text);
+    else if (texts.length > 0) break;
+    else {
+      const start = head(text, bytes);
+      return { text: start, rest: [`[continued]\n${text.slice(start.length)}`, ...messages.slice(1)] };
+    }
   }
-  return { text: texts.join('\n\n'), count: texts.length };
+  return { text: texts.join('\n\n'), rest: messages.slice(texts.length) };
 }

@@ -1,8 +1,26 @@
 import { z } from 'zod';
 import { citationShape, InferenceError, STOPS, type InferenceResult } from './inference.js';
 import { issuesText } from './text.js';
+import { SPECIAL_TOKENS } from './values.js';
 
 const count = z.number().nonnegative();
+const name = z.string().max(256);
+const special = z.partialRecord(z.enum(SPECIAL_TOKENS), count).optional();
+const run = z.object({
+  model: name.optional(),
+  inputTokens: count,
+  outputTokens: count,
+  cacheReadTokens: count.optional(),
+  cacheWriteTokens: count.optional(),
+  special,
+});
+const billing = z.object({
+  tier: name.optional(),
+  region: name.optional(),
+  uses: z.record(name, count).optional(),
+  special,
+  runs: z.array(run).optional(),
+});
 export const usageShape = z.object({
   inputTokens: count,
   outputTokens: count,
@@ -10,6 +28,9 @@ export const usageShape = z.object({
   cacheReadTokens: count.optional(),
   cacheWriteTokens: count.optional(),
   thoughtTokens: count.optional(),
+  cost: count.optional(),
+  estimatedTokens: count.optional(),
+  billing: billing.optional(),
 });
 const optionalText = z.string().optional();
 const resultShape = z.object({
@@ -37,7 +58,9 @@ const resultShape = z.object({
   contextTokens: count.optional(),
   citations: z.array(citationShape).optional(),
   usage: usageShape.optional(),
-  model: z.object({ provider: z.string().max(256), name: z.string().max(256) }).optional(),
+  unmetered: z.boolean().optional(),
+  model: z.object({ provider: name, name }).optional(),
+  responseModel: name.optional(),
   prefix: z.string().max(1_024).optional(),
 });
 

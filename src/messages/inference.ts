@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { AssistantTurn, Content, JsonObject, Message, Progress, Usage } from './values.js';
+import type { AssistantTurn, Content, JsonObject, Message, Progress, ReportedUsage } from './values.js';
 
 export const EFFORTS = ['minimal', 'low', 'medium', 'high', 'xhigh', 'max'] as const;
 export type Effort = (typeof EFFORTS)[number];
@@ -123,13 +123,17 @@ export interface InferenceResult {
   /** A refusal's wording is the turn's text. */
   readonly turn: AssistantTurn;
   readonly stop: Stop;
-  /** All that the response used, including the work that the provider did on its own side. */
-  readonly usage?: Usage;
+  /** All that the response used, including the work that the provider did on its own side. What is missing is estimated. */
+  readonly usage?: ReportedUsage;
+  /** No model was run, as when the turn is scripted or cached, so there is no usage to estimate. */
+  readonly unmetered?: boolean;
   /** The tokens in the context after this turn. Absent if that is the input plus the output of `usage`. */
   readonly contextTokens?: number;
   readonly citations?: readonly Citation[];
   /** The model that answered, when the request named none. */
   readonly model?: ModelKey;
+  /** The name that the response gave its model, such as a dated version, or the one that a router chose. */
+  readonly responseModel?: string;
   /** A note of up to 1,024 characters from the client to itself. The session stores it and hands it back with the turn. */
   readonly prefix?: string;
 }
@@ -155,7 +159,7 @@ export interface InferenceErrorOptions {
 
 /**
  * A failed model call. Its message is stored, so it must hold no credential or endpoint. Tokens that the call used are
- * counted from its last `usage` progress.
+ * counted from its progress.
  */
 export class InferenceError extends Error {
   override readonly name = 'InferenceError';

@@ -57,6 +57,46 @@ export interface Usage {
   readonly cost?: number;
   /** Set if only some of the tokens have a known price: the number of those that `cost` leaves out. */
   readonly unpricedTokens?: number;
+  /** Set if `cost` leaves out charges whose price is not known, such as the fee for a hosted tool: how many. */
+  readonly unpricedCharges?: number;
+  /** Set if the provider did not count all the tokens: the number of those that are an estimate. */
+  readonly estimatedTokens?: number;
+}
+
+/** Those of a run's tokens that have a price of their own, by the names that the price table has for them. */
+export type SpecialTokens = Readonly<Partial<Record<(typeof SPECIAL_TOKENS)[number], number>>>;
+
+export const SPECIAL_TOKENS = [
+  'cache_write_1h_tokens',
+  'input_audio_tokens',
+  'cache_audio_read_tokens',
+  'output_audio_tokens',
+  'output_image_tokens',
+] as const;
+
+/** One run of a model. A response may take several, as when the provider consults an advisor. */
+export interface ModelRun extends Pick<Usage, 'inputTokens' | 'outputTokens' | 'cacheReadTokens' | 'cacheWriteTokens'> {
+  /** Default: the model of the response. */
+  readonly model?: string;
+  readonly special?: SpecialTokens;
+}
+
+/** What a response says about its price, beyond its totals. */
+export interface Billing {
+  /** The service tier or speed that served it, such as `priority`, `flex` or `fast`. */
+  readonly tier?: string;
+  /** Where inference was confined to, such as `us`. */
+  readonly region?: string;
+  /** How often each hosted tool with a fee was used. The price table knows `web_searches` and `storage_searches`. */
+  readonly uses?: Readonly<Record<string, number>>;
+  readonly special?: SpecialTokens;
+  /** If given, these are priced in place of the totals. */
+  readonly runs?: readonly ModelRun[];
+}
+
+/** Usage as a client gives it. A `cost` is what the provider billed. Without one, the worker prices the request. */
+export interface ReportedUsage extends Usage {
+  readonly billing?: Billing;
 }
 
 /** What a model call reports while it runs. Later releases may add variants. */
@@ -64,7 +104,7 @@ export type Progress =
   | { readonly type: 'text' | 'refusal' | 'reasoning'; readonly blockId: string; readonly text: string }
   | { readonly type: 'toolArguments'; readonly callId: string; readonly text: string }
   /** Replaces the call's earlier reports. */
-  | { readonly type: 'usage'; readonly usage: Usage }
+  | { readonly type: 'usage'; readonly usage: ReportedUsage }
   | { readonly type: 'extension'; readonly provider: string; readonly event: string };
 
 export function providerName(provider: Provider): string {
@@ -91,11 +131,19 @@ const USAGE_COUNTS = [
   'thoughtTokens',
 ] as const;
 
+/** These say that a usage is not exact, so they are absent when they are zero. */
+const USAGE_MARKS = ['unpricedCharges', 'estimatedTokens'] as const;
+
 /** A count that neither side reports stays absent. A `sign` of -1 subtracts. */
 export function addUsage(total: Usage, more: Usage | undefined, sign: 1 | -1 = 1): Usage {
-  const sum = { ...total };
+  const { unpricedCharges, estimatedTokens, ...unmarked } = total;
+  const sum: { -readonly [Key in keyof Usage]: Usage[Key] } = unmarked;
   for (const count of USAGE_COUNTS) {
     if (more?.[count] !== undefined) sum[count] = (sum[count] ?? 0) + sign * more[count];
+  }
+  for (const mark of USAGE_MARKS) {
+    const count = (total[mark] ?? 0) + sign * (more?.[mark] ?? 0);
+    if (count > 0) sum[mark] = count;
   }
   if (!more || (total.cost ?? more.cost) === undefined) return sum;
   const { cost, unpricedTokens, ...counts } = sum;
@@ -105,6 +153,16 @@ export function addUsage(total: Usage, more: Usage | undefined, sign: 1 | -1 = 1
     cost: addDollars(total.cost ?? 0, sign * (more.cost ?? 0)),
     ...(unpriced > 0 && { unpricedTokens: unpriced }),
   };
+}
+
+/** Marks a figure of this usage, as in `~120`, if some of its tokens are an estimate. */
+export function markEstimate(figure: string | number, { estimatedTokens }: Partial<Usage>): string {
+  return `${estimatedTokens ? '~' : ''}${figure}`;
+}
+
+/** Marks the cost of this usage in the same way, and with a `+` after it if it leaves out something with no known price. */
+export function markCost(figure: string, usage: Partial<Usage>): string {
+  return markEstimate(figure, usage) + ((usage.unpricedTokens ?? usage.unpricedCharges) ? '+' : '');
 }
 
 function unpricedIn({ cost, totalTokens, unpricedTokens = 0 }: Usage): number {

@@ -32,7 +32,11 @@ export function scriptedClient(script: Script | readonly ScriptedTurn[]): Infere
         toolCall(id ?? `call_${index}`, name, typeof input === 'string' ? input : JSON.stringify(input)),
       );
       const turn = { provider: { kind: 'custom' as const, name: 'scripted' }, text, calls: made };
-      return { turn, stop: stop ?? (calls.length > 0 ? 'needs_tools' : 'answer'), usage };
+      return {
+        turn,
+        stop: stop ?? (calls.length > 0 ? 'needs_tools' : 'answer'),
+        ...(usage ? { usage } : { unmetered: true }),
+      };
     },
   };
 }

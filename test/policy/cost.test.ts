@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { describe, expect, test } from '@jest/globals';
 import { defineCheck, InferenceError } from '../../src/index.js';
+import { NO_USAGE } from '../../src/messages/values.js';
 import { runInProcess } from '../cli/in-process.js';
 import { aborted, ADDRESS, collect, entriesOf, eventually, loopOf, pendingOf, toolOf } from '../support/world.js';
 import { useSharedWorker } from './shared-worker.js';
@@ -46,6 +47,13 @@ const shared = useSharedWorker(
       ],
     }),
     loopOf({ name: 'unpriced', script: answers }),
+    loopOf({
+      name: 'silent-boss',
+      model: dear,
+      script: callsOnce('silent'),
+      delegates: [helperOf('silent', { model: dear, script: () => ({ calls: [{ name: 'look' }], usage: NO_USAGE }) })],
+      limits: { cost: 0.15 },
+    }),
     loopOf({ name: 'mixed', script: callsOnce('helper'), delegates: [helper] }),
     loopOf({
       name: 'flaky',
@@ -175,12 +183,28 @@ describe('the command line', () => {
     });
   });
 
+  test('usage counts an exchange that is under way', async () => {
+    const session = shared.session('bereft', { labels: ['busy'] });
+    await session.send('Go');
+    const sum = async () => JSON.parse((await cli('usage', '--label', 'busy', '--json')).stdout).total.usage;
+    await eventually(async () => (await sum()).cost >= 0.1);
+    await session.interrupt();
+  });
+
   test('show gives the cost, its split and the fallback that served a turn', async () => {
     const session = shared.session('flaky');
     await session.ask('Go');
     expect((await cli('show', session.id)).stdout).toMatch(
       /Served by the fallback test\/cheap[^]*The exchange cost \$0\.21[^]*3300 tokens, \$0\.21[^]*Used on test\/dear: 2200 tokens, \$0\.20/,
     );
+  });
+
+  test('a budget holds on an estimate, which is marked wherever the usage is shown', async () => {
+    const session = shared.session('silent-boss');
+    const { limit, usage: used } = await session.ask('Go');
+    expect([limit, used.estimatedTokens]).toEqual(['cost', used.totalTokens - usage.totalTokens]);
+    expect((await cli('status', session.id)).stdout).toMatch(/~\d+ tokens, ~\$0\.1[5-9]/);
+    await eventually(async () => /\t~\d+\t~\$0/.test((await cli('ls', '--loop', 'silent-boss', '--long')).stdout));
   });
 
   test('show and status give verdicts and their reasons', async () => {

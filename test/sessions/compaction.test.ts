@@ -120,3 +120,52 @@ test("compact() calls no model once the session's token budget is spent", async 
   await expect(session.compact()).rejects.toThrow(/budget is spent/);
   expect([provider.requests.length, (await session.status()).usage.totalTokens]).toEqual([2, 120]);
 });
+
+test('a summary that is cut off or too long is never used, and a shorter one is asked for', async () => {
+  const cut: Reply = { text: 'The user began by', stop: 'output_limit' };
+  const summaries: Reply[] = [cut, cut, cut, cut, { text: variedText(9_000) }, { text: '<think>Hm.</think>PLUM-7' }];
+  const provider = await world.provider((request) => (isSummary(request) ? summaries.shift()! : { text: 'Ok' }));
+  await world.deploy(loopOf({ client: provider.client('anthropic') }));
+  const session = world.session();
+  for (const text of ['The code is PLUM-7.', 'two']) await session.ask(text);
+
+  await expect(session.compact()).rejects.toThrow(/nothing is lost.*cut off/);
+  await session.compact();
+  expect(provider.requests.at(-1)!.messages[0]!.text).toMatch(/PLUM-7[^]*at most 150 words/);
+  expect((await entriesOf(session, 'compaction')).map(({ summary }) => summary)).toEqual(['PLUM-7']);
+});
+
+test('the summariser reads all of a message that is longer than its window, text files included', async () => {
+  const provider = await world.provider(() => ({ text: 'Ok' }));
+  const model = { ...MODEL, capacity: { contextTokens: 1_000 } };
+  await world.deploy(loopOf({ client: provider.client('openai'), model }));
+  const session = world.session();
+  const data = Buffer.from(`${'é'.repeat(4_000)}§${'é'.repeat(4_000)}`).toString('base64');
+  await session.ask([{ type: 'inlineFile', mimeType: 'text/plain', fileName: 'a.txt', data }]);
+  await session.ask('two');
+  await session.compact();
+
+  const records = provider.requests.filter(isSummary).map(({ messages }) => messages[0]!.text);
+  expect(records.join('').match(/[é§]/g)).toHaveLength(8_001);
+  expect(Math.max(...records.map((text) => Buffer.byteLength(text)))).toBeLessThan(3_000);
+});
+
+test.each<[string, (size: number) => number, string, number]>([
+  ['counts that are inflated', () => 3_000_000, '', 1],
+  ['counts of zero', () => 0, '', 1],
+  ['a system text that fills the window', (size) => 5_000 + size / 4, 'Be brief. '.repeat(2_000), 4],
+])('under %s, a long exchange is compacted as it grows and not at every step', async (_title, input, system, most) => {
+  let steps = 0;
+  const provider = await world.provider((request) => {
+    const usage = { input: input(characters(request)), output: 0 };
+    if (isSummary(request)) return { text: 'Read some.', usage };
+    return ++steps < 20 ? { calls: [{ name: 'read', arguments: { page: steps } }], usage } : { text: 'Done', usage };
+  });
+  const model = { ...MODEL, capacity: { contextTokens: 5_000 } };
+  await world.deploy(loopOf({ client: provider.client('openaiCompatible'), model, system, tools: [read] }));
+  const session = world.session();
+
+  expect((await session.ask('Read it all')).text).toBe('Done');
+  expect(Math.max(...provider.requests.map(characters))).toBeLessThan(5_000 * 3);
+  expect((await entriesOf(session, 'compaction')).length).toBeLessThanOrEqual(2 * most);
+});

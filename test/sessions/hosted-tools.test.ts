@@ -11,7 +11,7 @@ test('a paused search goes on by itself, and its citation reaches the reply and 
   const cited = { ...text('Tea is hot.'), citations: [citation] };
   const iterations = [200_000, 90].map((input_tokens) => ({ type: 'message', input_tokens, output_tokens: 5 }));
   const replies = [
-    anthropicReply([search], { stop_reason: 'pause_turn' }),
+    anthropicReply([search], { stop_reason: 'pause_turn' }, { input_tokens: 20, output_tokens: 5 }),
     anthropicReply([found, cited], { stop_reason: 'end_turn' }, { iterations }),
   ];
   const provider = await world.provider(({ index }) => replies[index] ?? { text: 'Ok' });
@@ -21,7 +21,7 @@ test('a paused search goes on by itself, and its citation reaches the reply and 
   expect(await session.ask('Is tea hot?')).toMatchObject({
     outcome: 'answered',
     text: 'Tea is hot.',
-    usage: { inputTokens: 200_090 },
+    usage: { inputTokens: 200_110 },
     citations: [{ url: 'https://a.example/', start: 0, end: 11 }],
   });
   expect(provider.requests[1]!.body.messages.at(-1)).toEqual({ role: 'assistant', content: [search] });

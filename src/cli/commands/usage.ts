@@ -1,6 +1,8 @@
 import { Option, type Command } from 'commander';
+import pMap from 'p-map';
 import type { SessionSummary } from '../../client/read/listing.js';
-import { addUsage, NO_USAGE, type Usage } from '../../messages/values.js';
+import type { SessionClient } from '../../client/session-client.js';
+import { addUsage, markEstimate, NO_USAGE, type Usage } from '../../messages/values.js';
 import { operate } from '../access.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import { addCommand, fileOption, filterOptions, jsonOption, type OperatorOptions } from '../options.js';
@@ -55,11 +57,22 @@ function groupsOf(sessions: readonly SessionSummary[], by: UsageOptions['by']): 
 
 const FIGURES: Column<Group>[] = [
   ['SESSIONS', ({ sessions }) => String(sessions)],
-  ['INPUT', ({ usage }) => String(usage.inputTokens)],
+  ['INPUT', ({ usage }) => markEstimate(usage.inputTokens, usage)],
   ['CACHED', ({ usage }) => String(usage.cacheReadTokens ?? 0)],
-  ['OUTPUT', ({ usage }) => String(usage.outputTokens)],
+  ['OUTPUT', ({ usage }) => markEstimate(usage.outputTokens, usage)],
   ['COST', ({ usage }) => costText(usage)],
 ];
+
+/** A listing has the usage as of a session's last reply or change of state, so that of an exchange under way is read. */
+async function upToDate(sessions: SessionClient, listed: SessionSummary): Promise<SessionSummary> {
+  if (!listed.usage || listed.state === 'idle' || listed.state === 'closed') return listed;
+  // The session may have been deleted since it was listed.
+  const { usage, usageByModel } = await sessions
+    .session(listed.id)
+    .status()
+    .catch(() => listed);
+  return { ...listed, usage, usageByModel };
+}
 
 function usage(options: UsageOptions): Promise<ExitCode> {
   const { by, loop, label: labels } = options;
@@ -71,7 +84,8 @@ function usage(options: UsageOptions): Promise<ExitCode> {
     });
     // A session's usage includes that of its delegates, so those would count twice.
     const own = [...found.values()].filter(({ parent }) => !found.has(parent));
-    const known = own.filter((session) => session.usage);
+    const current = await pMap(own, (session) => upToDate(sessions, session), { concurrency: 16 });
+    const known = current.filter((session) => session.usage);
     const groups = groupsOf(known, by);
     const total = known.reduce((sum, session) => plus(sum, session.usage), NOTHING);
     const unknownSessions = own.length - known.length;

@@ -1,4 +1,5 @@
 import type { SessionSummary } from '../../client/read/listing.js';
+import { markEstimate } from '../../messages/values.js';
 import { printTable, type Column } from './table.js';
 import { costText, lastReplyText, spanText } from './wording.js';
 
@@ -16,7 +17,7 @@ const FURTHER: Column<SessionSummary>[] = [
   ['LAST REPLY', ({ lastReply }) => (lastReply ? lastReplyText(lastReply) : '')],
   ['STARTED', ({ startedAt }) => age(startedAt)],
   ['ACTIVE', ({ activeAt }) => age(activeAt)],
-  ['TOKENS', ({ usage }) => String(usage?.totalTokens ?? '')],
+  ['TOKENS', ({ usage }) => (usage ? markEstimate(usage.totalTokens, usage) : '')],
   ['COST', ({ usage }) => costText(usage)],
   ['LABELS', ({ labels }) => labels.join(',')],
 ];

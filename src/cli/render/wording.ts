@@ -1,5 +1,5 @@
 import type { Status } from '../../client/read/status.js';
-import type { Message, Usage } from '../../messages/values.js';
+import { markCost, markEstimate, type Message, type Usage } from '../../messages/values.js';
 import type { Attribution, Ending, Failure, Pending } from '../../session/log/entries.js';
 import { changeText } from '../../session/frozen/texts.js';
 import type { Change, Drift } from '../../session/state/pin.js';
@@ -23,13 +23,13 @@ const DOLLARS = new Intl.NumberFormat('en-US', {
   useGrouping: false,
 });
 
-/** Is empty if no price is known. A `+` marks a cost that leaves out some tokens, whose price is not known. */
-export function costText({ cost, unpricedTokens }: Partial<Usage> = {}): string {
-  return cost === undefined ? '' : `$${DOLLARS.format(cost)}${unpricedTokens ? '+' : ''}`;
+/** Is empty if no price is known. */
+export function costText(usage: Partial<Usage> = {}): string {
+  return usage.cost === undefined ? '' : markCost(`$${DOLLARS.format(usage.cost)}`, usage);
 }
 
 export function usageText(usage: Usage): string {
-  return [counted(usage.totalTokens, 'token'), costText(usage)].filter(Boolean).join(', ');
+  return [markEstimate(counted(usage.totalTokens, 'token'), usage), costText(usage)].filter(Boolean).join(', ');
 }
 
 /** Gives the first few names of a list, and says how many more there are. */

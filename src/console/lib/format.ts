@@ -1,4 +1,4 @@
-import type { Usage } from '../../messages/values.js';
+import { markCost, markEstimate, type Usage } from '../../messages/values.js';
 
 const UNITS = [
   ['d', 86_400_000],
@@ -21,10 +21,10 @@ export function relativeTime(time: number): string {
 }
 
 /** An unknown cost is a dash, never zero. */
-export function dollars(cost: number | undefined): string {
-  if (cost === undefined) return '–';
-  if (cost > 0 && cost < 0.0001) return '<$0.0001';
-  return `$${cost.toFixed(cost > 0 && cost < 1 ? 4 : 2)}`;
+export function dollars(usage: Usage | undefined): string {
+  if (usage?.cost === undefined) return '–';
+  const { cost } = usage;
+  return markCost(cost > 0 && cost < 0.0001 ? '<$0.0001' : `$${cost.toFixed(cost > 0 && cost < 1 ? 4 : 2)}`, usage);
 }
 
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumFractionDigits: 1 });
@@ -33,10 +33,17 @@ export function count(amount: number | undefined): string {
   return amount === undefined ? '–' : compact.format(amount);
 }
 
+export function tokens(
+  usage: Usage | undefined,
+  which: `${'input' | 'output' | 'total'}Tokens` = 'totalTokens',
+): string {
+  return markEstimate(count(usage?.[which]), usage ?? {});
+}
+
 /** Tokens and cost, as far as they are known. */
 export function spending(usage: Usage | undefined): string[] {
-  const tokens = usage?.totalTokens ? [`${count(usage.totalTokens)} tokens`] : [];
-  return usage?.cost === undefined ? tokens : [...tokens, dollars(usage.cost)];
+  const used = usage?.totalTokens ? [`${tokens(usage)} tokens`] : [];
+  return usage?.cost === undefined ? used : [...used, dollars(usage)];
 }
 
 export function plural(amount: number, noun: string): string {

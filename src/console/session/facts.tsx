@@ -1,7 +1,7 @@
 import type { ComponentChildren, JSX } from 'preact';
 import type { Details } from '../../http/operator-routes.js';
 import { readState } from '../lib/api.js';
-import { count, dollars, spending } from '../lib/format.js';
+import { count, dollars, plural, spending, tokens } from '../lib/format.js';
 import { useLoaded } from '../lib/hooks.js';
 import { hrefOf } from '../lib/route.js';
 import { When } from '../ui/basics.js';
@@ -66,10 +66,12 @@ export function Facts({ id, details, stateAt, act }: FactsProps): JSX.Element {
       <Section title="Usage">
         <Pairs
           pairs={[
-            ['Cost', dollars(usage.cost)],
-            ['Input', `${count(usage.inputTokens)} tokens`],
+            ['Cost', dollars(usage)],
+            ['Input', `${tokens(usage, 'inputTokens')} tokens`],
             ['Cached', usage.cacheReadTokens && `${count(usage.cacheReadTokens)} tokens`],
-            ['Output', `${count(usage.outputTokens)} tokens`],
+            ['Output', `${tokens(usage, 'outputTokens')} tokens`],
+            ['Estimated', usage.estimatedTokens && `${count(usage.estimatedTokens)} tokens`],
+            ['No price for', usage.unpricedCharges && plural(usage.unpricedCharges, 'charge')],
             ...(usageByModel.length > 1 ? usageByModel : []).map((used): [string, string] => [
               used.name,
               spending(used.usage).join(' · '),

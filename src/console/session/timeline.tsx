@@ -1,4 +1,5 @@
 import type { JSX } from 'preact';
+import { addUsage, NO_USAGE, type Usage } from '../../messages/values.js';
 import type { LogEntry } from '../../session/log/log-entry.js';
 import { dollars, duration } from '../lib/format.js';
 import { Empty } from '../ui/basics.js';
@@ -13,7 +14,7 @@ interface Span {
   readonly label: string;
   readonly from: number;
   readonly to: number;
-  readonly cost?: number;
+  readonly usage?: Usage;
 }
 
 interface Exchange {
@@ -39,8 +40,8 @@ function spansOfCall({ name: label, began, events, result, usage }: Call, now: n
     spans.push({ ...open, to: entry.time });
     open = { kind, label, from: entry.time };
   }
-  spans.push({ ...open, to: result?.time ?? now, cost: usage?.cost });
-  return spans.filter(({ from, to, cost }) => spans.length === 1 || to > from || cost !== undefined);
+  spans.push({ ...open, to: result?.time ?? now, usage });
+  return spans.filter((span) => spans.length === 1 || span.to > span.from || span.usage?.cost !== undefined);
 }
 
 function exchangesOf(rows: readonly Row[], now: number): Exchange[] {
@@ -56,7 +57,7 @@ function exchangesOf(rows: readonly Row[], now: number): Exchange[] {
         title: 'text' in entry.message ? entry.message.text.slice(0, 200) : 'A message with files',
       };
     } else if (entry.type === 'turn') {
-      spans.push({ kind: 'model', label: entry.model?.name ?? 'model', ...worked, cost: entry.usage?.cost });
+      spans.push({ kind: 'model', label: entry.model?.name ?? 'model', ...worked, usage: entry.usage });
       spans.push(...calls.flatMap((call) => spansOfCall(call, now)));
     } else if (entry.type === 'spent') {
       spans.push({
@@ -64,7 +65,7 @@ function exchangesOf(rows: readonly Row[], now: number): Exchange[] {
         label: 'summary or failed attempt',
         from: entry.time,
         to: entry.time,
-        cost: entry.usage.cost,
+        usage: entry.usage,
       });
     } else if (entry.type === 'compaction') {
       spans.push({ kind: 'model', label: 'compaction', ...worked });
@@ -83,8 +84,8 @@ function exchangesOf(rows: readonly Row[], now: number): Exchange[] {
   return exchanges.filter(({ spans }) => spans.length > 0);
 }
 
-function costOf(spans: readonly Span[]): number | undefined {
-  return spans.reduce<number | undefined>((sum, { cost }) => (cost === undefined ? sum : (sum ?? 0) + cost), undefined);
+function usageOf(spans: readonly Span[]): Usage {
+  return spans.reduce((sum, { usage }) => addUsage(sum, usage), NO_USAGE);
 }
 
 /** Calls run side by side, so we count the time that at least one span covers. */
@@ -105,10 +106,10 @@ function Waterfall({ exchange: { title, spans } }: { exchange: Exchange }): JSX.
     <table class="waterfall">
       <caption>
         <span>{title || 'The outcome of a background call'}</span>
-        <span class="meta">{[duration(length), dollars(costOf(spans))].join(' · ')}</span>
+        <span class="meta">{[duration(length), dollars(usageOf(spans))].join(' · ')}</span>
       </caption>
       <tbody>
-        {spans.map(({ kind, label, from, to, cost }) => (
+        {spans.map(({ kind, label, from, to, usage }) => (
           <tr>
             <th scope="row">{label}</th>
             <td class="muted kind">{kind}</td>
@@ -116,7 +117,7 @@ function Waterfall({ exchange: { title, spans } }: { exchange: Exchange }): JSX.
               <span class={`bar ${kind}`} style={{ marginLeft: percent(from - start), width: percent(to - from) }} />
             </td>
             <td class="number">{duration(to - from)}</td>
-            <td class="number">{cost === undefined ? '' : dollars(cost)}</td>
+            <td class="number">{usage?.cost === undefined ? '' : dollars(usage)}</td>
           </tr>
         ))}
       </tbody>
@@ -144,7 +145,7 @@ export function Timeline({ log, rows, now }: { log: LogWindow; rows: readonly Ro
                   </dt>
                   <dd>
                     {own.length > 0 ? duration(timeOf(own)) : '–'}{' '}
-                    {costOf(own) !== undefined && <small>{dollars(costOf(own))}</small>}
+                    {usageOf(own).cost !== undefined && <small>{dollars(usageOf(own))}</small>}
                   </dd>
                 </div>
               );

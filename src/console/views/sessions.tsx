@@ -2,7 +2,7 @@ import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
 import type { SessionSummary } from '../../client/read/listing.js';
 import { listSessions } from '../lib/api.js';
-import { count, dollars, plural, words } from '../lib/format.js';
+import { dollars, plural, tokens, words } from '../lib/format.js';
 import { useLoaded } from '../lib/hooks.js';
 import { hrefOf, sessionHref } from '../lib/route.js';
 import { Badge, Empty, Loading, PageHeader, Problem, StateBadge, When } from '../ui/basics.js';
@@ -91,8 +91,8 @@ function Row({ session, filter }: { session: SessionSummary; filter: Filter }): 
           <span class="muted">{lastReply?.outcome}</span>
         )}
       </td>
-      <td class="number wide">{count(usage?.totalTokens)}</td>
-      <td class="number wide">{dollars(usage?.cost)}</td>
+      <td class="number wide">{tokens(usage)}</td>
+      <td class="number wide">{dollars(usage)}</td>
       <td class="number muted">
         <When time={session.activeAt ?? session.startedAt} />
       </td>

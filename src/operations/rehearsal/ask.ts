@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pTimeout from 'p-timeout';
-import { parseResult, usageShape } from '../../messages/inference-result.js';
-import { priced } from '../../definition/policy/prices.js';
+import { parseResult } from '../../messages/inference-result.js';
+import { Meter } from '../../definition/policy/meter.js';
 import { InferenceError, withoutForeignReplay, type InferenceResult } from '../../messages/inference.js';
 import { errorText, safeText } from '../../messages/text.js';
 import type { Progress, Usage } from '../../messages/values.js';
@@ -33,20 +33,21 @@ async function request(player: Player, { scene, context, signal, onUsage }: Aski
   const messages = model ? withoutForeignReplay(context.map(forRequest), model) : context.map(forRequest);
   const cacheKey = shortDigest(`rehearsal/${scene.session}`);
   const ended = new AbortController();
+  const sent = { ...player.request, messages, cacheKey };
+  const meter = new Meter(sent);
   let usage: Usage | undefined;
   const onProgress = (progress: Progress): void => {
-    if (progress.type !== 'usage') return;
-    const reported = usageShape.safeParse(progress.usage).data;
-    usage = reported && priced(reported, model);
+    meter.add(progress);
   };
   signal.throwIfAborted();
   try {
-    const answer = player.client.infer({ ...player.request, messages, cacheKey }, { signal: ended.signal, onProgress });
+    const answer = player.client.infer(sent, { signal: ended.signal, onProgress });
     const result = parseResult(await pTimeout(answer, { milliseconds: REQUEST_MS, signal }));
-    usage = result.usage ? priced(result.usage, model ?? result.model) : usage;
+    usage = meter.total(result);
     return { ...result, usage };
   } catch (error) {
     ended.abort();
+    usage = meter.soFar;
     throw error;
   } finally {
     if (usage) onUsage(usage);

@@ -1,7 +1,7 @@
 import { priced } from '../../definition/policy/prices.js';
-import { jsonBytes } from '../../messages/text.js';
+import { textTokens } from '../../messages/estimate.js';
 import { addUsage, NO_USAGE, type Usage } from '../../messages/values.js';
-import { CHARACTERS_PER_TOKEN, tokensIn } from '../../context/compaction.js';
+import { tokensIn } from '../../context/compaction.js';
 import type { Settings } from './options.js';
 import type { Player } from './player.js';
 import type { Estimate } from './report.js';
@@ -17,7 +17,7 @@ export function totalOf(usages: readonly (Usage | undefined)[]): Usage {
 /** Guesses what a player will use for a scene: about what the recorded turn did, with nothing read from a cache. */
 export async function expectedUsage({ recorded, context }: Scene, player: Player): Promise<Usage> {
   const { model, system, tools, outputSchema } = player.request;
-  const tokensOf = (value: unknown): number => Math.ceil(jsonBytes(value) / CHARACTERS_PER_TOKEN);
+  const tokensOf = (value: unknown): number => Math.ceil(textTokens(JSON.stringify(value)));
   const ofPolicy = tokensOf([system, tools, outputSchema]);
   const inputTokens = recorded.usage
     ? Math.max(recorded.usage.inputTokens, ofPolicy)

@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import type { Counts, DraftCall, StreamEnd, TurnDraft } from '../pipeline/draft.js';
+import type { DraftCall, StreamEnd, TurnDraft } from '../pipeline/draft.js';
 import { unanswerable } from '../pipeline/failure.js';
 import { Fault } from '../pipeline/fault.js';
 import { isFields, lenient, merge, type Fields } from '../pipeline/json.js';
+import { countsOf, usageShape } from './usage.js';
 
 const text = z.string().nullish();
-const count = z.number().nullish();
 
 const anyPart = z.looseObject({ type: z.string(), providerMetadata: z.custom<Fields>(isFields).nullish() });
 const blockPart = z.object({ id: z.string(), delta: text, toolName: text, providerExecuted: z.boolean().nullish() });
@@ -19,7 +19,7 @@ const callPart = z.object({
 const label = lenient(z.string());
 const sourcePart = z.object({ url: label, title: label, filename: label });
 
-/** In each union the second form is that of specification v2. */
+/** The second form of the reason is that of specification v2. */
 const finishPart = z.object({
   finishReason: z.union([
     z
@@ -27,33 +27,8 @@ const finishPart = z.object({
       .transform(({ unified, raw }) => (unified === 'other' && !raw ? 'unknown' : unified)),
     z.string(),
   ]),
-  usage: z.union([
-    z
-      .object({
-        inputTokens: z.object({ total: count, cacheRead: count, cacheWrite: count }),
-        outputTokens: z.object({ total: count, reasoning: count }),
-      })
-      .transform(({ inputTokens: { total, ...cache }, outputTokens }) =>
-        toCounts(total, outputTokens.total, { ...cache, thought: outputTokens.reasoning }),
-      ),
-    z
-      .object({ inputTokens: count, outputTokens: count, cachedInputTokens: count, reasoningTokens: count })
-      .transform((usage) =>
-        toCounts(usage.inputTokens, usage.outputTokens, {
-          cacheRead: usage.cachedInputTokens,
-          thought: usage.reasoningTokens,
-        }),
-      ),
-  ]),
+  usage: usageShape,
 });
-
-function toCounts(
-  input: number | null | undefined,
-  output: number | null | undefined,
-  details: Partial<Counts>,
-): Counts | undefined {
-  return input == null ? undefined : { ...details, input, output: output ?? 0 };
-}
 
 /** A model finishes with `unknown` when its stream ends without a reason. */
 const REASONS = new Map<string, StreamEnd['reason']>([
@@ -79,6 +54,7 @@ export async function decode(events: AsyncIterable<unknown>, draft: TurnDraft): 
   const open = new Map<string, Block>();
   const calls = new Map<string, DraftCall>();
   let responseId: string | null | undefined;
+  let responseModel: string | undefined;
 
   function blockOf(type: Block['type'], id: string, metadata: Fields | null | undefined): Block {
     const block = open.get(`${type} ${id}`) ?? { type };
@@ -119,14 +95,16 @@ export async function decode(events: AsyncIterable<unknown>, draft: TurnDraft): 
       throw unanswerable(part.type);
     } else if (part.type === 'response-metadata') {
       responseId = text.parse(part.id);
+      responseModel = label.parse(part.modelId);
     } else if (part.type === 'finish') {
       const { finishReason, usage } = finishPart.parse(part);
-      if (usage) draft.count(usage);
+      draft.count(countsOf(usage, part.providerMetadata));
       if (finishReason === 'error') throw new Fault('The response ended with an error.');
       const isPlain = blocks.every((block) => block.type !== 'reasoning' && !block.providerOptions);
       return {
         reason: REASONS.get(finishReason) ?? 'unknown',
         responseId,
+        responseModel,
         blocks: isPlain ? undefined : blocks.map((block) => ({ ...block })),
       };
     } else if (!FRAMING.includes(part.type)) draft.skip(part.type);

@@ -48,6 +48,9 @@ export class ContentBlocks {
       draft.beginHiddenReasoning();
       if (!start.type.endsWith('thinking')) draft.skip(start.type);
     }
+    // A container is billed by the hour, and no response says for how long.
+    if (start.type === 'server_tool_use' && start.name?.endsWith('code_execution'))
+      draft.bill({ uses: { containers: 1 } });
     if ('tool_use_id' in start) this.hostedTokens += estimateTokens(JSON.stringify(start));
     this.add(index, { type: start.type, text: start.text, thinking: start.thinking, signature: start.signature });
   }

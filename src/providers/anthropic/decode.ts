@@ -11,7 +11,12 @@ const text = z.string().nullish();
 const anyEvent = z.looseObject({ type: z.string().default('') });
 const messageState = z.object({ stop_reason: text, container: lenient(z.object({ id: z.string() })) });
 const messageStart = z.object({
-  message: messageState.extend({ id: text, content: lenient(z.array(blockStart)), usage: usageReport.nullish() }),
+  message: messageState.extend({
+    id: text,
+    model: lenient(z.string()),
+    content: lenient(z.array(blockStart)),
+    usage: usageReport.nullish(),
+  }),
 });
 const messageDelta = z.object({ delta: messageState, usage: usageReport.nullish() });
 const startEvent = z.object({ index: z.number(), content_block: blockStart });
@@ -32,6 +37,7 @@ export async function decode(events: AsyncIterable<unknown>, draft: TurnDraft): 
   const blocks = new ContentBlocks(draft);
   const meter = new UsageMeter();
   let responseId: string | null | undefined;
+  let responseModel: string | undefined;
   let stop: string | null | undefined;
   let container: string | undefined;
 
@@ -50,6 +56,7 @@ export async function decode(events: AsyncIterable<unknown>, draft: TurnDraft): 
       case 'message_start': {
         const { message } = messageStart.parse(event);
         responseId = message.id;
+        responseModel = message.model;
         // When the model's code makes its next call, the whole response is in this event. These blocks have no index
         // of their own, so they get negative ones, which no later event can use.
         for (const [index, block] of (message.content ?? []).entries()) blocks.open(-1 - index, block);
@@ -81,5 +88,5 @@ export async function decode(events: AsyncIterable<unknown>, draft: TurnDraft): 
 
   if (!stop) return { reason: 'cut' };
   if (stop === 'schema_enforcement_failed') throw new Fault('The response could not be held to its schema.');
-  return { reason: REASONS.get(stop) ?? 'unknown', responseId, blocks: blocks.finish(), container };
+  return { reason: REASONS.get(stop) ?? 'unknown', responseId, responseModel, blocks: blocks.finish(), container };
 }

@@ -1,10 +1,12 @@
 import { z } from 'zod';
 import { InferenceError } from '../../messages/inference.js';
-import type { StreamEnd, TurnDraft } from '../pipeline/draft.js';
+import type { Counts, StreamEnd, TurnDraft } from '../pipeline/draft.js';
 import { Fault } from '../pipeline/fault.js';
+import { lenient } from '../pipeline/json.js';
 import { DONE } from '../pipeline/sse.js';
 import { Grounding, groundingFields } from './grounding.js';
 import { contentPart, ContentParts } from './parts.js';
+import { countsOf, usageMetadata } from './usage.js';
 
 const text = z.string().nullish();
 const count = z.number().nullish();
@@ -20,15 +22,8 @@ const chunk = z.object({
   error: z.unknown().optional(),
   candidates: z.array(candidate).nullish(),
   promptFeedback: z.object({ blockReason: text }).nullish(),
-  usageMetadata: z
-    .object({
-      promptTokenCount: count,
-      toolUsePromptTokenCount: count,
-      candidatesTokenCount: count,
-      thoughtsTokenCount: count,
-      cachedContentTokenCount: count,
-    })
-    .nullish(),
+  usageMetadata: usageMetadata.nullish(),
+  modelVersion: lenient(z.string()),
 });
 
 const FILTERED = /^(IMAGE_)?(SAFETY|RECITATION|PROHIBITED_CONTENT)$|^(BLOCKLIST|SPII|ESCALATION)$/;
@@ -39,36 +34,31 @@ export async function decode(events: AsyncIterable<unknown>, draft: TurnDraft): 
   const parts = new ContentParts(draft);
   const grounding = new Grounding();
   let responseId: string | null | undefined;
+  let responseModel: string | undefined;
+  let counts: Counts | undefined;
   let finish: string | null | undefined;
   // The stream has no end marker, and content or an error may follow a finish reason.
   for await (const json of events) {
     if (json === DONE) break;
-    const { error, candidates, promptFeedback, usageMetadata: usage, responseId: id } = chunk.parse(json);
-    if (usage?.promptTokenCount != null) {
-      const output = (usage.candidatesTokenCount ?? 0) + (usage.thoughtsTokenCount ?? 0);
-      draft.count({
-        // What Google's own tools read is paid for as input, but it is not in the next request.
-        input: usage.promptTokenCount + (usage.toolUsePromptTokenCount ?? 0),
-        output,
-        context: usage.promptTokenCount + output,
-        cacheRead: usage.cachedContentTokenCount,
-        thought: usage.thoughtsTokenCount,
-      });
-    }
-    if (error) throw new Fault(error);
-    responseId = id ?? responseId;
-    if (promptFeedback?.blockReason) return { reason: 'content_filter', responseId };
+    const { error, candidates, promptFeedback, usageMetadata: usage, responseId: id, modelVersion } = chunk.parse(json);
     const first = candidates?.find(({ index }) => !index);
+    if (first) grounding.add(first);
     const added = first?.content?.parts ?? [];
     for (const part of added) parts.add(part);
-    if (first) grounding.add(first);
+    draft.bill({ uses: grounding.uses() });
+    if (usage && (usage.promptTokenCount ?? usage.candidatesTokenCount) != null) counts = countsOf(usage);
+    if (counts && (usage ?? first?.groundingMetadata)) draft.count(counts);
+    if (error) throw new Fault(error);
+    responseId = id ?? responseId;
+    responseModel = modelVersion ?? responseModel;
+    if (promptFeedback?.blockReason) return { reason: 'content_filter', responseId, responseModel };
     // More content reopens a response that had finished.
     finish = first?.finishReason ?? (added.some((part) => part.text !== '') ? undefined : finish);
   }
   const reason = reasonOf(finish);
   if (parts.isMidArgument && (reason === 'finished' || reason === 'unknown')) return { reason: 'cut' };
   grounding.citeAll(draft);
-  return { reason, responseId, blocks: parts.finish() };
+  return { reason, responseId, responseModel, blocks: parts.finish() };
 }
 
 function reasonOf(finish: string | null | undefined): StreamEnd['reason'] {

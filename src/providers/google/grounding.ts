@@ -16,13 +16,19 @@ const sourceChunk = z.object({
   image: lenient(source),
 });
 const support = z.object({ segment: lenient(segment), groundingChunkIndices: lenient(z.array(z.number())) });
+const queries = lenient(z.array(z.string()));
 const recitation = z.object({ uri: label, title: label, startIndex: index, endIndex: index });
 const recitations = lenient(z.array(recitation));
 
 /** The fields of a candidate that name its sources. */
 export const groundingFields = z.object({
   groundingMetadata: lenient(
-    z.object({ groundingChunks: lenient(z.array(sourceChunk)), groundingSupports: lenient(z.array(support)) }),
+    z.object({
+      groundingChunks: lenient(z.array(sourceChunk)),
+      groundingSupports: lenient(z.array(support)),
+      webSearchQueries: queries,
+      imageSearchQueries: queries,
+    }),
   ),
   // Vertex AI calls the list `citations`, and the Gemini API `citationSources`.
   citationMetadata: lenient(z.object({ citations: recitations, citationSources: recitations })),
@@ -33,11 +39,20 @@ export class Grounding {
   readonly #chunks: z.infer<typeof sourceChunk>[] = [];
   readonly #supports: z.infer<typeof support>[] = [];
   readonly #recitations: z.infer<typeof recitation>[] = [];
+  readonly #queries = new Set<string>();
 
   add({ groundingMetadata, citationMetadata }: z.infer<typeof groundingFields>): void {
     extend(this.#chunks, groundingMetadata?.groundingChunks);
     extend(this.#supports, groundingMetadata?.groundingSupports);
     extend(this.#recitations, citationMetadata?.citations ?? citationMetadata?.citationSources);
+    const { webSearchQueries = [], imageSearchQueries = [] } = groundingMetadata ?? {};
+    for (const query of [...webSearchQueries, ...imageSearchQueries]) if (query !== '') this.#queries.add(query);
+  }
+
+  /** Counts the uses of hosted tools that have a fee. */
+  uses(): Record<string, number> {
+    const has = (kind: 'web' | 'maps'): number => Number(this.#chunks.some((chunk) => chunk[kind]));
+    return { web_searches: Math.max(this.#queries.size, has('web')), maps: has('maps') };
   }
 
   /** Gives one citation for each pair of a span and a source, and one with no span for each source left over. */

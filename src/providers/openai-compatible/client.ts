@@ -1,5 +1,5 @@
 import type { InferenceClient } from '../../messages/inference.js';
-import { loadOpenAI } from '../openai/sdk.js';
+import { loadOpenAI, regionOf } from '../openai/sdk.js';
 import { createClient } from '../pipeline/client.js';
 import { checkOptions, clientOptions, type ClientOptions } from '../pipeline/options.js';
 import type { Protocol } from '../pipeline/protocol.js';
@@ -30,7 +30,7 @@ export function openaiCompatible(options: OpenAICompatibleOptions): InferenceCli
   checkOptions('openaiCompatible', optionsSchema, options);
   return createClient('openaiCompatible', options, async () => {
     const sdk = options.sdk ?? (await createSdk(options));
-    return { protocol, transport: stainlessTransport(sdk, sdk.chat.completions) };
+    return { protocol, transport: stainlessTransport(sdk, sdk.chat.completions), region: regionOf(sdk.baseURL) };
   });
 }
 

@@ -1,24 +1,28 @@
 import { z } from 'zod';
+import { billedCost } from '../pipeline/billed.js';
 import type { DraftCall, StreamEnd, TurnDraft } from '../pipeline/draft.js';
 import { unmarkNumbers } from '../pipeline/exact-numbers.js';
 import { unanswerable } from '../pipeline/failure.js';
 import { Fault } from '../pipeline/fault.js';
-import { isFields, parseJson } from '../pipeline/json.js';
+import { isFields, lenient, parseJson } from '../pipeline/json.js';
 import { DONE } from '../pipeline/sse.js';
 import { addDetail, reasoningDetail, type Echo } from './echo.js';
 import { annotationList, sourceLists, Sources } from './sources.js';
 import { ContentWriter } from './think-tags.js';
 
 const text = z.string().nullish();
-const count = z.number().nullish();
+const count = z
+  .number()
+  .transform((given) => Math.max(0, given))
+  .nullish();
 
-const usage = z.object({
+const usage = z.looseObject({
   prompt_tokens: count,
   completion_tokens: count,
   total_tokens: count,
   prompt_cache_hit_tokens: count,
   prompt_tokens_details: z.object({ cached_tokens: count, cache_write_tokens: count, audio_tokens: count }).nullish(),
-  completion_tokens_details: z.object({ reasoning_tokens: count }).nullish(),
+  completion_tokens_details: z.object({ reasoning_tokens: count, audio_tokens: count }).nullish(),
 });
 
 const callFragment = z.object({
@@ -42,10 +46,14 @@ const delta = z.object({
   tool_calls: z.array(callFragment).nullish(),
   function_call: z.object({ name: text }).nullish(),
   annotations: annotationList,
+  /** Groq's hosted tools. */
+  executed_tools: lenient(z.array(z.unknown())),
 });
 
 const chunk = sourceLists.extend({
   id: text,
+  model: lenient(z.string()),
+  service_tier: lenient(z.string()),
   error: z.unknown().optional(),
   choices: z
     .array(
@@ -73,6 +81,7 @@ export async function decode(events: AsyncIterable<unknown>, draft: TurnDraft): 
   const message = new ChatMessage(draft);
   const sources = new Sources();
   let responseId: string | undefined;
+  let responseModel: string | undefined;
   let finish: string | undefined;
   let endedWithUsage = false;
   // An error or the usage may come after the finish reason.
@@ -82,10 +91,14 @@ export async function decode(events: AsyncIterable<unknown>, draft: TurnDraft): 
       if (endedWithUsage && message.looksWhole()) finish ??= 'stop';
       break;
     }
-    const { id, error, choices, usage: counts, x_groq, ...lists } = chunk.parse(json);
+    const { id, model, service_tier, error, choices, usage: counts, x_groq, ...lists } = chunk.parse(json);
     const choice = choices?.find(({ index }) => !index);
     const reported = counts ?? x_groq?.usage;
     endedWithUsage = Boolean(reported);
+    const { annotations, executed_tools } = choice?.delta ?? choice?.message ?? {};
+    // A search is not reported, but a page that the answer cites shows that there was one.
+    const web_searches = Number(annotations?.some(({ url_citation }) => url_citation) ?? false);
+    draft.bill({ tier: service_tier, uses: { web_searches, hosted_tools: executed_tools?.length ?? 0 } });
     if (reported) countUsage(reported, draft);
     if (error ?? choice?.error) throw new Fault(error ?? choice?.error);
     // A server that ignores `stream` sends the whole message at once.
@@ -93,6 +106,7 @@ export async function decode(events: AsyncIterable<unknown>, draft: TurnDraft): 
     if (addition) message.add(addition);
     sources.add(lists, addition?.annotations);
     if (id) responseId = id;
+    if (model) responseModel = model;
     if (choice?.finish_reason) finish = choice.finish_reason;
   }
   if (finish === undefined) return { reason: 'cut' };
@@ -100,21 +114,27 @@ export async function decode(events: AsyncIterable<unknown>, draft: TurnDraft): 
   const reason = reasonOf(finish);
   const blocks = message.finish(reason);
   sources.citeAll(draft);
-  return { reason, responseId, blocks };
+  return { reason, responseId, responseModel, blocks };
 }
 
 function countUsage(counts: z.infer<typeof usage>, draft: TurnDraft): void {
-  const { prompt_tokens: input, completion_tokens, total_tokens, prompt_tokens_details: details } = counts;
-  if (input == null) return;
-  // Some tokens are in the total alone. They are Mistral's audio input, or else xAI's reasoning.
-  const uncounted = Math.max(0, (total_tokens ?? 0) - input - (completion_tokens ?? 0));
-  const audio = Math.min(uncounted, details?.audio_tokens ?? 0);
+  const { prompt_tokens, completion_tokens, total_tokens, prompt_tokens_details: details } = counts;
+  const cost = billedCost(counts);
+  if ((prompt_tokens ?? completion_tokens ?? total_tokens ?? cost) == null) return;
+  // Some tokens are in the total alone. They are Mistral's audio, an input that is not given, or else xAI's reasoning.
+  const uncounted = Math.max(0, (total_tokens ?? 0) - (prompt_tokens ?? 0) - (completion_tokens ?? 0));
+  const input_audio_tokens = details?.audio_tokens ?? 0;
+  const output_audio_tokens = counts.completion_tokens_details?.audio_tokens ?? 0;
+  const moreInput = prompt_tokens ? Math.min(uncounted, input_audio_tokens) : uncounted;
+  const special = { input_audio_tokens, output_audio_tokens, cache_audio_read_tokens: 0 };
   draft.count({
-    input: input + audio,
-    output: (completion_tokens ?? 0) + uncounted - audio,
+    input: (prompt_tokens ?? 0) + moreInput,
+    output: (completion_tokens ?? 0) + uncounted - moreInput,
     cacheRead: details?.cached_tokens ?? counts.prompt_cache_hit_tokens,
     cacheWrite: details?.cache_write_tokens,
     thought: counts.completion_tokens_details?.reasoning_tokens,
+    cost,
+    billing: { special: input_audio_tokens + output_audio_tokens > 0 ? special : undefined },
   });
 }
 

@@ -5,7 +5,7 @@ import type { Protocol } from '../pipeline/protocol.js';
 import { stainlessTransport, type StainlessClient, type StainlessResource } from '../pipeline/stainless.js';
 import { decode } from './decode.js';
 import { encode } from './encode.js';
-import { loadOpenAI } from './sdk.js';
+import { loadOpenAI, regionOf } from './sdk.js';
 
 /** `sdk` is an `OpenAI` or an `AzureOpenAI`. */
 export type OpenAIOptions = ClientOptions<StainlessClient & { readonly responses: StainlessResource }>;
@@ -17,7 +17,7 @@ export function openai(options: OpenAIOptions = {}): InferenceClient {
   checkOptions('openai', clientOptions('responses'), options);
   return createClient('openai', options, async () => {
     const sdk = options.sdk ?? (await createSdk(options));
-    return { protocol, transport: stainlessTransport(sdk, sdk.responses) };
+    return { protocol, transport: stainlessTransport(sdk, sdk.responses), region: regionOf(sdk.baseURL) };
   });
 }
 

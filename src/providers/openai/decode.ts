@@ -1,7 +1,9 @@
 import { z } from 'zod';
+import { billedCost } from '../pipeline/billed.js';
 import type { StreamEnd, TurnDraft } from '../pipeline/draft.js';
 import { unanswerable } from '../pipeline/failure.js';
 import { Fault } from '../pipeline/fault.js';
+import { lenient } from '../pipeline/json.js';
 import { DONE } from '../pipeline/sse.js';
 import { outputItem, OutputItems } from './output.js';
 
@@ -15,13 +17,16 @@ const deltaEvent = z.object({ output_index: count, item_id: text, summary_index:
 const finalEvent = z.object({
   response: z.object({
     id: text,
+    model: lenient(z.string()),
+    service_tier: lenient(z.string()),
+    tool_usage: lenient(z.object({ web_search: z.object({ num_requests: z.number() }) })),
     error: z.unknown().optional(),
     incomplete_details: z.object({ reason: text }).nullish(),
     output: z.array(outputItem).nullish(),
     usage: z
-      .object({
-        input_tokens: z.number(),
-        output_tokens: z.number(),
+      .looseObject({
+        input_tokens: count,
+        output_tokens: count,
         input_tokens_details: z.object({ cached_tokens: count, cache_write_tokens: count }).nullish(),
         output_tokens_details: z.object({ reasoning_tokens: count }).nullish(),
       })
@@ -82,29 +87,30 @@ export async function decode(events: AsyncIterable<unknown>, draft: TurnDraft): 
 
 /** A call that the limit cut off gets its `done` events too, so only this last event says whether calls may run. */
 function end(event: z.infer<typeof anyEvent>, output: OutputItems, draft: TurnDraft): StreamEnd {
-  const { id, usage, error, incomplete_details, output: items } = finalEvent.parse(event).response;
+  const { response } = finalEvent.parse(event);
+  const { id: responseId, model: responseModel, usage, error, incomplete_details, output: items } = response;
+  const hasFailed = event.type === 'response.failed' || event.type === 'response.cancelled';
+  if (!hasFailed) output.closeAll(items ?? []);
   if (usage) {
+    draft.bill({ tier: response.service_tier, uses: output.uses() });
     draft.count({
-      input: usage.input_tokens,
-      output: usage.output_tokens,
+      input: usage.input_tokens ?? 0,
+      output: usage.output_tokens ?? 0,
       cacheRead: usage.input_tokens_details?.cached_tokens,
       cacheWrite: usage.input_tokens_details?.cache_write_tokens,
       thought: usage.output_tokens_details?.reasoning_tokens,
+      cost: billedCost(usage),
+      billing: { uses: { web_searches: response.tool_usage?.web_search.num_requests ?? 0 } },
     });
   }
-  if (event.type === 'response.failed' || event.type === 'response.cancelled') throw new Fault(error ?? event.type);
-  output.closeAll(items ?? []);
-  const blocks = output.blocks();
+  if (hasFailed) throw new Fault(error ?? event.type);
+  const ending = { responseId, responseModel, blocks: output.blocks() };
   if (event.type === 'response.incomplete') {
-    return {
-      reason: REASONS.get(incomplete_details?.reason ?? 'max_output_tokens') ?? 'unknown',
-      responseId: id,
-      blocks,
-    };
+    return { reason: REASONS.get(incomplete_details?.reason ?? 'max_output_tokens') ?? 'unknown', ...ending };
   }
   const waiting = output.unanswerable();
   if (waiting) throw unanswerable(waiting);
-  return { reason: output.endsWithProgramOutput() ? 'paused' : 'finished', responseId: id, blocks };
+  return { reason: output.endsWithProgramOutput() ? 'paused' : 'finished', ...ending };
 }
 
 const REASONS = new Map<string, StreamEnd['reason']>([

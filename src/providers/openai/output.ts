@@ -29,6 +29,15 @@ interface Slot {
   call?: DraftCall;
 }
 
+/** The hosted tools that have a fee. Each is named as in the price table, if it is there. */
+const FEES = new Map([
+  ['web_search_call', 'web_searches'],
+  ['file_search_call', 'storage_searches'],
+  ['code_interpreter_call', 'containers'],
+  ['shell_call', 'containers'],
+  ['image_generation_call', 'images'],
+]);
+
 const idsOf = ({ id, call_id }: OutputItem): unknown[] => [id, call_id].filter(Boolean);
 const isSameItem = (one: OutputItem, other: OutputItem): boolean =>
   one.type === other.type && idsOf(one).some((id) => idsOf(other).includes(id));
@@ -103,6 +112,17 @@ export class OutputItems {
   /** True if the model's program has finished, and its answer is left for the next response. */
   endsWithProgramOutput(): boolean {
     return this.#slots.findLast(({ item }) => item.type !== 'reasoning')?.item.type === 'program_output';
+  }
+
+  /** Counts the uses of hosted tools that have a fee. Opening a page, or looking in it, is no search. */
+  uses(): Record<string, number> {
+    const uses: Record<string, number> = {};
+    for (const { type, action } of this.#slots.map(({ item }) => item)) {
+      const fee = FEES.get(type);
+      const isBrowsing = isFields(action) && /^(open_page|find)/.test(String(action.type));
+      if (fee && !isBrowsing) uses[fee] = (uses[fee] ?? 0) + 1;
+    }
+    return uses;
   }
 
   /** Returns the turn's replay data, unless its text and calls say it all. */

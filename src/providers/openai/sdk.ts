@@ -15,3 +15,8 @@ export async function loadOpenAI(): Promise<typeof OpenAI> {
     }
   };
 }
+
+/** OpenAI charges more for some models at a regional endpoint, and the response does not say so. */
+export function regionOf(baseURL: string): string | undefined {
+  return /^https:\/\/(\w+)\.api\.openai\.com\b/.exec(baseURL)?.[1];
+}

@@ -22,6 +22,8 @@ import { writeNote, type TurnNote } from './turn-note.js';
 export interface Adapter {
   readonly protocol: Protocol;
   readonly transport: Transport;
+  /** The region that the endpoint is confined to, if that affects the price. */
+  readonly region?: string;
 }
 
 /** Builds a client from an adapter. `load` runs at the first request, and runs again only if it failed. */
@@ -70,7 +72,7 @@ async function timedCall(
 }
 
 async function call(
-  { protocol, transport }: Adapter,
+  { protocol, transport, region }: Adapter,
   request: ModelRequest,
   { onProgress }: InferenceOptions,
   clock: CallClock,
@@ -94,6 +96,7 @@ async function call(
   });
 
   const draft = new TurnDraft(protocol.provider(model), clock, onProgress);
+  draft.bill({ region });
   const end = await protocol.decode(events, draft);
   const result = draft.finish(end);
   const prefix = writeNote({ ...note, paused: result.stop === 'paused', container: end.container });

@@ -1,6 +1,13 @@
 import { InferenceError, type Citation, type InferenceResult, type Stop } from '../../messages/inference.js';
 import { head, safeText } from '../../messages/text.js';
-import { providerName, type Progress, type Provider, type ToolCall, type Usage } from '../../messages/values.js';
+import {
+  providerName,
+  type Billing,
+  type Progress,
+  type Provider,
+  type ReportedUsage,
+  type ToolCall,
+} from '../../messages/values.js';
 import { isFields, parseJson, type Fields } from './json.js';
 import { writeBlocks } from './replay.js';
 import type { CallClock } from './time-limits.js';
@@ -10,6 +17,7 @@ export interface StreamEnd {
   /** `cut`: the provider never said that it had finished. `unknown`: it gave a reason that we do not know. */
   readonly reason: 'finished' | 'paused' | 'output_limit' | 'content_filter' | 'unknown' | 'cut';
   readonly responseId?: string | null;
+  readonly responseModel?: string;
   /** Replay data. Leave it out when the turn's text and calls say it all, or they would be stored twice. */
   readonly blocks?: readonly Fields[];
   /** The container that the next request must name. */
@@ -33,6 +41,9 @@ export interface Counts {
   readonly thought?: number | null;
   /** The size of the context after the response, if that may differ from `input` plus `output`. */
   readonly context?: number;
+  /** What the provider says that it billed, in US dollars. */
+  readonly cost?: number;
+  readonly billing?: Billing;
 }
 
 /** Some servers quote a whole page with each citation. */
@@ -46,7 +57,8 @@ export class TurnDraft {
   readonly #citations: Citation[] = [];
   #text = '';
   #refused = false;
-  #usage?: Usage;
+  #usage?: ReportedUsage;
+  #billing: Billing = {};
   #contextTokens?: number;
   /** Half of a surrogate pair that ended a delta. It is held for the other half, so that every delta is valid text. */
   #held?: Prose;
@@ -106,15 +118,34 @@ export class TurnDraft {
     this.clock.onHiddenReasoning();
   }
 
-  count({ input, output, cacheRead, cacheWrite, thought, context }: Counts): void {
-    this.#contextTokens = context === input + output ? undefined : context;
+  /** Notes facts about the price, which go with the next `count`. One that is undefined or empty changes nothing. */
+  bill({ tier, region, uses = {}, special, runs }: Billing = {}): void {
+    const used = Object.entries(uses).filter(([, count]) => count > 0);
+    this.#billing = {
+      ...this.#billing,
+      ...(tier && { tier: safeText(tier, 256) }),
+      ...(region && { region: safeText(region, 256) }),
+      ...(used.length > 0 && { uses: { ...this.#billing.uses, ...Object.fromEntries(used) } }),
+      ...(special && { special }),
+      ...(runs && { runs }),
+    };
+  }
+
+  count({ cacheRead, cacheWrite, thought, context, cost = this.#usage?.cost, billing, ...counts }: Counts): void {
+    this.bill(billing);
+    // Some servers write -1 for a count that they lack, and some end with a report of zeros.
+    const input = counts.input > 0 ? counts.input : (this.#usage?.inputTokens ?? 0);
+    const output = counts.output > 0 ? counts.output : (this.#usage?.outputTokens ?? 0);
+    this.#contextTokens = counts.input > 0 && context !== input + output ? context : undefined;
     this.#usage = {
       inputTokens: input,
       outputTokens: output,
       totalTokens: input + output,
-      ...(cacheRead != null && { cacheReadTokens: cacheRead }),
-      ...(cacheWrite != null && { cacheWriteTokens: cacheWrite }),
-      ...(thought != null && { thoughtTokens: thought }),
+      ...(cacheRead != null && cacheRead >= 0 && { cacheReadTokens: cacheRead }),
+      ...(cacheWrite != null && cacheWrite >= 0 && { cacheWriteTokens: cacheWrite }),
+      ...(thought != null && thought >= 0 && { thoughtTokens: thought }),
+      ...(cost !== undefined && { cost }),
+      ...(Object.keys(this.#billing).length > 0 && { billing: this.#billing }),
     };
     this.#report({ type: 'usage', usage: this.#usage });
   }
@@ -124,7 +155,7 @@ export class TurnDraft {
     this.#report({ type: 'extension', provider: providerName(this.provider), event: safeText(event, 200) });
   }
 
-  finish({ reason, responseId, blocks }: StreamEnd): InferenceResult {
+  finish({ reason, responseId, responseModel, blocks }: StreamEnd): InferenceResult {
     if (reason === 'cut') throw new InferenceError('retryable', "The provider's stream ended before its response did.");
     this.#releaseHeld();
     const stop = this.#stop(reason);
@@ -141,6 +172,7 @@ export class TurnDraft {
     return {
       turn,
       stop,
+      ...(responseModel && { responseModel: safeText(responseModel, 256) }),
       ...(this.#usage && { usage: this.#usage }),
       ...(this.#contextTokens !== undefined && { contextTokens: this.#contextTokens }),
       ...(this.#citations.length > 0 && { citations: this.#citations }),
