@@ -2,7 +2,7 @@ import { uuid4 } from '@temporalio/workflow';
 import type { z } from 'zod';
 import { delegateWithRequest } from '../src/session/calls/table.js';
 import { onAnswer, onDecide, onSettle, refuseExpired } from '../src/session/calls/verdicts.js';
-import { onCancelWait, onNotify } from '../src/session/calls/waits.js';
+import { isWorkingThrough, onCancelWait, onNotify } from '../src/session/calls/waits.js';
 import { LongloopError } from '../src/session/errors.js';
 import type { Entry } from '../src/session/log/entries.js';
 import * as inputs from '../src/session/protocol/inputs.js';
@@ -14,6 +14,7 @@ import { forward } from './delegates.js';
 import { driftCommands } from './drift-commands.js';
 import { approveWithEdit } from './edits.js';
 import { withinExpiry } from './expiry.js';
+import { asFailure } from './failures.js';
 import type { Run } from './run.js';
 import { refuseMisfit, refuseSwitch } from './switch-log.js';
 
@@ -32,7 +33,7 @@ export function commands(run: Run): Record<UpdateName, Command> {
     settle: verdictCommand(run, 'settle', inputs.settleInput, (input) => onSettle(state, input)),
     answer: verdictCommand(run, 'answer', inputs.answerInput, (input) => onAnswer(state, input)),
     cancelWait: verdictCommand(run, 'cancelWait', inputs.cancelWaitInput, (input) => onCancelWait(state, input)),
-    notify: loggingCommand(run, 'notify', inputs.notifyInput, (input) => onNotify(state, input, run.now)),
+    notify: notifyCommand(run),
     [INTERNAL.advance]: advanceCommand(run),
     [INTERNAL.switchLog]: switchLogCommand(run),
     interrupt: loggingCommand(
@@ -77,6 +78,22 @@ function sendCommand(run: Run): Command {
     if (state.blocked) run.log([{ fact: 'recheck_drift', wanted: true }]);
     await accepted(run);
     return { id };
+  });
+}
+
+/** If there is no room for an event, the refusal tells its sender whether to expect some soon. */
+function notifyCommand(run: Run): Command {
+  const { state } = run;
+  const check = (input: z.infer<typeof inputs.notifyInput>): unknown => {
+    try {
+      return onNotify(state, input, run.now);
+    } catch (error) {
+      throw asFailure(error, { makesRoom: isWorkingThrough(state, input.event) });
+    }
+  };
+  return command('notify', inputs.notifyInput, check, (input) => {
+    run.log(onNotify(state, input, run.now));
+    return null;
   });
 }
 

@@ -3,20 +3,17 @@ import { LongloopError } from '../src/session/errors.js';
 import type { Envelope } from '../src/session/protocol/inputs.js';
 
 // The server keeps an update for a worker that may come much later, when its caller has long been told that it failed.
-// So a caller says when its command expires.
+// So a caller says when its command expires, by the server's clock.
 
-/** How far a caller's clock may be ahead of the server's before it must correct for that. */
-const CLOCK_SLACK_MS = 2_000;
 /** A command that was accepted in time gets this much longer for the activities that it needs. */
 const FINISH_MS = 5_000;
 
 const EXPIRED = 'The command expired before it could be applied, and it never will be. Send it again.';
 
 /** For validators alone, which are not replayed and so may read the clock. The failure tells the caller the time. */
-export function refuseUntimely({ sentAt = -Infinity, expiresAt = Infinity }: Envelope): void {
+export function refuseUntimely({ expiresAt = Infinity }: Envelope): void {
   const now = Date.now();
-  if (now > expiresAt || now < sentAt - CLOCK_SLACK_MS)
-    throw ApplicationFailure.nonRetryable(EXPIRED, 'expired', { now });
+  if (now > expiresAt) throw ApplicationFailure.nonRetryable(EXPIRED, 'expired', { now });
 }
 
 /** Runs a command that waits for an activity before it takes effect. It must call `refuseLate` just before that. */

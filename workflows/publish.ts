@@ -1,7 +1,7 @@
 import { setCurrentDetails, upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
 import { detailsOf } from '../src/session/views/details.js';
 import { MEMO_KEY, memoOf, memoTrigger, type Memo } from '../src/session/views/memo.js';
-import { SEARCH_ATTRIBUTES, searchValue } from '../src/session/views/search-attributes.js';
+import { labelValues, SEARCH_ATTRIBUTES, searchValue } from '../src/session/views/search-attributes.js';
 import type { Run } from './run.js';
 
 /** Makes the function that ends a workflow task. It shows the state to readers, listings and Temporal's web UI, where that has changed. */
@@ -23,7 +23,7 @@ function publishSearchAttributes({ loop, state, lastReply, labels = [] }: Memo):
     { key: SEARCH_ATTRIBUTES.loop, value: searchValue(loop) },
     { key: SEARCH_ATTRIBUTES.state, value: state },
     ...(lastReply ? [{ key: SEARCH_ATTRIBUTES.lastOutcome, value: lastReply.outcome }] : []),
-    ...(labels.length > 0 ? [{ key: SEARCH_ATTRIBUTES.labels, value: labels.map(searchValue) }] : []),
+    ...(labels.length > 0 ? [{ key: SEARCH_ATTRIBUTES.labels, value: labelValues(labels) }] : []),
   ];
   const { typedSearchAttributes: current } = workflowInfo();
   const changed = wanted.filter(({ key, value }) => JSON.stringify(current.get(key)) !== JSON.stringify(value));

@@ -140,7 +140,7 @@ export class Callers {
   }
 
   #note(what: string, error: unknown): void {
-    if (hasCode(error, 'no_worker', 'no_server', 'busy')) this.counts.retries += 1;
+    if (hasCode(error, 'no_worker', 'no_server', 'overloaded', 'busy')) this.counts.retries += 1;
     else this.surprises.push(`${what}: ${inspect(error)}`);
   }
 }

@@ -34,6 +34,7 @@ const STATUS: Record<ErrorCode, number> = {
   too_large: 413,
   invalid_runtime: 422,
   unknown_loop: 422,
+  overloaded: 429,
   queue_full: 429,
   invalid_definition: 500,
   no_store: 500,
@@ -80,7 +81,7 @@ export function describeError(error: unknown, report: (error: unknown) => void):
 }
 
 export function isTransient(error: unknown): boolean {
-  return error instanceof LongloopError && STATUS[error.code] === 503;
+  return error instanceof LongloopError && (STATUS[error.code] === 503 || error.code === 'overloaded');
 }
 
 export function isNotFound(error: unknown): boolean {

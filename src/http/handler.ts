@@ -10,6 +10,8 @@ import { Visit, type Route } from './visit.js';
 
 export type Handler = (request: Request) => Promise<Response>;
 
+const RETRY_AFTER_SECONDS = '5';
+
 /** @internal */
 export const API_ROUTES: readonly Route[] = [...READ_ROUTES, ...COMMAND_ROUTES, ...OPERATOR_ROUTES, ...CHAT_ROUTES];
 
@@ -18,7 +20,7 @@ export function createHandler(options: HandlerOptions): Handler {
   const settings = settingsOf(options);
   const failure = (thrown: unknown): Response => {
     const { status, error } = describeError(thrown, settings.onError);
-    return Response.json({ error }, { status });
+    return Response.json({ error }, { status, headers: status === 429 ? { 'retry-after': RETRY_AFTER_SECONDS } : {} });
   };
 
   const app = new Hono().basePath(settings.basePath);

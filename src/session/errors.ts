@@ -19,6 +19,7 @@ export type ErrorCode =
   | 'no_store'
   | 'no_worker'
   | 'not_found'
+  | 'overloaded'
   | 'queue_full'
   | 'session_closed'
   | 'session_exists'

@@ -1,10 +1,13 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import {
   WorkflowNotFoundError,
   type WorkflowExecutionDescription,
   type WorkflowExecutionInfo,
 } from '@temporalio/client';
 import { MEMO_KEY, readMemo, type Memo } from '../session/views/memo.js';
+import { Line } from './line.js';
 import { askServer, type Server } from './server-calls.js';
+import { Registry } from './sharing.js';
 
 /** One run of a workflow, as it is listed or described. */
 export type Execution = Omit<WorkflowExecutionInfo, 'raw'>;
@@ -47,14 +50,60 @@ function narrowing(attribute: string, value: string | undefined): string {
   return value === undefined || /['"\\]/.test(value) ? '' : ` AND ${attribute} = '${value}'`;
 }
 
-/** Lists workflows as the SDK does, with a deadline on each page. */
+/** A place in a listing, from which several readers go on at their own pace. What all have passed is freed. */
+interface Place {
+  readonly workflow: WorkflowExecutionInfo;
+  readonly next: () => Promise<Place | undefined>;
+}
+
+const unsent = new Registry<Promise<Place | undefined>>();
+
+/**
+ * Lists workflows as the SDK does, with a deadline on each page. A server allows few listings a second, so callers share
+ * one that has not been sent yet. None gets an answer that is older than its call.
+ */
 export async function* listWorkflows(server: Server, search: Search): AsyncGenerator<WorkflowExecutionInfo> {
   const query = search.query + narrowing('WorkflowId', search.workflowId) + narrowing('TaskQueue', search.taskQueue);
-  const found = server.client.workflow.list({ query })[Symbol.asyncIterator]();
-  for (;;) {
-    const next = await askServer(server, () => found.next());
-    if (next.done) return;
-    const { workflowId = next.value.workflowId, taskQueue = next.value.taskQueue } = search;
-    if (next.value.workflowId === workflowId && next.value.taskQueue === taskQueue) yield next.value;
+  for (let place = await sharedListing(server, query); place; place = await place.next()) {
+    const { workflow } = place;
+    const { workflowId = workflow.workflowId, taskQueue = workflow.taskQueue } = search;
+    if (workflow.workflowId === workflowId && workflow.taskQueue === taskQueue) yield workflow;
   }
+}
+
+function sharedListing(server: Server, query: string): Promise<Place | undefined> {
+  const key = `${server.timeoutMs} ${query}`;
+  const shared = unsent.find(server.client, key);
+  if (shared) return shared;
+  const send = (): Promise<Place | undefined> => {
+    release();
+    return listing(server, query);
+  };
+  const { value, release } = unsent.hold(server.client, key, async () => {
+    await nextTurn();
+    return Line.join(server, 'listings', send).finally(release);
+  });
+  return value;
+}
+
+function listing(server: Server, query: string): Promise<Place | undefined> {
+  const seen = new Set<string>();
+  let rest: AsyncIterator<WorkflowExecutionInfo, void> | undefined;
+  const pull = async (): Promise<WorkflowExecutionInfo | undefined> => {
+    const found = rest ?? server.client.workflow.list({ query })[Symbol.asyncIterator]();
+    // The SDK's listing ends with its first failure, so another try must begin anew.
+    rest = undefined;
+    let next = await found.next();
+    while (!next.done && seen.has(next.value.runId)) next = await found.next();
+    rest = found;
+    return next.done ? undefined : next.value;
+  };
+  const advance = async (): Promise<Place | undefined> => {
+    const workflow = await askServer(server, pull);
+    if (!workflow) return undefined;
+    seen.add(workflow.runId);
+    let following: Promise<Place | undefined> | undefined;
+    return { workflow, next: () => (following ??= advance()) };
+  };
+  return advance();
 }

@@ -1,6 +1,8 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { isGrpcServiceError, type Client } from '@temporalio/client';
 import type { Timestamp } from '@temporalio/common';
 import { LongloopError } from '../session/errors.js';
+import { Registry } from './sharing.js';
 
 /** A Temporal client, and how long one request to its server may take. */
 export interface Server {
@@ -10,6 +12,11 @@ export interface Server {
 
 const NOT_FOUND = 5;
 const UNANSWERED = { cancelled: 1, deadlineExceeded: 4, resourceExhausted: 8, failedPrecondition: 9, unavailable: 14 };
+
+const PROBE_MS = 3_000;
+const FIRST_PAUSE_MS = 100;
+
+const probes = new Registry<Promise<boolean>>();
 
 function grpcCode(error: unknown): number | undefined {
   if (isGrpcServiceError(error)) return error.code;
@@ -30,17 +37,52 @@ export function isNotFound(error: unknown): boolean {
   return grpcCode(error) === NOT_FOUND;
 }
 
-export function noServer(cause: unknown): LongloopError {
+export function overloaded(cause: unknown): LongloopError {
+  const message =
+    'The Temporal server is up, but overloaded or limiting requests. Try again later, or raise its rate limits.';
+  return new LongloopError('overloaded', message, { cause });
+}
+
+/** True if the server answers the lightest request there is, if only to refuse it. */
+function isUp({ client, timeoutMs }: Server): Promise<boolean> {
+  const probe = (): Promise<boolean> =>
+    client
+      .withDeadline(Date.now() + Math.min(timeoutMs, PROBE_MS), () => client.workflowService.getSystemInfo({}))
+      .then(
+        () => true,
+        (error: unknown) => isExhausted(error) || !isUnanswered(error),
+      );
+  return probes.using(client, '', probe, (answer) => answer);
+}
+
+/**
+ * Gives the error for a request that the server did not answer: `overloaded` or `no_server`. The SDK retries a refusal
+ * for load until the deadline and then reports only that, so we have to ask whether the server is there.
+ */
+export async function explainSilence(server: Server, cause: unknown): Promise<LongloopError> {
+  const isCutOff = grpcCode(cause) === UNANSWERED.unavailable;
+  if (isExhausted(cause) || (!isCutOff && (await isUp(server)))) return overloaded(cause);
   const message = 'The Temporal server does not answer. Check its address, and that it runs.';
   return new LongloopError('no_server', message, { cause });
 }
 
-/** Makes a request that involves no worker, so that silence means `no_server`. */
-export async function askServer<T>({ client, timeoutMs }: Server, call: () => Promise<T>): Promise<T> {
-  try {
-    return await client.withDeadline(Date.now() + timeoutMs, call);
-  } catch (error) {
-    throw isUnanswered(error) ? noServer(error) : error;
+/** The pause before another try. It doubles with each, and is spread so that callers do not come back together. */
+export function backOffMs(tries: number): number {
+  return FIRST_PAUSE_MS * 2 ** Math.min(tries, 5) * (0.5 + Math.random());
+}
+
+/** Makes a request that involves no worker. If the server refuses it for load, `call` is called again while there is time. */
+export async function askServer<T>(server: Server, call: () => Promise<T>): Promise<T> {
+  const deadline = Date.now() + server.timeoutMs;
+  for (let tries = 0; ; tries += 1) {
+    const pauseMs = backOffMs(tries);
+    try {
+      return await server.client.withDeadline(deadline, call);
+    } catch (error) {
+      if (!isUnanswered(error)) throw error;
+      if (!isExhausted(error) || Date.now() + pauseMs >= deadline) throw await explainSilence(server, error);
+    }
+    await sleep(pauseMs);
   }
 }
 

@@ -31,6 +31,7 @@ import type { TraceSink } from '../session/views/trace.js';
 import { refuseUnfitConverter } from '../store/payloads.js';
 import { sharedModules, WORKFLOWS_PATH } from './bundle-options.js';
 import { refuseUnregistered } from './search-attributes.js';
+import { refuseOldServer } from './server.js';
 import { markingUndecodable } from './undecodable.js';
 import type { FileStore } from '../files/store.js';
 import { fileStoreShape } from '../files/temporal.js';
@@ -204,6 +205,7 @@ export async function createLoopWorker(options: LoopWorkerOptions): Promise<Work
     },
   };
 
+  await refuseOldServer(temporal);
   const worker = await Worker.create({
     ...(!temporal.workflowBundle && bundling(temporal)),
     // A dead worker's sessions move to another after this long.

@@ -32,6 +32,41 @@ test('a command that no worker took says so, and is not applied when one comes',
   expect(await session.status()).toMatchObject({ state: 'waiting', pending: [{ id }] });
 });
 
+test.each([
+  ['knows', 1],
+  ['does not know', 0],
+])('a client that %s the time of the server sets no expiry by a clock that runs ahead', async (_, commandsBefore) => {
+  await world.deploy(loopOf());
+  const session = world.session();
+  await session.start();
+  const spy = await spiedSessions(world, { timeoutMs: 2_000 });
+  const hasty = spy.sessions.session(session.id);
+  if (commandsBefore) await eventually(() => hasty.interrupt().catch(() => undefined));
+  await world.stopWorkers();
+  const { now } = Date;
+  jest.spyOn(Date, 'now').mockImplementation(() => now() + 600_000);
+
+  await expect(hasty.close()).rejects.toMatchObject({ code: 'no_worker', mayApply: false });
+  jest.restoreAllMocks();
+  const [, envelope] = spy.named('updateWorkflowExecution').at(-1)!.request.request.input.args.payloads;
+  expect(JSON.parse(Buffer.from(envelope.data).toString()).expiresAt).toBeLessThan(Date.now());
+  await world.deploy(loopOf());
+  expect((await session.ask('Still open?')).outcome).toBe('answered');
+});
+
+test('a command works after the machine has slept', async () => {
+  await world.deploy(loopOf({ modes: { other: {} } }));
+  const { sessions } = await spiedSessions(world);
+  const session = sessions.session(world.session().id, { loop: 'agent' });
+  await session.start();
+  await session.setMode(null);
+  // The monotonic clock has missed an hour.
+  const now = performance.now.bind(performance);
+  jest.spyOn(performance, 'now').mockImplementation(() => now() - 3_600_000);
+  await session.setMode('other');
+  expect((await session.status()).mode).toBe('other');
+});
+
 test('a command works from a clock that is wrong, and makes no query', async () => {
   await world.deploy(loopOf({ modes: { other: {} } }));
   const session = world.session({ context: 'a' });

@@ -23,7 +23,7 @@ async function send(sessionId: string, given: string, options: Options): Promise
     const { id } = await session
       .send(message, { id: options.id, whenBusy: options.whenBusy, actor: options.actor })
       .catch((error: unknown) => {
-        if (error instanceof LongloopError && ['no_worker', 'no_server'].includes(error.code)) {
+        if (error instanceof LongloopError && ['no_worker', 'no_server', 'overloaded'].includes(error.code)) {
           error.message += `\nTo send it again without doubling it, add --id ${shellWord(error.messageId ?? '')}`;
         }
         throw error;

@@ -6,7 +6,6 @@ import type { Origin, SessionState } from '../../session/state/state.js';
 import { isOpen } from '../../store/executions.js';
 import { RunReader, type Ask } from '../../store/history/run-reader.js';
 import type { LogSource } from '../../store/log-reader.js';
-import { isExhausted } from '../../store/server-calls.js';
 import { patienceMs, segmentsAt, type Address } from '../transport/address.js';
 import { hasCode, startRefusal } from '../transport/failures.js';
 import { askWorker } from '../transport/workers.js';
@@ -132,8 +131,8 @@ async function patiently<T>(
     } catch (error) {
       signal?.throwIfAborted();
       // A dev server that is starting denies for a moment that it has its namespaces.
-      const isAway = (error instanceof NamespaceNotFoundError || hasCode(error, 'no_server')) && !isExhausted(error);
-      if (!isAway && !hasCode(error, 'no_server', 'no_worker', 'busy')) throw error;
+      const isAway = error instanceof NamespaceNotFoundError || hasCode(error, 'no_server');
+      if (!isAway && !hasCode(error, 'overloaded', 'no_worker', 'busy')) throw error;
       // A read that lasted this long had reached the server, and was waiting there.
       silentSince = isAway && Date.now() - since < 2 * patienceMs(endpoint) ? (silentSince ?? Date.now()) : undefined;
       if (Date.now() - (silentSince ?? Infinity) >= patienceMs(endpoint)) throw error;

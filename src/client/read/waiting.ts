@@ -1,7 +1,7 @@
 import { WorkflowFailedError } from '@temporalio/client';
 import { DriftError, LongloopError } from '../../session/errors.js';
 import { NOTHING_TO_COMPACT } from '../../session/protocol/outcomes.js';
-import { isUnanswered, noServer } from '../../store/server-calls.js';
+import { explainSilence, isUnanswered } from '../../store/server-calls.js';
 import { handleOf, type Address } from '../transport/address.js';
 import type { WatchEvent } from './watch.js';
 
@@ -25,6 +25,7 @@ export async function untilEnded(address: Address): Promise<void> {
   try {
     await handleOf(address).result();
   } catch (error) {
-    if (!(error instanceof WorkflowFailedError)) throw isUnanswered(error) ? noServer(error) : error;
+    if (error instanceof WorkflowFailedError) return;
+    throw isUnanswered(error) ? await explainSilence(address.endpoint, error) : error;
   }
 }

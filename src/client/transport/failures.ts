@@ -54,7 +54,12 @@ export function isRefusedAsPaused(error: unknown): boolean {
 function fromFailure(failure: ApplicationFailure): LongloopError {
   const { type, message, details } = failure;
   if (type === 'drift') return new DriftError(details?.[0] as Drift);
-  return new LongloopError(type as ErrorCode, message, type === 'expired' ? { cause: failure } : undefined);
+  return new LongloopError(type as ErrorCode, message, details?.length ? { cause: failure } : undefined);
+}
+
+/** What a session told beside its refusal. */
+export function detailsOf({ cause }: LongloopError): { readonly now?: number; readonly makesRoom?: boolean } {
+  return (cause instanceof ApplicationFailure ? cause.details?.[0] : undefined) ?? {};
 }
 
 /** Says why the workflow failed before it became a session. It is undefined if it did not. */

@@ -1,9 +1,11 @@
 import { WithStartWorkflowOperation, WorkflowUpdateFailedError, type WorkflowOptions } from '@temporalio/client';
 import { INTERNAL, SESSION_WORKFLOW, type UpdateName } from '../../session/protocol/names.js';
+import { Line } from '../../store/line.js';
 import { askServer } from '../../store/server-calls.js';
 import { handleOf, type Address } from './address.js';
+import { seeThroughCrowd } from './crowding.js';
 import { withStartOptions, type Start } from '../write/starting.js';
-import { askWorker, LOOK_MS, type RequestOptions } from './workers.js';
+import { askWorker, LOOK_MS, type RequestOptions, type WorkerRequestOptions } from './workers.js';
 
 export interface UpdateOptions extends RequestOptions {
   /** Within one run, the server answers a repeat of this id with the first one's result. */
@@ -14,12 +16,39 @@ export interface UpdateOptions extends RequestOptions {
   readonly rounds?: number;
 }
 
-/** Sends an update and waits for its result. */
+type Args = [input: unknown, envelope?: unknown];
+
+/**
+ * Sends an update in its turn, and waits for its result. Each kind has its own line, so that an interrupt never waits
+ * behind a burst of messages. If `args` is a function, it is called when the turn has come.
+ */
 export function update<T>(
   address: Address,
   name: UpdateName,
-  args: [input: unknown, envelope?: unknown],
-  { updateId, start, ...options }: UpdateOptions,
+  args: Args | (() => Args),
+  options: UpdateOptions,
+): Promise<T> {
+  const inTurn = async (line: Line): Promise<T> => {
+    const answered = new AbortController();
+    const isTurnedAway = async (): Promise<boolean> => (await stageOf(address, options.updateId)) === 'unknown';
+    seeThroughCrowd(address, line, isTurnedAway, answered.signal).catch(() => undefined);
+    try {
+      return await updateNow<T>(address, name, typeof args === 'function' ? args() : args, {
+        ...options,
+        isTurnedAway,
+      });
+    } finally {
+      answered.abort();
+    }
+  };
+  return Line.join(address.endpoint, `${name} ${address.id}`, inTurn, options.signal);
+}
+
+function updateNow<T>(
+  address: Address,
+  name: UpdateName,
+  args: Args,
+  { updateId, start, ...options }: UpdateOptions & WorkerRequestOptions,
 ): Promise<T> {
   const { client } = address.endpoint;
   const alone = (): Promise<T> => handleOf(address).executeUpdate<T, typeof args>(name, { args, updateId });

@@ -3,7 +3,16 @@ import type { WorkflowExecutionDescription } from '@temporalio/client';
 
 import { LongloopError } from '../../session/errors.js';
 import { SESSION_WORKFLOW } from '../../session/protocol/names.js';
-import { abortable, askServer, timestampMs, isUnanswered, type Server } from '../../store/server-calls.js';
+import {
+  abortable,
+  askServer,
+  backOffMs,
+  isExhausted,
+  isUnanswered,
+  overloaded,
+  timestampMs,
+  type Server,
+} from '../../store/server-calls.js';
 import { describe, type Address } from './address.js';
 import { explainRefusal, isRefusedAsPaused, notASessionError } from './failures.js';
 import { Registry } from '../../store/sharing.js';
@@ -14,11 +23,13 @@ export interface RequestOptions {
   readonly timeoutMs?: number;
 }
 
-interface WorkerRequestOptions extends RequestOptions {
+export interface WorkerRequestOptions extends RequestOptions {
   /** How many rounds to wait for a worker that is there but busy. */
   readonly rounds?: number;
   /** Asked when nothing else shows that a worker is there. */
   readonly findsWorker?: () => Promise<boolean>;
+  /** Says whether the server has yet to take the request, so that no worker could have answered it. */
+  readonly isTurnedAway?: () => Promise<boolean>;
 }
 
 const RETRY_MS = 200;
@@ -75,14 +86,15 @@ function hasAdvanced({ session: was }: Signs, { session: now }: Signs): boolean 
 
 /**
  * Makes a query or an update, which a worker must answer. After each round of silence it looks for signs of a worker.
- * With none it rejects with `no_worker`. Otherwise it waits another round, and in the end rejects with `busy`.
+ * With none it rejects with `no_worker`. Otherwise it waits another round, and in the end rejects with `busy`. If it is the
+ * server that holds the request up, it rejects with `overloaded`.
  */
 export async function askWorker<T>(
   address: Address,
   call: () => Promise<T>,
   options: WorkerRequestOptions = {},
 ): Promise<T> {
-  const { signal, timeoutMs = address.endpoint.timeoutMs, rounds = BUSY_ROUNDS, findsWorker } = options;
+  const { signal, timeoutMs = address.endpoint.timeoutMs, rounds = BUSY_ROUNDS, findsWorker, isTurnedAway } = options;
   for (let round = 1; ; round += 1) {
     const deadline = Date.now() + timeoutMs;
     let early: Promise<Signs> | undefined;
@@ -104,6 +116,8 @@ export async function askWorker<T>(
         throw new LongloopError('no_worker', message, { cause });
       }
       if (now.polledAt <= before.polledAt && !hasAdvanced(before, now) && !(await findsWorker?.())) {
+        const isRefused = isExhausted(cause) || (await isTurnedAway?.());
+        if (isRefused && !now.session?.raw.pendingWorkflowTask) throw overloaded(cause);
         const message = `No worker answers on the task queue "${now.taskQueue}". Start one: longloop worker <file>`;
         throw new LongloopError('no_worker', message, { cause });
       }
@@ -125,13 +139,14 @@ async function retryUntil<T>(
 ): Promise<T> {
   // A query that went to a worker just before it died is never answered, so a long wait is several requests.
   const bounded = (): Promise<T> => client.withDeadline(Math.min(deadline, Date.now() + timeoutMs), call);
-  for (;;) {
+  for (let refusals = 0; ;) {
     try {
       return await abortable(client, signal, bounded);
     } catch (error) {
       if (!isUnanswered(error) || isRefusedAsPaused(error)) throw error;
-      if (Date.now() + RETRY_MS >= deadline) throw error;
+      const leftMs = deadline - Date.now() - RETRY_MS;
+      if (leftMs <= 0) throw error;
+      await sleep(isExhausted(error) ? Math.min(backOffMs(refusals++), leftMs) : RETRY_MS);
     }
-    await sleep(RETRY_MS);
   }
 }

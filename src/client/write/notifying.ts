@@ -1,13 +1,18 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { errorText } from '../../messages/text.js';
 import { toJson } from '../../messages/to-json.js';
 import type { Json } from '../../messages/values.js';
 import { LongloopError, parseInput } from '../../session/errors.js';
 import { shortDigest } from '../../session/frozen/ids.js';
+import { refuseLargePayload } from '../../session/protocol/input-sizes.js';
 import { notifyInput, type Expectation } from '../../session/protocol/inputs.js';
+import { Line } from '../../store/line.js';
 import type { Address } from '../transport/address.js';
-import { copyOf, isSilence } from '../transport/failures.js';
+import { copyOf, detailsOf, hasCode, isSilence } from '../transport/failures.js';
 import { update } from '../transport/updates.js';
+
+const ROOM_PAUSE_MS = 500;
 
 export interface Notification {
   /** The name that a tool gave to `waitFor`. */
@@ -25,15 +30,42 @@ export async function notify(
 ): Promise<{ id: string }> {
   const { id = randomUUID(), payload } = notification;
   const input = parseInput('notification', notifyInput, { ...notification, id, payload: payloadJson(payload) });
+  refuseLargePayload(input.payload);
   const updateId = `notify-${shortDigest(JSON.stringify([id, expect]))}`;
   try {
-    await update(address, 'notify', [input, { expect }], { updateId });
+    await whenThereIsRoom(address, input.event, (isFirst) =>
+      update(address, 'notify', [input, { expect }], { updateId: isFirst ? updateId : randomUUID() }),
+    );
     return { id };
   } catch (error) {
     if (!isSilence(error)) throw error;
     const words = `The event may yet arrive. To send it again, give the id "${id}".`;
     throw Object.assign(copyOf(error, `${error.message}\n${words}`), { mayApply: true });
   }
+}
+
+/**
+ * A burst of events can outrun the session that takes them one by one. So a sender waits while the session expects to
+ * have room soon, but gives up once no event of its line has been taken for the client's `timeoutMs`.
+ */
+function whenThereIsRoom(
+  address: Address,
+  event: string,
+  send: (isFirst: boolean) => Promise<unknown>,
+): Promise<unknown> {
+  const since = performance.now();
+  return Line.join(address.endpoint, JSON.stringify([address.id, event]), async (line) => {
+    for (let isFirst = true; ; isFirst = false) {
+      try {
+        return await send(isFirst);
+      } catch (error) {
+        const isStuck = performance.now() - Math.max(since, line.movedAt) > address.endpoint.timeoutMs;
+        // A refusal that says nothing of room came after a backlog, and the server repeats it for that update's id.
+        if (!hasCode(error, 'queue_full') || !(detailsOf(error).makesRoom ?? isFirst) || isStuck) throw error;
+      }
+      await sleep(ROOM_PAUSE_MS * (0.5 + Math.random()));
+    }
+  });
 }
 
 function payloadJson(payload: unknown): Json | undefined {

@@ -1,5 +1,6 @@
 import { WorkflowExecutionAlreadyStartedError, type WorkflowOptions } from '@temporalio/client';
 import type { Priority } from '@temporalio/common';
+import { safeText } from '../../messages/text.js';
 import type { Carried } from '../../session/state/carried.js';
 import { MEMO_KEY, memoOf } from '../../session/views/memo.js';
 import { SESSION_WORKFLOW } from '../../session/protocol/names.js';
@@ -7,6 +8,7 @@ import type { Origin } from '../../session/state/state.js';
 import { askServer } from '../../store/server-calls.js';
 import type { Address } from '../transport/address.js';
 import { closedError, existsError, startRefusal } from '../transport/failures.js';
+import { refuseLargeState } from './command-inputs.js';
 
 /** What it takes to start a session. */
 export interface Start {
@@ -17,6 +19,8 @@ export interface Start {
 
 /** A worker that is killed in the middle of a workflow task holds the session up for this long. */
 const WORKFLOW_TASK_TIMEOUT = '8 seconds';
+/** Half of what the server allows, which it measures after encoding. */
+const SUMMARY_BYTES = 200;
 
 /**
  * Calls `begin` with the options that start a session's workflow. A closed session keeps its id. A workflow that was
@@ -31,7 +35,7 @@ export async function withStartOptions<T>(
     workflowId: address.id,
     taskQueue: address.endpoint.taskQueue,
     workflowTaskTimeout: WORKFLOW_TASK_TIMEOUT,
-    staticSummary: origin.loop,
+    staticSummary: safeText(origin.loop, SUMMARY_BYTES),
     priority,
   } as const;
   try {
@@ -45,6 +49,7 @@ export async function withStartOptions<T>(
 /** Starts a session unless it is open already, and waits for no worker. With `carried`, the id must be free. */
 export async function startSession(address: Address, start: Start, carried?: Carried): Promise<void> {
   const { client } = address.endpoint;
+  refuseLargeState(carried);
   const begin = (options: WorkflowOptions): Promise<unknown> =>
     client.workflow.start(SESSION_WORKFLOW, {
       ...options,

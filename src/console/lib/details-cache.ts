@@ -28,7 +28,7 @@ export class DetailsCache {
       let known = this.#known.get(id);
       if (known?.mark !== mark || Date.now() - known.time > this.#maxAgeMs) {
         // With no worker, each of the others would wait as long and fail alike.
-        if (error && ['no_worker', 'no_server', 'offline'].includes(error.code)) return;
+        if (error && ['no_worker', 'no_server', 'overloaded', 'offline'].includes(error.code)) return;
         try {
           known = { mark, time: Date.now(), details: await readDetails(id, signal) };
         } catch (thrown) {

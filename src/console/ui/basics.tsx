@@ -66,6 +66,7 @@ export function Loading(): JSX.Element {
 const ADVICE: Partial<Record<string, string>> = {
   no_worker: 'No worker is answering. Start one with “longloop dev” or “longloop worker”. Nothing is lost meanwhile.',
   no_server: 'Temporal cannot be reached. Check that its server runs. Nothing is lost meanwhile.',
+  overloaded: 'Temporal is limiting requests. Try again in a moment. Nothing is lost meanwhile.',
   forbidden: 'Access is denied. Sign in again, or if “longloop” was restarted, open the new address that it printed.',
 };
 

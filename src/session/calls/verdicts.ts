@@ -1,10 +1,10 @@
 import type { z } from 'zod';
-import { byteLength } from '../../messages/text.js';
 import { LongloopError, refuseOver } from '../errors.js';
 import { verdictSignature } from '../frozen/ids.js';
 import { WHY } from '../frozen/texts.js';
-import { INLINE_BYTES, OPEN_WAIT_BYTES, WAKE_VALUE_BYTES } from '../frozen/thresholds.js';
+import { OPEN_WAIT_BYTES } from '../frozen/thresholds.js';
 import type { Attribution, Entry, Pending } from '../log/entries.js';
+import { refuseLargeAnswer, refuseLargeArguments, refuseLargeResult } from '../protocol/input-sizes.js';
 import type { answerInput, decideInput, settleInput } from '../protocol/inputs.js';
 import { receiptOf, type Verdict } from '../state/receipts.js';
 import type { SessionState } from '../state/state.js';
@@ -86,8 +86,7 @@ export function onDecide(state: SessionState, input: z.infer<typeof decideInput>
   const { id, approved, arguments: text } = input;
   const signature = text === undefined ? undefined : verdictSignature(text);
   if (!undecided(state, 'approval', id, approved ? 'approved' : 'denied', signature)) return [];
-  const wayOut = 'Deny the call, and tell the model what to change.';
-  refuseOver(WAKE_VALUE_BYTES, byteLength(text ?? ''), 'The text of the arguments', wayOut);
+  refuseLargeArguments(text);
   const own = callWithRequest(state, id);
   if (own && !approved) return denial(state, own, id, input);
   if (own && isBackground(own) && text !== undefined) {
@@ -101,7 +100,7 @@ export function onAnswer(state: SessionState, { id, answer, actor }: z.infer<typ
   const signature = verdictSignature(answer);
   const question = undecided(state, 'question', id, 'answered', signature);
   if (!question) return [];
-  refuseOver(WAKE_VALUE_BYTES, byteLength(answer), 'The answer', 'Give a shorter one.');
+  refuseLargeAnswer(answer);
   if (question.choices && !question.choices.includes(answer)) {
     const choices = question.choices.map((choice) => JSON.stringify(choice)).join(', ');
     throw new LongloopError('invalid_input', `answer: it must be one of ${choices}.`);
@@ -118,7 +117,7 @@ export function onSettle(state: SessionState, input: z.infer<typeof settleInput>
   const settled: Entry = { type: 'settled', id, rerun, actor, reason, signature };
   if (rerun) return [settled];
   const content = typeof result === 'string' ? result : JSON.stringify(result);
-  refuseOver(INLINE_BYTES, byteLength(content), 'The result', 'Settle with a shorter one.');
+  refuseLargeResult(content);
   const own = callWithRequest(state, id);
   return own
     ? [settled, underChecks(state, own, textResult(state, own, failed ? 'failed' : 'ok', content))]

@@ -1,10 +1,11 @@
 import type { z } from 'zod';
 import { jsonBytes } from '../../messages/text.js';
-import { LongloopError, refuseOver } from '../errors.js';
+import { LongloopError } from '../errors.js';
 import { WAIT_TEXT, WHY } from '../frozen/texts.js';
-import { KB, KEPT_EVENTS, OPEN_WAIT_BYTES, OPEN_WAITS, WAKE_VALUE_BYTES } from '../frozen/thresholds.js';
+import { KB, KEPT_EVENTS, OPEN_WAIT_BYTES, OPEN_WAITS } from '../frozen/thresholds.js';
 import type { Attribution, Entry, ResultStatus } from '../log/entries.js';
 import { isWork, leavesDoubt, type WaitEndedEntry, type WaitRequest } from '../log/wait-entries.js';
+import { refuseLargePayload } from '../protocol/input-sizes.js';
 import type { cancelWaitInput, notifyInput } from '../protocol/inputs.js';
 import type { Waits } from '../protocol/outcomes.js';
 import { checkedEntries } from '../rules/check-rules.js';
@@ -125,6 +126,16 @@ export function dueWait(state: SessionState, passed: Pick<ReadonlySet<string>, '
   return undefined;
 }
 
+/** True if the session keeps events of this name and is between two waits, so that it may soon take the next. */
+export function isWorkingThrough(state: SessionState, event: string): boolean {
+  const isAtWork = callsIn(state, 'woken').length > 0 || (!!state.exchange && state.calls.every(isUnderWay));
+  return isAtWork && !state.blocked && !!state.events?.some((kept) => kept.event === event);
+}
+
+function isUnderWay(call: Call): boolean {
+  return isBackground(call) || !['waiting', 'asking', 'held'].includes(call.phase);
+}
+
 export function onNotify(
   state: SessionState,
   { event, payload, id }: z.infer<typeof notifyInput>,
@@ -132,12 +143,7 @@ export function onNotify(
 ): Entry[] {
   if (id !== undefined && receiptOf(state, 'event', id)) return [];
   refuseIfClosing(state);
-  refuseOver(
-    WAKE_VALUE_BYTES,
-    jsonBytes(payload ?? null),
-    'The payload',
-    'Send an id, and let the tool look the rest up.',
-  );
+  refuseLargePayload(payload);
   const kept = state.events ?? [];
   const wanted = callsIn(state, 'waiting').filter(({ wait }) => wait.event === event).length;
   const isAwaited = wanted > kept.filter((other) => other.event === event).length;
@@ -148,6 +154,11 @@ export function onNotify(
   while (!isAwaited && !fits(kept.slice(drops))) {
     if ((kept[drops]?.time ?? now) > now - KEPT_EVENTS.ms) {
       const limit = `${KEPT_EVENTS.count} events or ${KEPT_EVENTS.bytes / KB} KB`;
+      if (isWorkingThrough(state, event))
+        throw new LongloopError(
+          'queue_full',
+          `Events come faster than the session takes them, and it keeps at most ${limit}. Send it again later.`,
+        );
       throw new LongloopError(
         'queue_full',
         `Nothing waits for "${event}", and the session keeps at most ${limit} for later. Check the name, or send it again once the wait has begun.`,

@@ -42,8 +42,7 @@ export const spanIds = z.object({
 
 /** The optional second argument of every update. */
 export const envelopeInput = z.object({
-  /** The command is refused outside these times, which are milliseconds since the epoch by the server's clock. */
-  sentAt: z.number().optional(),
+  /** The command is refused after this time, in milliseconds since the epoch by the server's clock. */
   expiresAt: z.number().optional(),
   expect: expectation.optional(),
   /** Someone will watch the answer, so the next model call sends its progress at the fast pace. */
@@ -75,7 +74,7 @@ export const sendInput = z
     'give either text or parts',
   );
 
-/** What the worker puts in place of a payload that its converter cannot decode. */
+/** What the worker puts in place of a payload that it cannot decode. */
 export const UNDECODABLE = 'longloop.undecodable';
 
 /** The size of the payload that this value stands in for, if it does. */

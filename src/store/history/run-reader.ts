@@ -8,7 +8,7 @@ import { migrate, type FirstState } from '../../session/state/migration.js';
 import type { SessionState } from '../../session/state/state.js';
 import { describeWorkflow } from '../executions.js';
 import type { LogSource } from '../log-reader.js';
-import { abortable, isNotFound, isUnanswered, noServer, type Server } from '../server-calls.js';
+import { abortable, explainSilence, isNotFound, isUnanswered, type Server } from '../server-calls.js';
 import { Registry, SharedWork } from '../sharing.js';
 import { pollOrPause } from './poll-budget.js';
 import { RunFold } from './run-fold.js';
@@ -69,11 +69,11 @@ export class RunReader {
   }
 
   /** Reads the history up to an event that the server is known to have. Rejects with `not_found` if the run is deleted. */
-  async catchUp({ timeoutMs }: Server, event: number, signal?: AbortSignal): Promise<void> {
+  async catchUp(server: Server, event: number, signal?: AbortSignal): Promise<void> {
     while (this.fold.lastEvent < event && !this.fold.hasEnded) {
-      const late = AbortSignal.timeout(timeoutMs);
-      await this.#nextPage(signal ? AbortSignal.any([signal, late]) : late).catch((error: unknown) => {
-        throw late.aborted ? noServer(error) : error;
+      const late = AbortSignal.timeout(server.timeoutMs);
+      await this.#nextPage(signal ? AbortSignal.any([signal, late]) : late).catch(async (error: unknown) => {
+        throw late.aborted ? await explainSilence(server, error) : error;
       });
     }
   }
@@ -136,8 +136,11 @@ export class RunReader {
     };
     const poll = (): ReturnType<Client['workflowService']['getWorkflowExecutionHistory']> =>
       client.withDeadline(Date.now() + LONG_POLL_MS, () => client.workflowService.getWorkflowExecutionHistory(request));
-    const { history, nextPageToken } = await abortable(client, signal, poll).catch((error: unknown) => {
-      throw isNotFound(error) ? this.#gone() : isUnanswered(error) ? noServer(error) : error;
+    const { history, nextPageToken } = await abortable(client, signal, poll).catch(async (error: unknown) => {
+      if (isNotFound(error)) throw this.#gone();
+      throw isUnanswered(error) && !signal.aborted
+        ? await explainSilence({ client, timeoutMs: LONG_POLL_MS }, error)
+        : error;
     });
     signal.throwIfAborted();
     if (nextPageToken.length > 0) this.#token = nextPageToken;
