@@ -1,17 +1,22 @@
 import { Context } from '@temporalio/activity';
+import pMap from 'p-map';
 import type { OutputCheck } from '../src/definition/loop/answer.js';
 import type { CheckSubjects } from '../src/definition/policy/check.js';
+import type { Checked } from '../src/definition/policy/run-checks.js';
 import type { Offer } from '../src/definition/loop/offer.js';
 import type { InferenceResult } from '../src/messages/inference.js';
-import { toolCall } from '../src/messages/values.js';
+import { toolCall, type AssistantTurn, type Message, type ToolCall } from '../src/messages/values.js';
 import { refusalOf } from '../src/session/rules/check-rules.js';
-import type { CheckedEntry, Position, Refusal } from '../src/session/log/entries.js';
+import type { CheckedEntry, Position, Refusal, TurnBody } from '../src/session/log/entries.js';
 import { shortDigest } from '../src/session/frozen/ids.js';
+import type { Finding } from '../src/session/state/pin.js';
+import type { Attempt, CheckedContent } from './check-content.js';
 import type { Checks } from './checks.js';
+import { citationText, replayTexts } from './turn-asides.js';
 
 export interface CheckedAnswer {
   /** The model's response with the text that may be stored. */
-  readonly result: InferenceResult;
+  readonly result: InferenceResult & Pick<TurnBody, 'shownArguments'>;
   /** What the loop's output schema made of that text. */
   readonly answer?: OutputCheck;
   readonly checked: readonly CheckedEntry[];
@@ -20,12 +25,45 @@ export interface CheckedAnswer {
   readonly objection?: Refusal;
 }
 
-/** Checks the text of a turn. If the turn goes on to calls, a check that objects only removes the text. */
+const ARGUMENTS_AT_ONCE = 8;
+
+/** Checks all that a turn would show to a reader or send back to the model. */
 export async function checkAnswer(
   checks: Checks,
   offer: Offer,
   result: InferenceResult,
   after: Position,
+): Promise<CheckedAnswer> {
+  const idempotencyKey = shortDigest(`${after.digest}/${result.turn.text}`);
+  const attempt = { idempotencyKey, signal: Context.current().cancellationSignal };
+  const checked = await checkText(checks, offer, result, attempt);
+  const shownArguments = await argumentsToShow(checks, checked.result.turn, attempt);
+  return shownArguments ? { ...checked, result: { ...checked.result, shownArguments } } : checked;
+}
+
+/** A tool gets its arguments as they are, which is for the call checks to judge. A reader gets them as the answer checks allow. */
+async function argumentsToShow(
+  checks: Checks,
+  turn: AssistantTurn,
+  attempt: Attempt,
+): Promise<TurnBody['shownArguments']> {
+  if (!checks.has('answer')) return undefined;
+  const show = async ({ arguments: text }: ToolCall): Promise<string | null> => {
+    if (/^[\s{}]*$/.test(text)) return null;
+    const checked = await checks.run('answer', { text, source: 'arguments' }, { ...attempt, beside: turn.text });
+    if (checked.objection) return '{}';
+    return checked.findings.length > 0 ? checked.subject.text : null;
+  };
+  const shown = await pMap(turn.calls, show, { concurrency: ARGUMENTS_AT_ONCE });
+  return shown.some((text) => text !== null) ? shown : undefined;
+}
+
+/** If the turn goes on to calls, a check that objects only removes the text. */
+async function checkText(
+  checks: Checks,
+  offer: Offer,
+  result: InferenceResult,
+  attempt: Attempt,
 ): Promise<CheckedAnswer> {
   const { turn, stop } = result;
   let answer: OutputCheck | undefined;
@@ -34,18 +72,69 @@ export async function checkAnswer(
     return { text, output: answer && 'output' in answer ? structuredClone(answer.output) : undefined };
   };
   const first = await withText(turn.text);
-  if (!checks.has('answer') || (turn.text === '' && stop !== 'answer')) return { result, answer, checked: [] };
+  if (!checks.has('answer', 'result')) return { result, answer, checked: [] };
 
-  const idempotencyKey = shortDigest(`${after.digest}/${turn.text}`);
-  const attempt = { idempotencyKey, signal: Context.current().cancellationSignal };
-  const { subject, findings, objection } = await checks.run('answer', first, attempt, withText);
+  const { subject, findings, objection }: Checked<CheckSubjects['answer']> =
+    turn.text === '' && stop !== 'answer'
+      ? { subject: first, findings: [] }
+      : await checks.run('answer', first, attempt, withText);
   const checked = findings.map((finding) => ({ type: 'checked' as const, ...finding }));
-  if (!objection) return { result: checked.length > 0 ? reworded(result, subject.text) : result, answer, checked };
+  if (checked.length === 0) {
+    const dropped = await droppedAsides(checks, result, first, attempt);
+    if (!dropped) return { result, answer, checked };
+    const citations = dropped.source === 'citations' ? undefined : result.citations;
+    return {
+      result: { ...reworded(result, turn.text), citations },
+      answer,
+      checked: [{ type: 'checked', ...dropped }],
+    };
+  }
+  if (!objection) return { result: reworded(result, subject.text), answer, checked };
 
   const withheld = { result: reworded(result, ''), checked };
   if (objection.verdict === 'retry')
     return stop === 'answer' ? { ...withheld, objection: refusalOf(objection) } : withheld;
   return stop === 'needs_tools' ? withheld : { ...withheld, refusal: refusalOf(objection) };
+}
+
+/** Checks a turn that was imported. One that has a verdict loses its replay data, as the model's own does. */
+export async function checkImportedTurn(
+  checks: Checks,
+  message: Message & { role: 'assistant' },
+  text: string,
+  attempt: Attempt,
+): Promise<CheckedContent> {
+  const own = text === '' ? undefined : await checks.run('answer', { text }, attempt);
+  if (own?.findings.length) return { findings: own.findings, objection: own.objection, text: own.subject.text };
+  const dropped = 'turn' in message ? await droppedAsides(checks, message, { text }, attempt) : undefined;
+  return { findings: dropped ? [dropped] : [] };
+}
+
+/**
+ * Checks what comes with an answer that has passed: citations, hosted tools' results and reasoning. They are signed or point
+ * into one another, so they cannot be edited. Any verdict on one has it dropped, which is logged as a replacement.
+ */
+async function droppedAsides(
+  checks: Checks,
+  { turn, citations = [] }: Pick<InferenceResult, 'turn' | 'citations'>,
+  answer: CheckSubjects['answer'],
+  attempt: Attempt,
+): Promise<Finding | undefined> {
+  const { reasoning, hosted } = replayTexts(turn);
+  const cited = { source: 'citations', tool: 'citations', text: citationText(citations) } as const;
+  const fetched = [cited, ...hosted.map((one) => ({ source: 'hostedTool' as const, ...one }))];
+  for (const aside of [...fetched, { source: 'reasoning' as const, text: reasoning }]) {
+    const { source, text } = aside;
+    if (text === '') continue;
+    const setting = { ...attempt, beside: answer.text };
+    const asResult = 'tool' in aside ? await checks.run('result', { ...aside, input: undefined }, setting) : undefined;
+    const { findings } = asResult?.findings.length
+      ? asResult
+      : await checks.run('answer', { ...answer, source, text }, setting);
+    const last = findings.at(-1);
+    if (last) return { ...last, verdict: 'replace' };
+  }
+  return undefined;
 }
 
 /**

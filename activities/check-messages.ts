@@ -10,6 +10,9 @@ import { INLINE_BYTES } from '../src/session/frozen/thresholds.js';
 import type { LogEntry } from '../src/session/log/log-entry.js';
 import { readRecord, type LogSource } from '../src/store/log-reader.js';
 import { entryOf, type ReadEntry } from '../src/store/losses.js';
+import { present } from '../src/session/present.js';
+import { checkImportedTurn } from './check-answer.js';
+import { checkContent, type Attempt, type CheckedContent } from './check-content.js';
 import { plainInput, type Checks } from './checks.js';
 
 export interface CheckedContext {
@@ -25,17 +28,20 @@ function textOf(message: Message): string {
 }
 
 /**
- * Finds the messages and imported results that have yet to be checked. A pass is not logged, but the checks go in order.
+ * Finds the messages, imports and briefings that have yet to be checked. A pass is not logged, but the checks go in order.
  * So a message has passed if a turn follows it, or a verdict on a later one, unless a loss between may hide its own.
  */
 export function uncheckedIn(entries: readonly ReadEntry[], lost: readonly Loss[]): Map<number | undefined, ReadEntry> {
   const unchecked = new Map<number | undefined, ReadEntry>();
   for (const entry of entries) {
-    if (entry.type === 'taken' || entry.type === 'imported') unchecked.set(entry.offset, entry);
+    if (entry.type === 'taken' || entry.type === 'imported' || (entry.type === 'note' && entry.kind === 'briefing'))
+      unchecked.set(entry.offset, entry);
     if (entry.type === 'checked') unchecked.delete(entry.of);
     const reached = entry.type === 'turn' ? entry.offset : entry.type === 'checked' ? (entry.of ?? -1) : -1;
-    for (const { offset } of unchecked.values()) {
+    for (const { offset, type } of unchecked.values()) {
       if (offset > reached) break;
+      // Briefings are checked last, so only a turn shows that one has passed.
+      if (type === 'note' && entry.type !== 'turn') continue;
       if (!lost.some(({ from }) => from > offset && from < entry.offset)) unchecked.delete(offset);
     }
   }
@@ -49,7 +55,24 @@ async function wholeText(source: LogSource, entry: ReadEntry, message: Message):
   return textOf(whole.type === 'imported' ? whole.message : message).toWellFormed();
 }
 
-/** Checks the messages, and the imported results, that the model has not read yet. */
+/** Runs the checks of an item's own kind. */
+async function checkItem(
+  checks: Checks,
+  items: readonly ConversationItem[],
+  index: number,
+  text: string,
+  attempt: Attempt,
+): Promise<CheckedContent> {
+  const { message, note } = present(items[index], 'item');
+  const parts = 'parts' in message ? message.parts : [];
+  if (message.role === 'tool')
+    return checkContent(checks, 'result', { ...callOf(items, index, message.callId), text }, parts, attempt);
+  if (message.role === 'assistant') return checkImportedTurn(checks, message, text, attempt);
+  if (!note) return checkContent(checks, 'message', { text }, parts, attempt);
+  return checkContent(checks, 'message', { text, source: 'briefing' }, parts, attempt);
+}
+
+/** Checks the messages, imports and briefings that the model has not read yet. */
 export async function checkMessages(
   checks: Checks,
   source: LogSource,
@@ -57,7 +80,7 @@ export async function checkMessages(
   resultBytes: number,
 ): Promise<CheckedContext> {
   const items = contextOf(entries);
-  if (!checks.has('message', 'result')) return { items, checked: [] };
+  if (!checks.has('message', 'result', 'answer')) return { items, checked: [] };
 
   const { nonce, segments } = source;
   const opened = entries.findLast(({ type }) => type === 'exchange')?.offset ?? -1;
@@ -66,21 +89,28 @@ export async function checkMessages(
   const checked: CheckedEntry[] = [];
   const verdicts: LogEntry[] = [];
   let bytes = 0;
-  for (const [index, { offset, message, note }] of items.entries()) {
+  // A briefing is checked as a text that comes with the latest message, so that must have passed first.
+  let beside = '';
+  const inOrder = [...items.entries()].sort(([, a], [, b]) => Number(!!a.note) - Number(!!b.note));
+  for (const [index, { offset, message, note }] of inOrder) {
+    if (message.role === 'user') beside = textOf(message);
     const entry = unchecked.get(offset);
-    if (!entry || note || message.role === 'assistant') continue;
+    // A summary, and the briefing that it keeps, share the offset of the item after them.
+    if (!entry || (note && (entry.type !== 'note' || items[index + 1]?.offset === offset))) continue;
     // The verdicts travel in one payload, so those of a long import take several activities.
     if (bytes > INLINE_BYTES) return { checked };
     const attempt = { idempotencyKey: shortDigest(`${nonce}/${offset}`), signal: Context.current().cancellationSignal };
     const text = await wholeText(source, entry, message);
-    const { subject, findings, objection } = await (message.role === 'tool'
-      ? checks.admit('result', { ...callOf(items, index, message.callId), text }, attempt)
-      : checks.admit('message', { text }, attempt));
+    const check = (): Promise<CheckedContent> =>
+      checkItem(checks, items, index, text, note ? { ...attempt, beside } : attempt);
+    const { findings, objection, files, text: replaced = text } = await checks.admit(text, attempt, check);
     const last = findings.at(-1);
     if (!last) continue;
 
-    const replacement = objection ? undefined : abridge(subject.text, message.role === 'tool' ? resultBytes : Infinity);
-    const stored = replacement === undefined ? undefined : await segments.store(replacement, 'The replacement');
+    const replacement = objection ? undefined : abridge(replaced, message.role === 'tool' ? resultBytes : Infinity);
+    if (message.role === 'user') beside = replacement ?? '';
+    const whole = files ? { text: replaced, files } : replacement;
+    const stored = whole === undefined ? undefined : await segments.store(whole, 'The replacement');
     const found = findings.map((finding) => ({
       type: 'checked' as const,
       ...finding,
@@ -89,7 +119,7 @@ export async function checkMessages(
     }));
     checked.push(...found);
     bytes += jsonBytes(found);
-    verdicts.push({ type: 'checked', ...last, of: offset, replacement, offset: Infinity, time: 0 });
+    verdicts.push({ type: 'checked', ...last, of: offset, replacement, files, offset: Infinity, time: 0 });
     if (objection && entry.type === 'taken' && offset > opened) return { checked, refusal: refusalOf(objection) };
   }
   return { items: verdicts.length > 0 ? contextOf([...entries, ...verdicts]) : items, checked };

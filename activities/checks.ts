@@ -1,27 +1,48 @@
 import { log } from '@temporalio/activity';
-import type { CheckSubjects } from '../src/definition/policy/check.js';
+import { attachmentsIn, withChanges } from '../src/context/checked-files.js';
+import type { CheckRunOptions, CheckSubjects, TextSource } from '../src/definition/policy/check.js';
 import type { Offer } from '../src/definition/loop/offer.js';
-import { runChecks, type Checked, type CheckSetting } from '../src/definition/policy/run-checks.js';
+import { runChecks, type Checked } from '../src/definition/policy/run-checks.js';
+import { unfolded } from '../src/definition/policy/unfolded.js';
+import type { ToolOutput } from '../src/definition/tools/tool-output.js';
 import { digestText } from '../src/messages/digest.js';
 import { parseArguments } from '../src/messages/parse-json.js';
 import { stackFrames } from '../src/messages/text.js';
+import { toJson } from '../src/messages/to-json.js';
 import type { ToolCall } from '../src/messages/values.js';
 import type { Guard } from '../src/session/protocol/activity-inputs.js';
 import { refusalOf } from '../src/session/rules/check-rules.js';
 import { RESULT_WITHHELD } from '../src/session/frozen/texts.js';
+import type { WaitRequest } from '../src/session/log/wait-entries.js';
+import { present } from '../src/session/present.js';
 import { hasChecks, type CheckKind, type Finding } from '../src/session/state/pin.js';
-import { bindingOf, valuesOf, type Host } from './host.js';
+import { checkContent, type Attempt, type CheckedContent } from './check-content.js';
+import { bindingOf, originOf, valuesOf, viewOf, type Host } from './host.js';
+import { describe } from './housekeeping.js';
+
+// Every text on its way to the model or to a reader goes through `Checks.run`. The table in docs/checks.md lists each
+// road, and a new one needs a row there.
+
+/** Whose checks they are, and what they are told. It is read only if a check runs. */
+type Setting = () => Promise<Omit<CheckRunOptions, 'idempotencyKey' | 'signal'>>;
 
 /** Runs a loop's checks for one session. */
 export class Checks {
   readonly #host: Host;
   readonly #guard: Guard;
   readonly #offer: Offer;
+  readonly #setting: Setting;
 
-  constructor(host: Host, guard: Guard, offer: Offer) {
+  constructor(host: Host, guard: Guard, offer: Offer, setting?: Setting) {
     this.#host = host;
     this.#guard = guard;
     this.#offer = offer;
+    this.#setting =
+      setting ??
+      (async () => ({
+        ...(await bindingOf(host, guard, offer)),
+        state: offer.parseState(await valuesOf(host, guard)),
+      }));
   }
 
   has(...kinds: CheckKind[]): boolean {
@@ -31,40 +52,48 @@ export class Checks {
   async run<On extends CheckKind>(
     on: On,
     subject: CheckSubjects[On],
-    attempt: Pick<CheckSetting, 'idempotencyKey' | 'signal'>,
+    attempt: Attempt,
     withText?: (text: string) => Promise<CheckSubjects[On]>,
   ): Promise<Checked<CheckSubjects[On]>> {
     if (!this.has(on)) return { subject, findings: [] };
-    const binding = await bindingOf(this.#host, this.#guard, this.#offer);
-    const state = this.#offer.parseState(await valuesOf(this.#host, this.#guard));
     const onThrow = (check: string, error: unknown): void => {
       log.warn('A check threw, which counts as a refusal', { check, frames: stackFrames(error) });
     };
-    return runChecks(this.#offer.checks, on, subject, { ...binding, ...attempt, state, onThrow }, withText);
+    return runChecks(this.#offer.checks, on, subject, { ...(await this.#setting()), ...attempt, onThrow }, withText);
+  }
+
+  /** Gives the checks of the sessions above a delegate, nearest first, if any of their loops checks results. */
+  async above(): Promise<Checks[]> {
+    const found: Checks[] = [];
+    let origin = await originOf(this.#host, this.#guard.nonce);
+    while (origin.parent && this.#host.build.isBelowResultChecks(origin.loop)) {
+      const { session: loopId, root: sessionId, loop, fingerprint, runtime = null } = origin.parent;
+      const { state } = await viewOf(present(await describe(loopId), 'parent'));
+      const { context } = (origin = state.origin);
+      const offer = present(
+        await this.#host.build.offerFor(loop, fingerprint, runtime, () => context),
+        "parent's loop",
+      );
+      const setting = {
+        sessionId,
+        loopId,
+        context: offer.parseContext(context),
+        state: offer.parseState(state.values ?? {}),
+      };
+      found.push(new Checks(this.#host, this.#guard, offer, () => Promise.resolve(setting)));
+    }
+    return found;
   }
 
   /**
-   * Like `run`, for a text of the log, which each attempt at a model call meets again. This worker remembers what it has
+   * Runs `check` on a text of the log, which each attempt at a model call meets again. This worker remembers what it has
    * let through, so that a check whose own model is down does not refuse what it passed before.
    */
-  async admit<On extends 'message' | 'result'>(
-    on: On,
-    subject: CheckSubjects[On],
-    attempt: Pick<CheckSetting, 'idempotencyKey' | 'signal'>,
-  ): Promise<Checked<{ readonly text: string }>> {
+  async admit(text: string, attempt: Attempt, check: () => Promise<CheckedContent>): Promise<CheckedContent> {
     const { admitted } = this.#host;
-    const key = [
-      this.#guard.nonce,
-      this.#guard.fingerprint,
-      attempt.idempotencyKey,
-      on,
-      digestText(subject.text),
-    ].join();
-    const known = admitted.get(key);
-    if (known) return known.findings.length > 0 ? known : { subject, findings: [] };
-    const checked = await this.run(on, subject, attempt);
-    const { findings, objection } = checked;
-    if (!objection) admitted.set(key, { subject: { text: findings.length > 0 ? checked.subject.text : '' }, findings });
+    const key = [this.#guard.nonce, this.#guard.fingerprint, attempt.idempotencyKey, digestText(text)].join();
+    const checked = admitted.get(key) ?? (await check());
+    if (!checked.objection) admitted.set(key, checked);
     return checked;
   }
 }
@@ -77,6 +106,8 @@ export function plainInput(call: ToolCall): unknown {
     return call.arguments;
   }
 }
+
+type Question = Pick<WaitRequest, 'question' | 'choices'>;
 
 /** The checks of one attempt at a call. It collects their findings, which then go with the attempt's outcome. */
 export class CallChecks {
@@ -93,14 +124,13 @@ export class CallChecks {
     this.#idempotencyKey = idempotencyKey;
   }
 
-  get checksResults(): boolean {
-    return this.#checks.has('result');
-  }
-
   /** Says whether a check refuses the call, or else why a person must be asked. An approval answers each `ask`. */
   async beforeCall(isApproved: boolean, signal: AbortSignal): Promise<{ refusal?: Finding; reason?: string }> {
     const attempt = { idempotencyKey: this.#idempotencyKey, signal };
-    const { findings, objection } = await this.#checks.run('call', this.#subject, attempt);
+    const { input } = this.#subject;
+    const get = (): string => unfolded(JSON.stringify(toJson(input, { markGaps: true }))).text;
+    const subject = Object.defineProperty(this.#subject, 'text', { get }) as CheckSubjects['call'];
+    const { findings, objection } = await this.#checks.run('call', subject, attempt);
     const asks = isApproved ? [] : findings.filter(({ verdict }) => verdict === 'ask');
     this.findings.push(...asks, ...(objection ? [objection] : []));
     if (objection) return { refusal: objection };
@@ -108,20 +138,53 @@ export class CallChecks {
   }
 
   /**
-   * Gives the text that may be stored in place of a result's, or undefined if it passes. An interrupt does not stop these
-   * checks, since the session still wants the result of a tool that has run.
+   * Gives what may be stored of a result. An interrupt does not stop these checks, since the session still wants the
+   * result of a tool that has run.
    */
-  async replacementFor(text: string): Promise<string | undefined> {
-    if (!this.checksResults) return undefined;
-    const attempt = { idempotencyKey: this.#idempotencyKey };
-    const { subject, findings, objection } = await this.#checks.run('result', { ...this.#subject, text }, attempt);
-    this.findings.push(...findings);
-    if (objection) return RESULT_WITHHELD(refusalOf(objection));
-    return findings.length > 0 ? subject.text : undefined;
+  async checkedOutput(output: ToolOutput): Promise<ToolOutput> {
+    const { status, attachments } = output;
+    const { text, files } = await this.#check({ text: output.text }, attachments);
+    // A file may hold what was taken out of the text, so a replacement stands for the whole result.
+    if (text !== undefined) return { status, text, attachments: [] };
+    return files ? { ...output, attachments: withChanges(attachmentsIn(attachments), files) } : output;
   }
 
-  async checkedText(text: string): Promise<string> {
-    return (await this.replacementFor(text)) ?? text;
+  /** Gives what may be stored of another text of the call, such as an error. If a check refuses it, that is a note. */
+  async checkedText(text: string, source?: TextSource): Promise<string> {
+    return (await this.#check({ text, ...(source && { source }) }, [])).text ?? text;
+  }
+
+  /**
+   * Gives a question and its choices as a person may see them, or the note that takes their place. A delegate's question is
+   * shown in the sessions above it, so their checks see it too.
+   */
+  async checkedQuestion(question: string, choices?: readonly string[]): Promise<Question | { withheld: string }> {
+    const everyone = [this.#checks, ...(await this.#checks.above())];
+    const shown: string[] = [];
+    for (const [index, given] of [question, ...(choices ?? [])].entries()) {
+      let text = given;
+      for (const checks of everyone) {
+        const checked = await this.#check({ text, source: index === 0 ? 'question' : 'choice' }, [], checks);
+        text = checked.text ?? text;
+        if (checked.objection) return { withheld: text };
+      }
+      // A mask can make two choices alike, and the answer must still tell them apart.
+      const isAlike = index > 0 && text !== given && (shown.includes(text, 1) || choices?.includes(text));
+      shown.push(isAlike ? `${text} (${index})` : text);
+    }
+    return { question: shown[0] ?? '', ...(choices && { choices: shown.slice(1) }) };
+  }
+
+  async #check(
+    text: Pick<CheckSubjects['result'], 'text' | 'source'>,
+    parts: ToolOutput['attachments'],
+    checks = this.#checks,
+  ): Promise<CheckedContent> {
+    const attempt = { idempotencyKey: this.#idempotencyKey };
+    const checked = await checkContent(checks, 'result', { ...this.#subject, ...text }, parts, attempt);
+    const { findings, objection } = checked;
+    this.findings.push(...findings);
+    return objection ? { ...checked, text: RESULT_WITHHELD(refusalOf(objection)) } : checked;
   }
 
   /** Adds the findings so far to an outcome. */
@@ -129,7 +192,7 @@ export class CallChecks {
     return this.findings.length > 0 ? { ...outcome, checked: [...this.findings] } : outcome;
   }
 
-  get #subject(): CheckSubjects['call'] {
+  get #subject(): Pick<CheckSubjects['call'], 'tool' | 'input'> {
     return { tool: this.#call.name, input: this.parsed ? this.parsed.input : plainInput(this.#call) };
   }
 }

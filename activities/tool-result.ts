@@ -27,9 +27,7 @@ export async function storeResult(
   { call, checks }: OpenedCall,
   given: ToolOutput,
 ): Promise<CallOutcome & { kind: 'result' }> {
-  const text = await checks.replacementFor(given.text);
-  // A file may hold what was taken out of the text, so a replacement stands for the whole result.
-  const output = text === undefined ? given : { status: given.status, text, attachments: [] };
+  const output = await checks.checkedOutput(given);
   try {
     return {
       kind: 'result',
@@ -54,9 +52,13 @@ export async function outcomeOf(
   if (!isWait(value)) return { ...(await storeResult(host, guard, opened, toolOutput(value))), state };
   try {
     const wait = parseWait(value);
+    const asked = wait.question === undefined ? {} : await opened.checks.checkedQuestion(wait.question, wait.choices);
+    if ('withheld' in asked) {
+      return { kind: 'result', status: 'failed', body: { value: textBody(opened.call.id, asked.withheld) }, state };
+    }
     const at = wait.afterMs === undefined ? wait.at : Date.now() + wait.afterMs;
     const background = wait.background === undefined ? undefined : await opened.checks.checkedText(wait.background);
-    return { kind: 'wait', wait: { ...wait, at, background }, wakes: tool.onWake && true, state };
+    return { kind: 'wait', wait: { ...wait, ...asked, at, background }, wakes: tool.onWake && true, state };
   } catch (error) {
     return storeResult(host, guard, opened, { status: 'failed', text: `Error: ${errorText(error)}`, attachments: [] });
   }

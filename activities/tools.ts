@@ -1,10 +1,12 @@
 import { activityInfo, Context, log } from '@temporalio/activity';
 import type { BoundTool } from '../src/definition/tools/bound-tool.js';
 import { delegateInput } from '../src/definition/tools/delegate.js';
+import { refuseDroppedKeys } from '../src/definition/tools/dropped-keys.js';
+import { jsonSchemaOf } from '../src/definition/schema.js';
 import type { Offer } from '../src/definition/loop/offer.js';
 import { canonicalJson } from '../src/messages/digest.js';
 import { parseArguments } from '../src/messages/parse-json.js';
-import { errorText, jsonBytes, wellFormedJson } from '../src/messages/text.js';
+import { abridge, errorText, jsonBytes, wellFormedJson } from '../src/messages/text.js';
 import { toJson } from '../src/messages/to-json.js';
 import type { Json, ToolCall } from '../src/messages/values.js';
 import type { Guard } from '../src/session/protocol/activity-inputs.js';
@@ -13,7 +15,7 @@ import type { Position, Stored } from '../src/session/log/entries.js';
 import { parseInput, refuseOver } from '../src/session/errors.js';
 import { attemptKey } from '../src/session/frozen/ids.js';
 import { WHY } from '../src/session/frozen/texts.js';
-import { INLINE_BYTES } from '../src/session/frozen/thresholds.js';
+import { INLINE_BYTES, WAKE_VALUE_BYTES } from '../src/session/frozen/thresholds.js';
 import type { CallOutcome, Drifted } from '../src/session/protocol/outcomes.js';
 import { present } from '../src/session/present.js';
 import type { PastWait } from '../src/session/calls/table.js';
@@ -60,8 +62,10 @@ async function readCall(host: Host, { nonce, turn, call, edit, arguments: propos
   };
 }
 
-function badArguments(error: unknown): CallOutcome {
-  return { kind: 'not_run', why: `its arguments are not valid: ${errorText(error)}` };
+/** A schema's own code may have put anything in the error, so the result checks see it on its way to the model. */
+async function badArguments(checks: CallChecks, error: unknown, isEdit: boolean): Promise<CallOutcome> {
+  const text = isEdit ? errorText(error) : await checks.checkedText(errorText(error));
+  return checks.report({ kind: 'not_run', why: `its arguments are not valid: ${text}` });
 }
 
 /** A call, with the loop and the checks that apply to it. */
@@ -90,9 +94,11 @@ export function withTool<Outcome>(
   return withBinding(host, input, offer, async (bound) => {
     const tool = present(bound.tool(call.name), 'such tool');
     try {
-      checks.parsed = { input: await tool.parse(parseArguments(call)) };
+      const json = parseArguments(call);
+      checks.parsed = { input: await tool.parse(json) };
+      if (input.arguments !== undefined) refuseDroppedKeys(json, checks.parsed.input, tool.inputSchema);
     } catch (error) {
-      return badArguments(error);
+      return badArguments(checks, error, input.arguments !== undefined);
     }
     return work(tool, checks.parsed.input);
   });
@@ -123,16 +129,33 @@ function shownInput(host: Host, { nonce }: Guard, parsed: unknown): Promise<Stor
   return ownLog(host, nonce).segments.store(asShown(parsed), 'The input');
 }
 
-/** False if a request showed another input than this, as happens when a default or a transform reads a clock or a database. */
+/** What the model is told of an approver's edit: the input that will run, as the result checks leave it. */
+async function toldOfEdit({ call, checks }: OpenedCall, parsed: unknown): Promise<string | undefined> {
+  const isAsGiven = comparable(parseArguments(call)) === comparable(asShown(parsed));
+  const text = await checks.checkedText(
+    isAsGiven ? call.arguments : JSON.stringify(asShown(parsed)),
+    'editedArguments',
+  );
+  return text === call.arguments ? undefined : abridge(text, WAKE_VALUE_BYTES);
+}
+
+function comparable(input: Json): string {
+  return canonicalJson(wellFormedJson(input));
+}
+
+/** False if a request or an edit recorded another input than this, as happens when a default or a transform reads a clock or a database. */
 export async function isAsShown(
   host: Host,
-  { nonce }: Guard,
+  { nonce, edit }: CallInput,
   request: Position | undefined,
   parsed: unknown,
 ): Promise<boolean> {
-  const entry = request && (await host.cache.entry(ownLog(host, nonce), request));
-  const comparable = (input: unknown): string => canonicalJson(wellFormedJson(input as Json));
-  return entry?.type !== 'approval_requested' || comparable(entry.input) === comparable(asShown(parsed));
+  const position = request ?? edit;
+  const entry = position && (await host.cache.entry(ownLog(host, nonce), position));
+  const recorded = entry?.type === 'approval_requested' || entry?.type === 'decision' ? entry.input : undefined;
+  // An edit that 0.2.0 logged has no input.
+  if (recorded === undefined) return entry?.type !== 'approval_requested';
+  return comparable(recorded) === comparable(asShown(parsed));
 }
 
 /** Says whether a call needs a person's approval, or whether edited arguments will do. It has no effect, so it may be retried. */
@@ -146,12 +169,17 @@ export async function screenCall(host: Host, input: CallInput): Promise<CallOutc
       return { kind: 'screened', needsApproval, stamp: stampNow() };
     }
     const held = await heldBack(host, input, opened, isEdit);
-    return opened.checks.report(
-      held ?? { kind: 'screened', needsApproval, input: await shownInput(host, input, parsed) },
-    );
+    if (held) return opened.checks.report(held);
+    const told = isEdit ? await toldOfEdit(opened, parsed) : undefined;
+    return opened.checks.report({
+      kind: 'screened',
+      needsApproval,
+      input: await shownInput(host, input, parsed),
+      told,
+    });
   };
   if (opened.offer.delegates.some(({ name }) => name === opened.call.name))
-    return withTask(opened, (task) => screen(false, { task }));
+    return withTask(input, opened, (task) => screen(false, { task }));
 
   return withTool(host, input, opened, async (tool, parsed) => {
     const { state } = tool.draftState(await valuesOf(host, input));
@@ -161,20 +189,27 @@ export async function screenCall(host: Host, input: CallInput): Promise<CallOutc
       return true;
     });
     return screen(needsApproval, parsed);
+  }).catch(async (error: unknown) => {
+    // The text of the last attempt's failure, such as a factory's, becomes the call's result.
+    const message = await opened.checks.checkedText(errorText(error));
+    throw message === errorText(error) ? error : new Error(message);
   });
 }
 
 /** What `withTool` is to a tool, for a delegate. */
 async function withTask<Outcome>(
+  input: CallInput,
   { call, checks }: OpenedCall,
   work: (task: string) => Promise<Outcome>,
 ): Promise<Outcome | CallOutcome> {
   let task: string;
   try {
-    ({ task } = parseInput('input', delegateInput, parseArguments(call)));
+    const json = parseArguments(call);
+    ({ task } = parseInput('input', delegateInput, json));
+    if (input.arguments !== undefined) refuseDroppedKeys(json, { task }, jsonSchemaOf(delegateInput));
     refuseOver(INLINE_BYTES, jsonBytes(task), 'The task', 'Give a shorter one.');
   } catch (error) {
-    return badArguments(error);
+    return badArguments(checks, error, input.arguments !== undefined);
   }
   checks.parsed = { input: { task } };
   return work(task);
@@ -187,7 +222,7 @@ export async function readTask(
 ): Promise<{ kind: 'task'; task: string } | CallOutcome | Drifted> {
   const opened = await openCall(host, input);
   if (!opened) return drifted(host, input);
-  return withTask(opened, async (task) => {
+  return withTask(input, opened, async (task) => {
     const held = await heldBack(host, input, opened, input.wasAsked ?? false);
     return held ? opened.checks.report(held) : { kind: 'task' as const, task };
   });

@@ -21,17 +21,17 @@ export async function turnEntry(
   host: Host,
   input: ModelCallInput,
   asked: ModelKey | undefined,
-  result: InferenceResult,
+  result: InferenceResult & Pick<TurnBody, 'shownArguments'>,
   answer?: OutputCheck,
 ): Promise<TurnEntry> {
-  const { turn, usage, prefix } = result;
+  const { turn, usage, prefix, shownArguments } = result;
   const model = asked ?? result.model;
   const { stop } = result;
   const output = answer && 'output' in answer ? answer.output : undefined;
   const invalidOutput = answer && 'invalid' in answer ? answer.invalid : undefined;
   const calls = turn.calls.map((call) => callToJson(call) as TurnBody['calls'][number]);
   const citations = result.citations?.length ? result.citations : undefined;
-  const body: TurnBody = { text: turn.text, calls, replay: turnReplayToJson(turn), output, citations };
+  const body: TurnBody = { text: turn.text, calls, replay: turnReplayToJson(turn), output, citations, shownArguments };
   const signatures = turn.calls.map(signature);
   const facts = {
     type: 'turn' as const,

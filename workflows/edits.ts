@@ -59,5 +59,6 @@ export async function approveWithEdit(run: Run, edit: Edit, envelope: Envelope, 
   if (state.blocked) throw new DriftError(state.blocked.drift);
   if (outcome?.kind !== 'screened' || state.pin !== pin)
     throw new LongloopError('conflict', `${CHECK_FAILED}. Try again.`);
-  run.log(decided);
+  const { input, told } = outcome;
+  run.log(decided.map((entry) => (entry.type === 'decision' ? { ...entry, input, told } : entry)));
 }

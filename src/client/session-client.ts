@@ -71,6 +71,7 @@ const clientOptions = z.strictObject({
 const labels = z.array(z.string().refine((label) => label.isWellFormed(), 'must hold no lone surrogate')).optional();
 const listOptions = z.strictObject({
   loop: z.string().optional(),
+  context: z.unknown().optional(),
   state: z.enum([...SESSION_STATES, 'open']).optional(),
   labels,
   lastOutcome: z.enum(['answered', 'refused', 'limit', 'interrupted', 'failed']).optional(),

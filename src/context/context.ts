@@ -1,5 +1,6 @@
 import type { ContextMessage } from '../messages/inference.js';
-import type { Content, Message } from '../messages/values.js';
+import { toolCall, type Content, type Message } from '../messages/values.js';
+import { attachmentsIn, withChanges } from './checked-files.js';
 import { Conversation, type ConversationItem } from './conversation.js';
 import type { Hiding } from '../session/log/entries.js';
 import { RESULT_WITHHELD } from '../session/frozen/texts.js';
@@ -11,7 +12,13 @@ import type { LogEntry } from '../session/log/log-entry.js';
  */
 export function contextOf(entries: readonly LogEntry[]): ConversationItem[] {
   const conversation = new Conversation();
-  const items = entries.flatMap((entry) => conversation.add(entry));
+  const verdicts = new Map(entries.flatMap((entry) => (entry.type === 'checked' ? [[entry.of, entry] as const] : [])));
+  const items = entries
+    .flatMap((entry) => conversation.add(entry))
+    .map((item) => {
+      const verdict = item.note && item.note !== 'briefing' ? undefined : verdicts.get(item.offset);
+      return verdict ? { ...item, message: afterVerdict(item, verdict) } : item;
+    });
 
   const compaction = entries.findLast((entry) => entry.type === 'compaction');
   if (compaction) {
@@ -22,10 +29,7 @@ export function contextOf(entries: readonly LogEntry[]): ConversationItem[] {
   }
 
   const hidden = hiddenOffsets(entries);
-  const verdicts = new Map(entries.flatMap((entry) => (entry.type === 'checked' ? [[entry.of, entry] as const] : [])));
   return items.map((item) => {
-    const verdict = item.note ? undefined : verdicts.get(item.offset);
-    if (verdict) item = { ...item, message: afterVerdict(item.message, verdict) };
     const what = isOwnText(item) ? undefined : hidden.get(item.offset);
     // The size that a turn reported no longer holds once a compaction has come after it.
     if (compaction && item.offset < compaction.offset) item = { ...item, contextTokens: undefined };
@@ -35,16 +39,20 @@ export function contextOf(entries: readonly LogEntry[]): ConversationItem[] {
 
 const REFUSED_MESSAGE = '[A message is left out here, because a check refused it.]';
 
-/** What the model reads of a message or an imported result, by the last verdict on it. A replacement keeps the files. */
-function afterVerdict(message: Message, { check, reason = '', replacement }: LogEntry & { type: 'checked' }): Message {
+/** What the model reads of a message, an import or a briefing, by the last verdict on it. */
+function afterVerdict({ message, note }: ConversationItem, verdict: LogEntry & { type: 'checked' }): Message {
+  const { check, reason = '', replacement } = verdict;
+  const text = replacement ?? REFUSED_MESSAGE;
   if (message.role === 'tool') return { ...message, content: replacement ?? RESULT_WITHHELD({ check, reason }) };
-  if (replacement === undefined) return { role: 'user', text: REFUSED_MESSAGE };
-  if ('text' in message) return { ...message, text: replacement };
-  if (!('parts' in message)) return message;
-  return {
-    role: 'user',
-    parts: [{ type: 'text', text: replacement }, ...message.parts.filter(({ type }) => type !== 'text')],
-  };
+  if (message.role === 'assistant') {
+    const calls = 'turn' in message ? message.turn.calls : [];
+    return { role: 'assistant', turn: { text, calls: calls.map((one) => toolCall(one.id, one.name, one.arguments)) } };
+  }
+  // A replacement that is lost may have had changes to the files.
+  if (!note && (replacement === undefined || 'lost' in verdict)) return { role: 'user', text };
+  if ('text' in message) return { ...message, text };
+  const files = withChanges(attachmentsIn(message.parts), verdict.files);
+  return { role: 'user', parts: [{ type: 'text', text }, ...files] };
 }
 
 /** The loop's own notes are never hidden. The outcome of a call holds a tool's text, so it may be. */

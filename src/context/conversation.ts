@@ -45,7 +45,8 @@ export class Conversation {
       this.#queued.delete(entry.message.offset);
       return [{ offset, message }];
     }
-    if (entry.type === 'decision' && entry.edited !== undefined) this.#edits.set(entry.edited, entry.arguments ?? '');
+    if (entry.type === 'decision' && entry.edited !== undefined)
+      this.#edits.set(entry.edited, entry.told ?? entry.arguments ?? '');
     if (entry.type === 'late_result')
       this.#untold.set(offset, lateResultItem({ ...entry, message: this.#withEdit(entry) }));
     if (entry.type === 'told') {

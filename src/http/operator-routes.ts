@@ -54,7 +54,8 @@ async function list(visit: Visit): Promise<Listing> {
   const { loop = grant.loop, label, sort, limit, ...filter } = visit.query(listQuery);
   if (loop !== (grant.loop ?? loop)) return { sessions: [], more: false };
   const found: SessionSummary[] = [];
-  for await (const session of sessions.list({ ...filter, loop, labels: [...label, ...(grant.labels ?? [])] })) {
+  const labels = [...label, ...(grant.labels ?? [])];
+  for await (const session of sessions.list({ ...filter, loop, context: grant.context, labels })) {
     if (found.push(session) > (sort ? MOST_SESSIONS : limit) || visit.request.signal.aborted) break;
   }
   if (sort) found.sort((a, b) => RANK[sort](a) - RANK[sort](b));

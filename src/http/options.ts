@@ -28,7 +28,7 @@ export interface Grant {
   /** A new session gets this loop and context. A session that has others is refused. */
   readonly loop?: string;
   readonly context?: unknown;
-  /** A new session gets these labels. A listing shows only the sessions that have them all, and have `loop`. */
+  /** A new session gets these labels. A listing shows only the sessions that have them all, and have `loop` and `context`. */
   readonly labels?: readonly string[];
 }
 

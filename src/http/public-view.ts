@@ -128,7 +128,9 @@ function loggedEvent(entry: LogEntry): LoggedEvent | undefined {
     case 'taken':
       return { type: entry.type, id: entry.id };
     case 'turn': {
-      const calls = entry.turn.calls.map((call) => ({ id: call.id, name: call.name, arguments: call.arguments }));
+      const calls = entry.turn.calls.map(({ id, name, arguments: text }, index) => {
+        return { id, name, arguments: entry.shownArguments?.[index] ?? text };
+      });
       return { type: 'turn', text: entry.turn.text, calls, citations: publicCitations(entry.citations) };
     }
     case 'result':
@@ -154,7 +156,7 @@ function loggedEvent(entry: LogEntry): LoggedEvent | undefined {
     case 'delegate_report':
       return { type: 'delegate', call: entry.call, pending: entry.pending.map(publicRequest), blocked: !!entry.drift };
     case 'decision':
-      return { type: 'resolved', id: entry.id, approved: entry.approved, arguments: entry.arguments };
+      return { type: 'resolved', id: entry.id, approved: entry.approved, arguments: entry.told ?? entry.arguments };
     case 'settled':
     case 'approval_withdrawn':
     case 'wait_ended':

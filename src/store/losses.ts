@@ -40,7 +40,7 @@ export async function entryOf(record: LogRecord, segments: Segments): Promise<Re
   const lost = { from: offset, to: offset + 1, segment: entry };
   // Only the body of an imported message tells its role, so nothing of it is left.
   if (record.type === 'imported') return gapEntry(offset, time, lost);
-  if (record.type === 'approval_requested')
+  if (record.type === 'approval_requested' || record.type === 'decision')
     return { ...(await decodeRecord({ ...record, input: undefined }, segments.load)), lost };
   return { ...(await decodeRecord(record, () => Promise.resolve(placeholderBody(record)))), lost };
 }

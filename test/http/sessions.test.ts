@@ -93,7 +93,7 @@ test("one user cannot reach another's session, delegate or request", async () =>
   // This is careless about ids, so the grant's context alone must keep the users apart.
   const authorize = (request: Request) => {
     const user = request.headers.get('user')!;
-    return { context: { user }, labels: [user] };
+    return { context: { user } };
   };
   const api = await serve(world, { authorize });
   const [anns, bobs] = ['ann', 'bob'].map((user) => world.session({ context: { user }, labels: [user] }));

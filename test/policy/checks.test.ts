@@ -343,7 +343,7 @@ describe('a check of results', () => {
     const { session, modelRead } = start({
       script: (request) => (request.messages.length === 1 ? { calls: [{ name: 'held' }] } : 'Ok'),
       run: () => waitFor({ question: 'Which card?' }),
-      result: () => (seen++, new Promise(() => {})),
+      result: ({ source }) => (source ? undefined : (seen++, new Promise(() => {}))),
     });
     const { id } = await session.send('Pay');
     await session.answer({ id: (await pendingOf(session))[0]!.id, answer: CARD });

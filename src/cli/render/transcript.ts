@@ -68,6 +68,7 @@ function verdictText({
   on,
   verdict,
   reason,
+  source,
   tool = 'an imported call',
 }: Extract<LogEntry, { type: 'checked' }>): string {
   const subject = {
@@ -76,7 +77,9 @@ function verdictText({
     result: `the result of ${tool}`,
     answer: 'the answer',
   };
-  return attributed(`The check ${check} ${VERDICTS[verdict]} ${subject[on]}`, { reason });
+  return attributed(`The check ${check} ${VERDICTS[verdict]} ${source ? `a text (${source})` : subject[on]}`, {
+    reason,
+  });
 }
 
 function replyText(reply: Extract<LogEntry, { type: 'reply' }>): string | undefined {

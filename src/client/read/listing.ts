@@ -1,11 +1,15 @@
 import type { Usage } from '../../messages/values.js';
 import type { Pending, Reply } from '../../session/log/entries.js';
-import type { Memo } from '../../session/views/memo.js';
+import { contextDigest } from '../../session/frozen/ids.js';
+import { parseStart } from '../../session/protocol/start-input.js';
+import { contextMark, type Memo } from '../../session/views/memo.js';
 import { SESSION_WORKFLOW } from '../../session/protocol/names.js';
 import { SEARCH_ATTRIBUTES, searchValue } from '../../session/views/search-attributes.js';
 import type { LastReply, Status } from '../../session/views/status.js';
 import { isOpen, listWorkflows, memoIn, type Execution } from '../../store/executions.js';
 import type { Endpoint } from '../transport/address.js';
+import { hasCode } from '../transport/failures.js';
+import { originOf } from './look.js';
 
 /** What a listing shows of a session. Times are in milliseconds since the epoch. */
 export interface SessionSummary {
@@ -35,6 +39,8 @@ export interface ListOptions {
   readonly loop?: string;
   /** `open` is any state but `closed`. Default: all. */
   readonly state?: Status['state'] | 'open';
+  /** Only the sessions that were started with this context. */
+  readonly context?: unknown;
   /** Only the sessions that have all of these. */
   readonly labels?: readonly string[];
   /** Only the sessions whose last reply had this outcome. */
@@ -53,13 +59,18 @@ export async function* listSessions(endpoint: Endpoint, options: ListOptions): A
   const conditions = options.state === undefined || options.state === 'closed' ? [OPEN, CLOSED] : [OPEN];
   const filter = endpoint.searchAttributes ? attributeFilter(options) : '';
   const seen = new Set<string>();
+  const wanted =
+    options.context === undefined
+      ? undefined
+      : contextDigest(parseStart({ loop: '-', context: options.context }).context);
   for (const condition of conditions) {
     const query = `WorkflowType = '${SESSION_WORKFLOW}' AND ${condition}${filter}`;
     for await (const workflow of listWorkflows(endpoint, { query, taskQueue: endpoint.taskQueue })) {
       const session = seen.has(workflow.workflowId) ? undefined : listed(workflow);
       if (!session) continue;
       seen.add(session.id);
-      if (matches(session, options)) yield session;
+      if (matches(session, options) && (wanted === undefined || (await hasContext(endpoint, session, wanted))))
+        yield session;
     }
   }
 }
@@ -93,6 +104,17 @@ function listed(workflow: Execution): Listed | undefined {
   return isOpen(workflow)
     ? session
     : { ...session, state: 'closed', pending: [], requests: [], pausedSince: undefined };
+}
+
+/** A session that has been idle since 0.2.0 has no mark in its memo, so its start is read. */
+async function hasContext(endpoint: Endpoint, { id, runId, nonce, context }: Listed, digest: string): Promise<boolean> {
+  if (context !== undefined) return context === contextMark(nonce, digest);
+  try {
+    return contextDigest((await originOf({ endpoint, id }, runId)).context) === digest;
+  } catch (error) {
+    if (hasCode(error, 'not_found')) return false;
+    throw error;
+  }
 }
 
 function matches(session: Listed, { loop, state, labels = [], lastOutcome }: ListOptions): boolean {

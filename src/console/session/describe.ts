@@ -77,7 +77,7 @@ export function describe(entry: LogEntry): Description | undefined {
       return { text: `${entry.tool} ended later: ${words(entry.status)}`, more };
     }
     case 'checked': {
-      const text = `The check ${entry.check} ${VERDICT[entry.verdict]} the ${entry.on}${by({ reason: entry.reason })}`;
+      const text = `The check ${entry.check} ${VERDICT[entry.verdict]} the ${entry.source ?? entry.on}${by({ reason: entry.reason })}`;
       return { text, tone: entry.verdict === 'refuse' ? 'bad' : 'warn' };
     }
     case 'paused':

@@ -1,21 +1,52 @@
 import type { Duration } from '@temporalio/common';
 import { z } from 'zod';
+import type { CheckedAttachment } from '../../context/checked-files.js';
 import { CHECK_KINDS, type CheckKind } from '../../session/state/pin.js';
 import { callback, durationMs, MODE_NAME, parseDefinition, titled } from '../fields.js';
 import { hasKind, KIND, type Marked } from '../mark.js';
 import type { UntypedState } from '../loop/state.js';
 import type { Needs, RunOptions } from '../tools/tool.js';
 
+/** Names a text that reaches the model or a reader beside a message, a result or an answer. */
+export type TextSource =
+  | 'attachment'
+  | 'attachmentName'
+  | 'briefing'
+  | 'question'
+  | 'choice'
+  | 'editedArguments'
+  | 'arguments'
+  | 'citations'
+  | 'reasoning'
+  | 'hostedTool';
+
+interface Text {
+  readonly text: string;
+  /** Absent for the message, the result or the answer itself. Later releases may add sources. */
+  readonly source?: TextSource;
+}
+
+interface TextWithFiles extends Text {
+  /** Absent if there are none. */
+  readonly attachments?: readonly CheckedAttachment[];
+}
+
+interface Call {
+  readonly tool: string;
+  /** What the tool's schema made of the arguments. */
+  readonly input: unknown;
+}
+
 /** What each kind of check sees. */
 export interface CheckSubjects {
   /** A message, before the model reads it. */
-  readonly message: { readonly text: string };
-  /** A call, before it runs. `input` is what the tool's schema made of the arguments. */
-  readonly call: { readonly tool: string; readonly input: unknown };
+  readonly message: TextWithFiles;
+  /** A call, before it runs. `text` is its input as JSON, with the strings decoded. */
+  readonly call: Call & { readonly text: string };
   /** A call's result or error, before it is stored. */
-  readonly result: { readonly tool: string; readonly input: unknown; readonly text: string };
+  readonly result: Call & TextWithFiles;
   /** The model's text, before it is stored or streamed. `output` is set if the loop's output schema accepts it. */
-  readonly answer: { readonly text: string; readonly output?: unknown };
+  readonly answer: Text & { readonly output?: unknown };
 }
 
 /** What each kind of check may return, besides nothing, which is a pass. */

@@ -24,20 +24,24 @@ function couldDescribe(branch: JsonObject, object: JsonObject): boolean {
   );
 }
 
+/** Gives the branches that may describe this object. */
+export function branchesFor(object: JsonObject, branches: readonly JsonObject[]): readonly JsonObject[] {
+  const fitting = branches.filter((branch) => couldDescribe(branch, object));
+  return fitting.some(({ properties }) => properties) ? fitting : branches;
+}
+
+export function itemSchemas(branches: readonly JsonObject[], index: number): (Json | undefined)[] {
+  return branches.map(({ prefixItems, items }) => asArray(prefixItems ?? items)[index] ?? items);
+}
+
 function strip(value: Json, schemas: readonly (Json | undefined)[], root: JsonObject): Json {
   if (typeof value !== 'object' || value === null) return value;
   const branches = branchesOf(schemas, root);
   if (branches.length === 0) return value;
   const object = asObject(value);
-  if (!object) {
-    return asArray(value).map((item, index) => {
-      const itemSchemas = branches.map(({ prefixItems, items }) => asArray(prefixItems ?? items)[index] ?? items);
-      return strip(item, itemSchemas, root);
-    });
-  }
+  if (!object) return asArray(value).map((item, index) => strip(item, itemSchemas(branches, index), root));
 
-  const fitting = branches.filter((branch) => couldDescribe(branch, object));
-  const candidates = fitting.some(({ properties }) => properties) ? fitting : branches;
+  const candidates = branchesFor(object, branches);
   const fields = Object.entries(object).flatMap(([key, item]): [string, Json][] => {
     const fieldSchemas = candidates.map((branch) => own(branch.properties, key) ?? branch.additionalProperties);
     if (item !== null) return [[key, strip(item, fieldSchemas, root)]];

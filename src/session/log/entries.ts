@@ -105,6 +105,8 @@ export interface TurnBody {
   readonly text: string;
   readonly calls: readonly (JsonObject & { readonly id: string; readonly name: string; readonly arguments: string })[];
   readonly replay: JsonObject;
+  /** For each call whose arguments an answer check did not pass: what a reader is shown in their place. */
+  readonly shownArguments?: readonly (string | null)[];
   readonly output?: Json;
   readonly citations?: readonly Citation[];
 }
@@ -177,6 +179,10 @@ export interface DecisionEntry extends Attribution {
   readonly arguments?: string;
   /** Beside `arguments`: the call, unless it is a delegate's. */
   readonly edited?: number;
+  /** Beside `edited`: what the tool's schema made of the arguments, which is what runs. */
+  readonly input?: Stored<Json>;
+  /** What the model and a reader are told in place of `arguments`, if the schema or a check has changed them. */
+  readonly told?: string;
 }
 
 export interface ApprovalRequestEntry {
@@ -198,7 +204,14 @@ export interface CheckedEntry extends Finding {
   readonly call?: number;
   /** Of a message: the offset at which it joined the conversation, and the text that the model reads in its place. */
   readonly of?: number;
-  readonly replacement?: Stored<string>;
+  readonly replacement?: Stored<string | { readonly text: string; readonly files: readonly FileChange[] }>;
+}
+
+/** What checks have replaced in one attachment. `index` counts the attachments of its message or result. */
+export interface FileChange {
+  readonly index: number;
+  readonly fileName?: string;
+  readonly text?: string;
 }
 
 /** A result from an operator, a delegate or a wait. It becomes the call's result once the result checks have seen it. */
@@ -269,7 +282,6 @@ export type EventEntry =
   /** A late result joins the conversation. */
   | { readonly type: 'told'; readonly result: Position; readonly id?: string }
   | ({ readonly type: 'log_lost' } & Loss)
-  | DecisionEntry
   | {
       readonly type: 'answered';
       readonly id: string;
@@ -323,6 +335,7 @@ export type Entry =
   | ResultEntry
   | LateResultEntry
   | ApprovalRequestEntry
+  | DecisionEntry
   | CheckedEntry
   | UncheckedResultEntry;
 

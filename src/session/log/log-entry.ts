@@ -4,7 +4,9 @@ import type { AssistantTurn, Content, Json, JsonObject, Message, Usage } from '.
 import type {
   ApprovalRequestEntry,
   CheckedEntry,
+  DecisionEntry,
   EventEntry,
+  FileChange,
   LateResultEntry,
   LogRecord,
   ResultBody,
@@ -46,11 +48,13 @@ export type LogEntry = {
       readonly stop: TurnEntry['stop'];
       readonly usage?: Usage;
       readonly output?: Json;
+      readonly shownArguments?: TurnBody['shownArguments'];
       readonly contextTokens?: number;
       readonly citations?: readonly Citation[];
     }
   | (Omit<ApprovalRequestEntry, 'input'> & { readonly input?: Json })
-  | (Omit<CheckedEntry, 'replacement'> & { readonly replacement?: string })
+  | (Omit<DecisionEntry, 'input'> & { readonly input?: Json })
+  | (Omit<CheckedEntry, 'replacement'> & { readonly replacement?: string; readonly files?: readonly FileChange[] })
   /** Its text is left out, since no check has seen it. */
   | Omit<UncheckedResultEntry, 'body'>
   /** The true result of a call that had been given up. It joins the conversation at its `told` entry. */
@@ -85,7 +89,7 @@ export async function decodeRecord(
   }
   if (record.type === 'turn') {
     const { model, prefix, stop, usage, contextTokens, fallback, segments } = record;
-    const { text, calls, replay, output, citations } = await whole<TurnBody>(
+    const { text, calls, replay, output, citations, shownArguments } = await whole<TurnBody>(
       segments ? { segments } : { value: record },
     );
     const turn = decodeTurnReplay(replay, text, calls.map(decodeCall));
@@ -101,6 +105,7 @@ export async function decodeRecord(
       output,
       ...(contextTokens !== undefined && { contextTokens }),
       ...(citations && { citations }),
+      ...(shownArguments && { shownArguments }),
       ...(fallback !== undefined && { fallback }),
     };
   }
@@ -109,13 +114,17 @@ export async function decodeRecord(
     const { message, attachments } = await whole<ResultBody>(body);
     return { ...entry, message: decodeResultMessage(message), attachments: attachments?.map(decodePart) };
   }
-  if (record.type === 'approval_requested') {
+  if (record.type === 'approval_requested' || record.type === 'decision') {
     const { v, digest, input, ...entry } = record;
     return input ? { ...entry, input: await whole(input) } : entry;
   }
   if (record.type === 'checked') {
     const { v, digest, replacement, ...entry } = record;
-    return replacement ? { ...entry, replacement: await whole(replacement) } : entry;
+    if (!replacement) return entry;
+    const value = await whole(replacement);
+    return typeof value === 'string'
+      ? { ...entry, replacement: value }
+      : { ...entry, replacement: value.text, files: value.files };
   }
   if (record.type === 'unchecked_result') {
     const { v, digest, body, ...entry } = record;

@@ -108,6 +108,8 @@ export type CallOutcome = CallFacts &
         readonly kind: 'screened';
         readonly needsApproval: boolean;
         readonly input?: Stored<Json>;
+        /** Of an approver's edit: what the model is to be told, if that is not the edit itself. */
+        readonly told?: string;
         /** Why the checks ask for approval. */
         readonly reason?: string;
         /** They asked at a later attempt, and an earlier one may have had its effect. */

@@ -35,6 +35,8 @@ export interface Finding {
   readonly on: CheckKind;
   readonly verdict: CheckVerdict;
   readonly reason?: string;
+  /** Set if the verdict is on a text that came beside the main one, such as `attachment`. */
+  readonly source?: string;
 }
 
 export interface ToolPolicy {

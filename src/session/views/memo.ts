@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { Usage } from '../../messages/values.js';
 import { callsIn } from '../calls/table.js';
 import { upgradeNeeded } from '../errors.js';
+import { contextDigest, shortDigest } from '../frozen/ids.js';
 import { MEMO_TOOLS } from '../frozen/thresholds.js';
 import { runtimeChoice } from '../protocol/inputs.js';
 import { choiceOf } from '../state/pin.js';
@@ -54,6 +55,8 @@ const memoValue = z.object({
   pausedSince: z.number().optional(),
   /** Set once a tool has changed the loop's own state. `plan` need not ask a session that has none. */
   hasState: z.boolean().optional(),
+  /** A `contextMark`, which 0.2.0 does not write. */
+  context: z.string().optional(),
   /** The id of its file store, so that a deletion can tell from a listing whether it has that store. */
   store: z.string().optional(),
 });
@@ -66,6 +69,11 @@ export function readMemo(value: unknown): Memo | undefined {
   const version = (value as { v?: unknown } | null | undefined)?.v;
   if (typeof version === 'number' && version > 2) throw upgradeNeeded("The session's memo", version);
   return memoValue.safeParse(value).data;
+}
+
+/** Lets a listing compare a session's context, and does not show which sessions share one. */
+export function contextMark(nonce: string, digest: string): string {
+  return shortDigest(`${nonce}/${digest}`);
 }
 
 export function memoOf(state: SessionState): Memo {
@@ -92,6 +100,7 @@ export function memoOf(state: SessionState): Memo {
     usageByModel: state.usageByModel,
     pausedSince: pausedOf(state)?.since,
     hasState: state.values && true,
+    context: contextMark(state.origin.nonce, contextDigest(state.origin.context)),
     store: state.store,
   };
 }
