@@ -37,6 +37,9 @@ concurrentTest(
     await eventually(() => tools.calls.length === 3);
     await worker.kill();
     worker = await spawn();
+    const repeat = await eventually(async () => (await session.status()).pending[0]);
+    expect(repeat).toMatchObject({ kind: 'approval', tool: 'pay' });
+    await session.decide({ id: repeat.id, approved: false, reason: 'It was paid.' });
     expect(await reply).toMatchObject({ outcome: 'answered', text: 'Finished' });
     await worker.kill();
     await spawn();
@@ -48,7 +51,7 @@ concurrentTest(
       'pay ok',
       expect.stringMatching(/^Outcome unknown: the worker died/),
       'charge ok',
-      expect.stringMatching(/^Not run: the same call was made earlier/),
+      expect.stringContaining('It was paid.'),
     ]);
     const keysOf = (tool: string) => tools.calls.filter(({ name }) => name === tool).map((call) => call.idempotencyKey);
     expect(new Set(keysOf('pay')).size).toBe(2);
@@ -94,12 +97,12 @@ for (const company of ['nothing', 'a message'] as const) {
 
     // The worker has evicted the session. It takes a query, and fetches the history only after the approval has expired.
     process.kill(pid, 'SIGSTOP');
-    const status = session.status();
+    const status = world.handle(session).query('status');
     await eventually(() => has('timerFiredEventAttributes'));
     const more = company === 'a message' && session.ask('More');
     await sleep(500);
     process.kill(pid, 'SIGCONT');
-    expect(await status).not.toHaveProperty('tentativeAt');
+    expect(await status).toMatchObject({ loop: expect.any(String) });
 
     expect((await session.reply(id)).text).toBe('Done');
     expect((await (more || session.ask('More'))).text).toBe('Done');
