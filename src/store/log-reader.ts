@@ -99,7 +99,7 @@ async function sealedAround(
   throw new LongloopError('log_lost', `No segment of the session's log holds the entry at offset ${offset}.`);
 }
 
-function parsePart(bytes: Buffer): SealedPart {
+export function parsePart(bytes: Buffer): SealedPart {
   const part = JSON.parse(bytes.toString()) as SealedPart;
   refuseNewerVersion('A segment', part);
   return part;

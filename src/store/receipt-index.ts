@@ -29,13 +29,13 @@ async function readPart(segments: Segments, hash: string): Promise<Part> {
   return part;
 }
 
-async function hashesOf(segments: Segments, index: string | undefined): Promise<string[]> {
+export async function hashesOfIndex(segments: Segments, index: string | undefined): Promise<string[]> {
   return index === undefined ? [] : [...(await readPart(segments, index)).parts, index];
 }
 
 /** Adds receipts to an index, or to none, and gives the new index. Adding them again writes nothing new. */
 export async function sealReceipts(segments: Segments, index: string | undefined, receipts: Receipts): Promise<string> {
-  const parts = await hashesOf(segments, index);
+  const parts = await hashesOfIndex(segments, index);
   const unsealed = Object.entries(receipts);
   let hash: string;
   do {
@@ -53,6 +53,6 @@ export async function findReceipts(segments: Segments, index: string, keys?: rea
     return (keys ?? Object.keys(receipts)).filter((key) => key in receipts).map((key) => [key, receipts[key]]);
   };
   return Object.fromEntries(
-    (await pMap(await hashesOf(segments, index), wanted, { concurrency: 4 })).flat(),
+    (await pMap(await hashesOfIndex(segments, index), wanted, { concurrency: 4 })).flat(),
   ) as Receipts;
 }

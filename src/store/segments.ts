@@ -55,6 +55,8 @@ interface Contents {
 
 /** The segments of one incarnation of a session. Each is addressed by the hash of its bytes. */
 export class Segments {
+  /** The workflow ids of those that this object has written, oldest first. */
+  readonly written = new Set<string>();
   readonly #server: Server;
   readonly #taskQueue: string;
   readonly #owner: SegmentOwner;
@@ -65,17 +67,23 @@ export class Segments {
     this.#owner = { v: 1, ...owner };
   }
 
+  workflowId(hash: string): string {
+    const { nonce } = this.#owner;
+    return ownedIdPrefix('segment', nonce) + shortDigest(`${nonce}/${hash}`);
+  }
+
   /** Writes a segment and gives its hash. Writing the same bytes again does nothing. */
   async write(bytes: Uint8Array): Promise<string> {
     const hash = contentHash(bytes);
     const compressed = new Uint8Array(await promisify(gzip)(bytes));
-    await this.#start(this.#workflowId(hash), { owner: this.#owner, compressed, taskQueue: this.#taskQueue });
+    this.written.add(this.workflowId(hash));
+    await this.#start(this.workflowId(hash), { owner: this.#owner, compressed, taskQueue: this.#taskQueue });
     return hash;
   }
 
   /** Reads a segment, with no worker. Rejects with `log_lost` if it is gone or damaged. */
   async read(hash: string): Promise<Buffer> {
-    return (await this.#read(this.#workflowId(hash))).bytes;
+    return (await this.#read(this.workflowId(hash))).bytes;
   }
 
   /** Reads every segment that the visibility store lists, in no order. It leaves out those that are lost. */
@@ -148,7 +156,7 @@ export class Segments {
     const found = await this.#fetch(workflowId);
     const bytes = await promisify(gunzip)(found.compressed);
     const hash = contentHash(bytes);
-    if (this.#workflowId(hash) !== workflowId) throw new LostSegmentError(workflowId, 'damaged');
+    if (this.workflowId(hash) !== workflowId) throw new LostSegmentError(workflowId, 'damaged');
     // A reader may have no right to start workflows, and it still gets its bytes. The session's own check comes later.
     if (found.wasStopped) await this.#reopen(workflowId, found).catch(() => undefined);
     return { hash, bytes };
@@ -191,8 +199,4 @@ export class Segments {
     return ids;
   }
 
-  #workflowId(hash: string): string {
-    const { nonce } = this.#owner;
-    return ownedIdPrefix('segment', nonce) + shortDigest(`${nonce}/${hash}`);
-  }
 }

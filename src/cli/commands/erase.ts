@@ -1,5 +1,6 @@
 import { createInterface } from 'node:readline/promises';
 import type { Command } from 'commander';
+import type { NotErased } from '../../operations/erasure/elsewhere.js';
 import type { Attribution } from '../../session/log/entries.js';
 import { operateOn } from '../access.js';
 import { EXIT, type ExitCode } from '../exit.js';
@@ -24,12 +25,24 @@ async function readSecret(): Promise<string> {
   }
 }
 
+function leftIn(place: NotErased): string {
+  switch (place.kind) {
+    case 'workflow':
+      return `Not erased: your workflow ${place.id}, which a wait started.`;
+    case 'session':
+      return `Not erased: the session ${place.id}, from which this one was forked.`;
+    case 'file':
+      return `Not searched: the attachment ${place.name}, at offset ${place.offset}.`;
+  }
+}
+
 async function erase(id: string, options: OperatorOptions & Attribution): Promise<ExitCode> {
   const text = await readSecret();
   return operateOn(id, options, 'workflows', async (session) => {
-    const { count } = await withProgress('Erasing', () => session.erase({ text, ...attributionOf(options) }));
+    const { count, notErased = [] } = await withProgress('Erasing', () => session.erase({ text, ...attributionOf(options) }));
     const found = count === 0 ? 'The log did not hold the text' : `Erased the text in ${counted(count, 'place')}`;
     note(oneLine(`${found}, and the earlier history of ${id} is deleted. Forks and providers keep their own copies.`));
+    for (const place of notErased) note(oneLine(leftIn(place)));
     return EXIT.ok;
   });
 }

@@ -1,197 +1,110 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { WorkflowNotFoundError, type Client } from '@temporalio/client';
-import pMap from 'p-map';
-import { LongloopError } from '../../session/errors.js';
-import { familySegmentPrefix, ownedIdPrefix } from '../../session/frozen/ids.js';
-import { SEGMENT_WORKFLOW, SESSION_WORKFLOW } from '../../session/protocol/names.js';
+import type { WorkflowExecutionDescription } from '@temporalio/client';
+import { ownedIdPrefix } from '../../session/frozen/ids.js';
+import { SESSION_WORKFLOW } from '../../session/protocol/names.js';
 import { present } from '../../session/present.js';
-import {
-  describeWorkflow,
-  isOpen,
-  listWorkflows,
-  memoIn,
-  type Execution,
-  type Search,
-} from '../../store/executions.js';
-import { askServer, isNotFound } from '../../store/server-calls.js';
-import { describe, handleOf, patienceMs, type Address, type Endpoint } from '../../client/transport/address.js';
+import { describeWorkflow, isOpen, memoIn, type Execution } from '../../store/executions.js';
+import { RunReader } from '../../store/history/run-reader.js';
+import { describe, patienceMs, type Address } from '../../client/transport/address.js';
 import { notASessionError, notFoundError } from '../../client/transport/failures.js';
+import { Holdings, runsUpTo } from './holdings.js';
+import { removeRuns, terminate, until } from './removal.js';
+import { addListed, listFamily, listWhenCurrent } from './sweep.js';
 
 export interface Deletion {
-  /** False if the server was still deleting when the wait ended. It goes on, and until then the text may be readable. */
+  /** False if something may still be readable when the wait ends. The server goes on, and another call checks again. */
   readonly finished: boolean;
 }
 
-/** Temporal Cloud allows a namespace only a few listings a second, so those of one client's deletions are this far apart. */
-const LISTING_MS = 250;
-const LOOK_MS = 250;
-const CANCEL_MS = 3_000;
-const PREFIXES_IN_A_QUERY = 20;
-const AT_ONCE = { concurrency: 8 };
+/** The clocks of a server's hosts may differ by this much. */
+const SKEW_MS = 1_000;
 
-const nextListings = new WeakMap<Client, number>();
-
-/**
- * Deletes a session's segments and work, its delegates and then its runs, the current one last, so that a deletion that was cut
- * short can be made again. It finds them by their ids, so it needs no worker, and it finds segments that have outlived
- * their session. Then it waits up to `timeoutMs` for the server, which deletes in the background.
- */
+/** Deletes all that a session has stored, with no worker, and waits up to `timeoutMs` for the server. */
 export async function deleteSession(address: Address, timeoutMs: number): Promise<Deletion> {
-  const { endpoint, id } = address;
+  const { endpoint } = address;
   const current = await describe(address);
   if (current && current.type !== SESSION_WORKFLOW) throw notASessionError(address);
-  const runs = current ? await endedRuns(address, current) : [];
-  const delegates = await delegatesBelow(endpoint, runs);
+  const holdings = new Holdings(endpoint);
+  if (current) {
+    const mustEnd = isOpen(current) && !(await standsAlone(address, current));
+    await holdings.addRuns(await runsUpTo(endpoint, mustEnd ? await terminate(endpoint, current) : current));
+  }
+  const known = [...holdings.runs.values()];
+  const { listed, isCurrent } = await listWhenCurrent(address, holdings, known, Date.now() + endpoint.timeoutMs);
+  await addListed(address, holdings, listed, () => true);
+  if (holdings.runs.size === 0) throw notFoundError(address);
 
-  // The ids of a root session's segments, and its delegates', begin alike. Those of a delegate deleted alone do not.
-  const family = familySegmentPrefix(id);
-  const owners = [...runs, ...delegates];
-  const others = prefixesOf('segment', owners).filter((prefix) => !prefix.startsWith(family));
-  const owned = await startingWith(endpoint, [family, ...others, ...prefixesOf('work', owners)]);
-  if (runs.length + owned.length === 0) throw notFoundError(address);
-  const work = owned.filter((run) => run.type !== SEGMENT_WORKFLOW && !run.closeTime);
-  await pMap(work, (run) => stopWork({ endpoint, id: run.workflowId }), AT_ONCE);
-
-  const inOrder = [owned, delegates.toReversed(), runs.slice(0, -1), runs.slice(-1)];
-  const finished = await removeAll(endpoint, inOrder, timeoutMs);
-  // Listings hold no text, and lag by a moment. We wait for them so that a caller's next listing does not show the session.
-  const deleted = new Set(inOrder.flat().map(({ runId }) => runId));
-  const isListed = async (): Promise<boolean> =>
-    [...(await startingWith(endpoint, [family])), ...(current ? await list(endpoint, runsOf(current)) : [])].some(
-      ({ runId }) => deleted.has(runId),
-    );
-  if (finished) await until(timeoutMs, async () => !(await isListed()));
-  return { finished };
+  const deadline = Date.now() + timeoutMs;
+  const left = await removeHoldings(address, holdings, deadline);
+  // Listings hold no text. We wait for them so that a caller's next listing does not show the session.
+  const isListed = ({ runId }: Execution): boolean => holdings.runs.has(runId);
+  if (left?.some(isListed)) await until(deadline, async () => !(await listFamily(address, holdings)).some(isListed));
+  return { finished: isCurrent && left !== undefined };
 }
 
 /**
- * Deletes the runs, segments, delegates and work that a session had before its log was last replaced, and waits for the
- * server. It spares a segment that was written since then, which may be part of another erasure's copy.
+ * The server deletes an open run far sooner than one that has just ended. That is safe for a session that does nothing and
+ * has no segments. Any other is ended first, or it could go on with holes in its log, or write what we would not find.
  */
-export async function deleteEarlierIncarnations(address: Address): Promise<void> {
+async function standsAlone({ endpoint }: Address, run: WorkflowExecutionDescription): Promise<boolean> {
+  const { pendingActivities, pendingChildren, pendingWorkflowTask } = run.raw;
+  if (pendingWorkflowTask || pendingActivities?.length || pendingChildren?.length) return false;
+  const reader = RunReader.of(endpoint.client, run);
+  const isRead = await reader.catchUp(endpoint, run.historyLength).then(
+    () => !reader.fold.isLegacy,
+    () => false,
+  );
+  const { state, tail } = reader.fold;
+  return isRead && (state.hasSegments ?? state.sealedReceipts ?? tail.sealed[0] ?? state.calls[0]) === undefined;
+}
+
+/**
+ * Deletes what a session had before its log was last replaced. `copy` has the workflow ids of the segments that the
+ * caller wrote for the new log.
+ */
+export async function deleteEarlierIncarnations(
+  address: Address,
+  copy: ReadonlySet<string>,
+  timeoutMs: number,
+): Promise<Deletion & { readonly holdings: Holdings }> {
   const { endpoint } = address;
   const current = await describe(address);
   if (!current) throw notFoundError(address);
-  const nonce = present(memoIn(current), 'memo').nonce;
-  const isCurrent = (run: Execution): boolean => memoIn(run)?.nonce === nonce;
-  let runs: Execution[] = [];
-  const isListed = await until(patienceMs(endpoint), async () => {
-    runs = await list(endpoint, runsOf(current));
-    return runs.some(isCurrent) && runs.every((run) => isCurrent(run) || run.closeTime);
-  });
-  const since = Math.min(...runs.filter(isCurrent).map(({ startTime }) => startTime.getTime()));
-  const isEarlier = (run: Execution): boolean => !isCurrent(run) && run.startTime.getTime() <= since;
+  const { nonce } = present(memoIn(current), 'memo');
+  const runs = await runsUpTo(endpoint, current);
+  const own = runs.filter((run) => memoIn(run)?.nonce === nonce);
+  const holdings = new Holdings(endpoint);
+  await holdings.addRuns(runs.filter((run) => !own.includes(run)));
 
-  const earlier = runs.filter(isEarlier);
-  const delegates = isListed ? await delegatesBelow(endpoint, earlier) : [];
-  const owners = [...earlier, ...delegates];
-  const prefixes = [...prefixesOf('segment', owners), ...prefixesOf('work', owners)];
-  const family = await startingWith(endpoint, [familySegmentPrefix(address.id), ...prefixesOf('work', owners)]);
-  const owned = family.filter(
-    ({ workflowId, startTime }) =>
-      prefixes.some((prefix) => workflowId.startsWith(prefix)) ||
-      (!workflowId.startsWith(ownedIdPrefix('segment', nonce)) && startTime.getTime() <= since),
-  );
-  if (isListed && (await removeAll(endpoint, [owned, delegates.toReversed(), earlier], patienceMs(endpoint)))) return;
-  throw new LongloopError(
-    'busy',
-    'The session goes on without the text, but the server has not yet deleted the old history. Erase again.',
-  );
+  const newest = [...copy].at(-1);
+  const written = newest === undefined ? undefined : await describeWorkflow(endpoint, newest);
+  const witnesses = [current, ...(written ? [written] : []), ...holdings.runs.values()];
+  const { listed, isCurrent } = await listWhenCurrent(address, holdings, witnesses, Date.now() + patienceMs(endpoint));
+  // A segment that is younger than this incarnation may be part of another erasure's copy of it.
+  const since = Math.min(...own.map(({ startTime }) => startTime.getTime())) - SKEW_MS;
+  const isStray = ({ workflowId, startTime }: Execution): boolean =>
+    startTime.getTime() < since && !workflowId.startsWith(ownedIdPrefix('segment', nonce));
+  await addListed(address, holdings, listed, isStray);
+  const left = await removeHoldings(address, holdings, Date.now() + timeoutMs);
+  return { finished: isCurrent && left !== undefined, holdings };
 }
 
-/** Deletes these runs a batch at a time, and says whether the server had finished with them within `timeoutMs`. */
-async function removeAll(endpoint: Endpoint, batches: readonly Execution[][], timeoutMs: number): Promise<boolean> {
-  for (const batch of batches) await pMap(batch, (run) => remove(endpoint, run), AT_ONCE);
-  const readable = batches.flat();
-  return until(timeoutMs, async () => {
-    for (let run = readable.at(-1); run; run = readable.at(-1)) {
-      if (await describeWorkflow(endpoint, run.workflowId, run.runId)) return false;
-      readable.pop();
-    }
-    return true;
-  });
-}
-
-/** Ends a session's workflow if it is open, and gives its runs, the current one last. */
-async function endedRuns(address: Address, current: Execution): Promise<Execution[]> {
-  const { endpoint } = address;
-  if (isOpen(current)) {
-    await askServer(endpoint, () => handleOf(address).terminate('deleted')).catch(async (error: unknown) => {
-      const now = await describe(address);
-      if (now && isOpen(now)) throw error;
-    });
+/**
+ * Both `delete` and `erase` remove everything here. It goes on until a listing shows nothing new, and gives that listing,
+ * or undefined if the server was still deleting at the deadline.
+ */
+async function removeHoldings(
+  address: Address,
+  holdings: Holdings,
+  deadline: number,
+): Promise<Execution[] | undefined> {
+  for (let removed = 0; ; ) {
+    // Whatever `holdings.incarnations` keep outside Temporal must go first, since only their runs lead to it.
+    const runs = [...holdings.runs.values()];
+    if (!(await removeRuns(address.endpoint, runs.slice(removed), deadline))) return undefined;
+    removed = runs.length;
+    // Work that was in flight may have written since, and a run that was open may have rolled over.
+    const [listed, current] = [await listFamily(address, holdings), await describe(address)];
+    await addListed(address, holdings, current ? [...listed, current] : listed);
+    if (holdings.runs.size === removed) return listed;
   }
-
-  // Listings lag. Once one shows that the session has ended, it should also show what the session wrote before.
-  const last = (await describe(address)) ?? current;
-  let listed: Execution[] = [];
-  await until(endpoint.timeoutMs, async () => {
-    listed = await list(endpoint, runsOf(last));
-    return listed.some(({ runId, closeTime }) => runId === last.runId && closeTime);
-  });
-  return [...listed.filter(({ runId }) => runId !== last.runId), last];
-}
-
-/** Ends the delegates of these runs, and theirs in turn, and gives all their runs, parents first. */
-async function delegatesBelow(endpoint: Endpoint, parents: readonly Execution[]): Promise<Execution[]> {
-  const listed = await startingWith(endpoint, prefixesOf('delegate', parents));
-  if (listed.length === 0) return [];
-  const open = listed.filter(({ closeTime }) => !closeTime);
-  const ended = await pMap(open, (run) => endedRuns({ endpoint, id: run.workflowId }, run), AT_ONCE);
-  const runs = [...new Map([...listed, ...ended.flat()].map((run) => [run.runId, run])).values()];
-  return [...runs, ...(await delegatesBelow(endpoint, runs))];
-}
-
-/** Cancels what a wait or a delivery has running, and gives a worker a moment to pass that on before it is deleted. */
-async function stopWork(work: Address): Promise<void> {
-  await askServer(work.endpoint, () => handleOf(work).cancel()).catch((error: unknown) => {
-    if (!(error instanceof WorkflowNotFoundError)) throw error;
-  });
-  await until(CANCEL_MS, async () => {
-    const now = await describe(work);
-    return !now || !isOpen(now);
-  });
-}
-
-function prefixesOf(kind: 'segment' | 'delegate' | 'work', runs: readonly Execution[]): string[] {
-  return [...new Set(runs.flatMap((run) => memoIn(run)?.nonce ?? []))].map((nonce) => ownedIdPrefix(kind, nonce));
-}
-
-function runsOf({ workflowId, taskQueue }: Execution): Search {
-  return { query: `WorkflowType = '${SESSION_WORKFLOW}'`, workflowId, taskQueue };
-}
-
-async function startingWith(endpoint: Endpoint, prefixes: readonly string[]): Promise<Execution[]> {
-  const found: Execution[][] = [];
-  for (let index = 0; index < prefixes.length; index += PREFIXES_IN_A_QUERY) {
-    const terms = prefixes.slice(index, index + PREFIXES_IN_A_QUERY).map((one) => `WorkflowId STARTS_WITH '${one}'`);
-    found.push(await list(endpoint, { query: terms.join(' OR ') }));
-  }
-  return found.flat();
-}
-
-async function list(endpoint: Endpoint, search: Search): Promise<Execution[]> {
-  const turn = Math.max(Date.now(), nextListings.get(endpoint.client) ?? 0);
-  nextListings.set(endpoint.client, turn + LISTING_MS);
-  await sleep(Math.max(0, turn - Date.now()));
-  const found: Execution[] = [];
-  for await (const workflow of listWorkflows(endpoint, search)) found.push(workflow);
-  return found;
-}
-
-/** Waits until `holds` does, and says whether that happened in time. */
-async function until(timeoutMs: number, holds: () => Promise<boolean>): Promise<boolean> {
-  for (const deadline = Date.now() + timeoutMs; !(await holds());) {
-    if (Date.now() >= deadline) return false;
-    await sleep(LOOK_MS);
-  }
-  return true;
-}
-
-async function remove(endpoint: Endpoint, { workflowId, runId }: Execution): Promise<void> {
-  const { workflowService, options } = endpoint.client;
-  const request = { namespace: options.namespace, workflowExecution: { workflowId, runId } };
-  await askServer(endpoint, () => workflowService.deleteWorkflowExecution(request)).catch((error: unknown) => {
-    if (!isNotFound(error)) throw error;
-  });
 }

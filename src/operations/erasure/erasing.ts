@@ -1,15 +1,24 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import pMap from 'p-map';
 import { z } from 'zod';
 import type { Attribution } from '../../session/log/entries.js';
 import { ERASED, Eraser, SHORTEST_ERASABLE } from '../../session/log/erasure.js';
+import { folded } from '../../session/log/text-search.js';
 import { LongloopError, parseInput } from '../../session/errors.js';
-import { newNonce } from '../../session/frozen/ids.js';
+import { newNonce, workId } from '../../session/frozen/ids.js';
 import { attributionInput, type Expectation } from '../../session/protocol/inputs.js';
 import { INTERNAL } from '../../session/protocol/names.js';
+import { describeWorkflow, isOpen } from '../../store/executions.js';
+import type { Segments } from '../../store/segments.js';
 import { segmentsAt, type Address } from '../../client/transport/address.js';
+import { hasCode, isSilence } from '../../client/transport/failures.js';
 import { command } from '../../client/write/commands.js';
-import { deleteEarlierIncarnations } from '../deletion/deletion.js';
 import { follow, look, type Look } from '../../client/read/look.js';
+import { deleteEarlierIncarnations } from '../deletion/deletion.js';
+import { Holdings } from '../deletion/holdings.js';
+import { AT_ONCE, removeRuns } from '../deletion/removal.js';
+import { workflowsWithText, type NotErased } from './elsewhere.js';
 import { Rewriting } from './rewriting.js';
 
 export interface Erasure extends Attribution {
@@ -17,59 +26,130 @@ export interface Erasure extends Attribution {
   readonly text: string;
 }
 
+export interface Erased {
+  /** The number of places in which the text was replaced. */
+  readonly count: number;
+  /** The places that may still hold it. Absent if none is known. */
+  readonly notErased?: readonly NotErased[];
+}
+
 const erasure = attributionInput.unwrap().extend({
   text: z
     .string()
     .max(4_000)
     .refine(
-      (text) => text.trim().length >= SHORTEST_ERASABLE,
+      (text) => Math.min(text.trim().length, folded(text).trim().length) >= SHORTEST_ERASABLE,
       `must have at least ${SHORTEST_ERASABLE} characters, or it would match by chance`,
     )
-    .refine((text) => !text.includes(ERASED), `must not hold ${ERASED}`),
+    .refine((text) => !folded(text).includes(folded(ERASED)), `must not hold ${ERASED}`),
 });
 
 /** How often the log may grow under an erasure before it gives up as busy. */
 const ROUNDS = 5;
+/** It waits this long for work in flight, such as what the session does just after another erasure. */
+const BRIEF_WORK_MS = 5_000;
+const BUSY_PAUSE_MS = 200;
+/** The server gets this many times the client's `timeoutMs` to delete. `removal.ts` says why it can need minutes. */
+const DELETION_TIMEOUTS = 60;
+
+/** One try at a copy of one incarnation's log. */
+interface Copy {
+  readonly nonce: string;
+  readonly segments: Segments;
+  readonly rewriting: Rewriting;
+}
 
 /**
  * History cannot be edited, so this copies the log without the text, has the session go on from the copy, and deletes
  * what came before. The switch is one step of the workflow, so a crash leaves either the old session or the new.
  */
-export async function erase(address: Address, expect: Expectation, options: Erasure): Promise<{ count: number }> {
+export async function erase(address: Address, expect: Expectation, options: Erasure): Promise<Erased> {
   const { text, ...attribution } = parseInput('erase options', erasure, options);
-  const eraser = new Eraser(text);
-  if (eraser.isIn(address.id)) {
+  if (new Eraser(text).isIn(address.id)) {
     throw new LongloopError(
       'invalid_input',
       "text: it is part of the session's id. Fork the session, and delete this one.",
     );
   }
-  const {
-    state: { origin },
-    run,
-  } = await look(address, { expect });
-  if (origin.parent) {
+  const { state, run } = await look(address, { expect });
+  if (state.origin.parent) {
     throw new LongloopError(
       'invalid_input',
-      `The session is a delegate. Erase the text in "${origin.parent.root}", which deletes it.`,
+      `The session is a delegate. Erase the text in "${state.origin.parent.root}", which deletes it.`,
     );
   }
 
-  const nonce = newNonce(address.id, randomUUID());
-  const rewriting = new Rewriting(eraser, nonce, segmentsAt(address, nonce, run.taskQueue));
+  for (;;) {
+    const [eraser, nonce] = [new Eraser(text), newNonce(address.id, randomUUID())];
+    const segments = segmentsAt(address, nonce, run.taskQueue);
+    const copy = { nonce, segments, rewriting: new Rewriting(eraser, nonce, segments) };
+    const hasSwitched = await switchTo(address, copy, attribution).catch(async (error: unknown) => {
+      if (hasCode(error, 'busy', 'invalid_input', 'tools_unavailable') && !isSilence(error)) await discard(address, copy);
+      throw error;
+    });
+    if (hasSwitched) return finish(address, copy, eraser);
+    // Another erasure came first, and this copy holds its text.
+    await discard(address, copy);
+  }
+}
+
+/** Gives false if the log was replaced by another copy. A refusal means that the session will never go on from this one. */
+async function switchTo(address: Address, { nonce, rewriting }: Copy, attribution: Attribution): Promise<boolean> {
+  let source: string | undefined;
   for (let round = 1; round <= ROUNDS; round += 1) {
     // The update also brings a legacy run to its rollover.
-    await command(address, INTERNAL.switchLog, {}, expect);
+    await askForSwitch(address, {});
     const { state, log } = await lookAfterLegacy(address);
     const from = state.digest;
-    if (log.nonce !== origin.nonce) throw new LongloopError('conflict', 'Another erasure came first. Erase again.');
+    if (log.nonce !== (source ??= log.nonce)) return false;
     const carried = await rewriting.upTo(structuredClone(state), log, attribution);
-    await command(address, INTERNAL.switchLog, { copy: { from, carried } }, expect);
-    if ((await nonceAfterSwitch(address, from)) !== nonce) continue;
-    await deleteEarlierIncarnations(address);
-    return { count: eraser.count };
+    await refuseRunningWork(address, source, rewriting.cutShort);
+    await askForSwitch(address, { copy: { from, carried } });
+    const next = await nonceAfterSwitch(address, from);
+    if (next !== source) return next === nonce;
   }
   throw new LongloopError('busy', 'The session keeps changing, so nothing was erased. Try again.');
+}
+
+async function askForSwitch(address: Address, input: object): Promise<void> {
+  for (const deadline = Date.now() + BRIEF_WORK_MS; ; await sleep(BUSY_PAUSE_MS)) {
+    try {
+      await command(address, INTERNAL.switchLog, input, {});
+      return;
+    } catch (error) {
+      if (!hasCode(error, 'busy') || isSilence(error) || Date.now() >= deadline) throw error;
+    }
+  }
+}
+
+/** Work whose wait has ended may yet report. Its report could bring the text back, and deleting it would lose its result. */
+async function refuseRunningWork({ endpoint }: Address, nonce: string, waits: readonly string[]): Promise<void> {
+  const found = await pMap(waits, (wait) => describeWorkflow(endpoint, workId(nonce, wait)), AT_ONCE);
+  const running = found.find((work) => work && isOpen(work));
+  if (!running) return;
+  throw new LongloopError(
+    'busy',
+    `Nothing was erased, since the work of a wait that has ended is still running. Wait for the workflow ${running.workflowId}, or terminate it.`,
+  );
+}
+
+async function discard({ endpoint }: Address, { segments }: Copy): Promise<void> {
+  const unused = new Holdings(endpoint);
+  await unused.addWorkflows(segments.written);
+  await removeRuns(endpoint, [...unused.runs.values()], Date.now() + endpoint.timeoutMs);
+}
+
+async function finish(address: Address, { segments, rewriting }: Copy, eraser: Eraser): Promise<Erased> {
+  const timeoutMs = DELETION_TIMEOUTS * address.endpoint.timeoutMs;
+  const { finished, holdings } = await deleteEarlierIncarnations(address, segments.written, timeoutMs);
+  if (!finished) {
+    throw new LongloopError(
+      'busy',
+      'The session goes on without the text, but the server has not confirmed that all of the old history is deleted. Erase again.',
+    );
+  }
+  const notErased = [...(await workflowsWithText(address, holdings, eraser)), ...rewriting.notErased];
+  return { count: eraser.count, ...(notErased.length > 0 && { notErased }) };
 }
 
 /** Only today's rules can go on from a copy. A worker that has them rolls a legacy run over within moments. */

@@ -2,15 +2,17 @@ import { randomUUID } from 'node:crypto';
 import { turnReplayToJson } from '../../messages/codecs.js';
 import { append } from '../../session/state/apply.js';
 import type { Carried } from '../../session/state/carried.js';
-import type { Attribution, LogRecord, Stored, TurnBody, TurnEntry } from '../../session/log/entries.js';
-import { Eraser } from '../../session/log/erasure.js';
+import type { Attribution, Entry, LogRecord, Stored, TurnBody, TurnEntry } from '../../session/log/entries.js';
+import type { Eraser } from '../../session/log/erasure.js';
 import { deliveryKey, shortDigest } from '../../session/frozen/ids.js';
 import { sealedLength, type SegmentLink } from '../../session/log/segment-links.js';
 import type { SessionState } from '../../session/state/state.js';
 import { readRecords, type LogSource } from '../../store/log-reader.js';
 import { sealRecords } from '../../store/log-writer.js';
 import { findReceipts, sealReceipts } from '../../store/receipt-index.js';
-import { lostSegmentIn, Segments } from '../../store/segments.js';
+import { lostSegmentIn, type Segments } from '../../store/segments.js';
+import { Changes } from './changes.js';
+import type { NotErased } from './elsewhere.js';
 
 /** The keys under which an entry may have a value that is in segments. An entry has at most one. */
 const STORED_KEYS = ['body', 'input', 'replacement'] as const;
@@ -27,6 +29,11 @@ export class Rewriting {
   readonly #target: Segments;
   /** A guess at a short secret can be tested against a digest of it, so digests get random values in their place. */
   readonly #renamed = new Map<string, string>();
+  readonly #changes = new Changes();
+  /** What the log shows to be out of an erasure's reach. */
+  readonly notErased: NotErased[] = [];
+  /** The waits that were cut short, whose work may still be running. */
+  readonly cutShort: string[] = [];
   #sealed: readonly SegmentLink[] = [];
 
   constructor(eraser: Eraser, nonce: string, target: Segments) {
@@ -43,22 +50,27 @@ export class Rewriting {
     const { count } = this.#eraser;
     const outbox = state.outbox?.map((delivery) => ({ ...delivery, key: deliveryKey(state.origin.nonce, delivery) }));
     const mended = this.#withNewDigests(this.#eraser.from({ ...state, outbox }));
-    const next: SessionState = { ...mended, origin: { ...mended.origin, nonce: this.#nonce } };
+    const next = this.#changes.mendState({ ...mended, origin: { ...mended.origin, nonce: this.#nonce } });
     if (state.sealedReceipts) {
-      const receipts = this.#withNewDigests(await findReceipts(source.segments, state.sealedReceipts.index));
+      const sealed = await findReceipts(source.segments, state.sealedReceipts.index);
+      const receipts = this.#changes.mendReceipts(this.#withNewDigests(sealed));
       next.sealedReceipts = { ...state.sealedReceipts, index: await sealReceipts(this.#target, undefined, receipts) };
     }
-    const erased = append(next, { type: 'erased', count, ...this.#eraser.from(attribution) }, Date.now());
+    const time = Date.now() + (state.clockAhead ?? 0);
+    const erased: Entry = { type: 'erased', count, ...this.#eraser.from(attribution) };
+    const tail = [erased, ...this.#changes.entriesForCalls(next)].map((entry) => append(next, entry, time));
     this.#eraser.count = count;
-    return { v: 2, state: next, sealed: this.#sealed, tail: [erased] };
+    return { v: 2, state: next, sealed: this.#sealed, tail };
   }
 
   async *#records(source: LogSource, to: number): AsyncGenerator<LogRecord> {
     for await (const record of readRecords(source, sealedLength(this.#sealed), to)) {
       const before = this.#eraser.count;
       const mended = await this.#mend(record, source.segments);
+      const isChanged = this.#eraser.count > before;
+      this.#note(record, mended, isChanged);
       const signatures = 'signatures' in record ? record.signatures : 'signature' in record ? [record.signature] : [];
-      const digests = [record.digest, ...(this.#eraser.count > before ? signatures : [])];
+      const digests = [record.digest, ...(isChanged ? signatures : [])];
       for (const digest of digests) {
         if (digest && !this.#renamed.has(digest))
           this.#renamed.set(digest, shortDigest(randomUUID()).slice(0, digest.length));
@@ -67,9 +79,19 @@ export class Rewriting {
     }
   }
 
+  #note(record: LogRecord, mended: LogRecord, isChanged: boolean): void {
+    const { offset } = record;
+    this.#changes.note(mended, isChanged);
+    for (const name of this.#eraser.unsearched.splice(0)) this.notErased.push({ kind: 'file', name, offset });
+    if (record.type === 'forked' && this.#eraser.count > 0) this.notErased.push({ kind: 'session', id: record.from });
+    if (record.type === 'wait_ended' && ['cancelled', 'timeout'].includes(record.cause)) this.cutShort.push(record.id);
+  }
+
   async #mend(record: LogRecord, source: Segments): Promise<LogRecord> {
     const eraser = this.#eraser;
     if (record.type === 'turn') return this.#mendTurn(record, source);
+    // Its signature is a digest of the result in the next entry, which may hold the text.
+    if (record.type === 'settled') return eraser.from({ ...record, signature: undefined });
     const key = STORED_KEYS.find((name) => name in record);
     if (!key) return eraser.from(record);
     const { [key]: stored, ...others } = record as LogRecord & Partial<Record<typeof key, Stored<unknown>>>;
@@ -97,7 +119,7 @@ export class Rewriting {
     const mend = <Body extends TurnBody>(body: Body): Body => {
       const mended = this.#eraser.from(body);
       if (this.#eraser.count === 0) return mended;
-
+      this.#changes.noteCalls(record.offset, body.calls, mended.calls);
       return { ...mended, calls: withoutReplay(mended.calls), replay: NO_REPLAY, prefix: undefined };
     };
     if (!record.segments) return mend(record);

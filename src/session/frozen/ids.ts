@@ -36,9 +36,18 @@ export function ownedIdPrefix(kind: 'segment' | 'delegate' | 'work', nonce: stri
   return `${familyIdPrefix(kind, nonce)}${shortDigest(nonce).slice(0, 16)}-`;
 }
 
-/** The start of the ids of the segments of every incarnation of a root session, and of all delegates below them. */
-export function familySegmentPrefix(root: string): string {
-  return familyIdPrefix('segment', newNonce(root, ''));
+/** The start of `ownedIdPrefix` for every incarnation of a root session, and for all delegates below them. */
+export function familyPrefix(kind: 'segment' | 'delegate' | 'work', root: string): string {
+  return familyIdPrefix(kind, newNonce(root, ''));
+}
+
+/** Gives the start of the id of the team's workflow that a `loopWork` runs, from the start of its own. */
+export function jobIdPrefix(workIdPrefix: string): string {
+  return workIdPrefix.replace('longloop-work-', 'longloop-job-');
+}
+
+export function jobId(work: string): string {
+  return `${jobIdPrefix(work)}-run`;
 }
 
 export function contextDigest(context: Json | undefined): string {

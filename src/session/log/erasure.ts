@@ -1,4 +1,6 @@
+import { fileText } from '../../messages/text-file.js';
 import { LongloopError } from '../errors.js';
+import { findSpans, folded } from './text-search.js';
 
 export const ERASED = '[erased]';
 /** Shorter text is likely to be part of other words and numbers, which erasing it would damage for good. */
@@ -35,30 +37,22 @@ const DIGEST_KEYS = new Set([
   'nonce',
   'receipts',
   'sealedReceipts',
+  'erasedIds',
   'segments',
 ]);
 
-const SHORT_ESCAPES: Readonly<Record<string, string>> = {
-  '\n': 'n',
-  '\r': 'r',
-  '\t': 't',
-  '\b': 'b',
-  '\f': 'f',
-  '"': '"',
-  '/': '/',
-  '\\': '\\\\',
-};
 const JSON_TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
-/** Matches the text however JSON may have escaped it, and however many times. */
-function patternOf(text: string): RegExp {
-  const units = text.split('').map((unit) => {
-    const hex = unit.charCodeAt(0).toString(16).padStart(4, '0');
-    const anyCase = hex.replace(/[a-f]/g, (digit) => `[${digit}${digit.toUpperCase()}]`);
-    const escapes = [`u${anyCase}`, SHORT_ESCAPES[unit] ?? []].flat().join('|');
-    return `(?:\\\\{1,16}(?:${escapes})|\\u${hex})`;
-  });
-  return new RegExp(units.join(''), 'g');
+/** The stored form of an image or a file whose bytes are in the log. */
+interface InlinePart {
+  readonly type: 'inline_file' | 'inline_image';
+  readonly mime_type: string;
+  readonly file_name?: string;
+  readonly data: string;
+}
+
+function isInlinePart(value: { type?: unknown; data?: unknown }): value is InlinePart {
+  return (value.type === 'inline_file' || value.type === 'inline_image') && typeof value.data === 'string';
 }
 
 function isJsonText(text: string): boolean {
@@ -84,31 +78,26 @@ function isPreview({
   return (truncated ?? segments) !== undefined || (place !== undefined && isPreview(place));
 }
 
-/** Replaces one text wherever it occurs in the values that a session stores. */
+/** Replaces one text wherever it occurs in the values that a session stores, in any letter case or Unicode form. */
 export class Eraser {
   /** The occurrences that it has replaced. */
   count = 0;
-  readonly #pattern: RegExp;
-  readonly #text: string;
+  /** The names of the images and files that it has met and could not search. One with no name has its type. */
+  readonly unsearched: string[] = [];
+  readonly #needle: string;
 
   constructor(text: string) {
-    this.#pattern = patternOf(text);
-    this.#text = text;
+    this.#needle = folded(text);
   }
 
   isIn(text: string): boolean {
-    return text.search(this.#pattern) >= 0;
+    return findSpans(text, this.#needle).length > 0;
   }
 
   /** JSON text, such as a call's arguments, is mended a token at a time, so that it still parses afterwards. */
   fromText(text: string): string {
     if (!this.isIn(text)) return text;
-    const mended = isJsonText(text) ? text.replace(JSON_TOKEN, (token) => this.#fromToken(token)) : text;
-    const replace = (): string => {
-      this.count += 1;
-      return ERASED;
-    };
-    return mended.replace(this.#pattern, replace);
+    return this.#replace(isJsonText(text) ? text.replace(JSON_TOKEN, (token) => this.#fromToken(token)) : text);
   }
 
   /** Copies an entry, a body or a state. Throws `invalid_input` if the text is part of one of its names. */
@@ -116,6 +105,7 @@ export class Eraser {
     if (typeof stored === 'string') return this.fromText(stored) as T;
     if (typeof stored !== 'object' || stored === null) return stored;
     if (Array.isArray(stored)) return stored.map((item: unknown) => this.from(item, isInPreview)) as T;
+    if (isInlinePart(stored)) return this.#fromPart(stored) as T;
     const isCut = isInPreview || isPreview(stored);
     const fields = Object.entries(stored).map(([key, value]) => [key, this.#fromField(key, value, isCut)]);
     return Object.fromEntries(fields) as T;
@@ -130,8 +120,9 @@ export class Eraser {
   }
 
   #fromField(key: string, value: unknown, isCut: boolean): unknown {
+    // The preview of a large value may have been cut in the middle of the text.
     if (isCut && typeof value === 'string' && ['text', 'arguments'].includes(key))
-      return this.#fromCutEnd(this.fromText(value));
+      return this.#replace(this.fromText(value), SHORTEST_ERASABLE);
     if (DIGEST_KEYS.has(key) || value === undefined) return value;
     if (!NAME_KEYS.has(key)) return DATA_KEYS.has(key) ? this.fromData(value) : this.from(value, isCut);
     if (!this.isIn(JSON.stringify(value))) return value;
@@ -141,12 +132,25 @@ export class Eraser {
     );
   }
 
-  /** The preview of a large value may have been cut in the middle of the text. */
-  #fromCutEnd(value: string): string {
-    for (let length = this.#text.length - 1; length >= SHORTEST_ERASABLE; length -= 1) {
-      if (value.endsWith(this.#text.slice(0, length))) return value.slice(0, -length) + ERASED;
+  /** A text file that held the text is stored again as UTF-8. */
+  #fromPart({ data, ...others }: InlinePart): InlinePart {
+    const part = { ...this.from(others), data };
+    const { mime_type: mimeType, file_name: fileName } = part;
+    const text = fileText({ type: 'inlineFile', mimeType, fileName: fileName ?? '', data });
+    if (text === undefined) this.unsearched.push(fileName ?? mimeType);
+    if (text === undefined || !this.isIn(text)) return part;
+    const mended = Buffer.from(this.fromText(text)).toString('base64');
+    return { ...part, mime_type: mimeType.replace(/(?<=;\s*charset="?)[\w-]+/i, 'utf-8'), data: mended };
+  }
+
+  #replace(text: string, shortestEnd?: number): string {
+    let [mended, next] = ['', 0];
+    for (const [from, to] of findSpans(text, this.#needle, shortestEnd)) {
+      mended += text.slice(next, from) + ERASED;
+      next = to;
+      this.count += 1;
     }
-    return value;
+    return mended + text.slice(next);
   }
 
   #fromToken(token: string): string {
