@@ -18,6 +18,7 @@ import { INTERNAL } from '../src/session/protocol/names.js';
 import { present } from '../src/session/present.js';
 import type { WorkReport } from '../src/session/calls/reports.js';
 import type { WaitRequest } from '../src/session/log/wait-entries.js';
+import { jobId } from '../src/session/frozen/ids.js';
 import { RULES_MARKER } from '../src/session/frozen/rules.js';
 
 const ACTIVITY_TIMEOUT_MS = 600_000;
@@ -57,7 +58,7 @@ export async function loopWork(input: WorkInput): Promise<WorkReport> {
 function work({ workflow, activity }: WorkInput): Promise<unknown> {
   if (workflow) {
     const { type, taskQueue, args } = workflow;
-    const workflowId = `${workflowInfo().workflowId}-run`.replace('longloop-work-', 'longloop-job-');
+    const workflowId = jobId(workflowInfo().workflowId);
     return executeChild(type, { workflowId, taskQueue, args: [...args], parentClosePolicy: 'REQUEST_CANCEL' });
   }
   const { type, taskQueue, args, timeoutMs = ACTIVITY_TIMEOUT_MS, attempts = 1 } = present(activity, 'work');

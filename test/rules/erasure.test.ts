@@ -14,6 +14,20 @@ test.each([
   expect(new Eraser(CARD).fromText(text)).toBe(erased);
 });
 
+const MAIL = 'José.Straße@Example.com';
+
+test.each([
+  ['in lower case', MAIL.toLowerCase()],
+  ['in upper case', MAIL.toUpperCase()],
+  ['decomposed', MAIL.normalize('NFD')],
+  ['in wide letters', MAIL.replace('Example', 'Ｅｘａｍｐｌｅ')],
+  ['with characters that do not show', MAIL.replace('@', '\u200b@\u00ad')],
+  ['decomposed and escaped', MAIL.toLowerCase().replace('é', 'e\\u0301')],
+])('erases a text that is %s, and leaves what is around it as it was', (_, written) => {
+  for (const text of [MAIL, MAIL.normalize('NFD')])
+    expect(new Eraser(text).fromText(`ﬁ ß é\\n${written}😀${written} İ`)).toBe('ﬁ ß é\\n[erased]😀[erased] İ');
+});
+
 test('JSON that held the text still parses, at any depth of escaping, and no longer holds it', () => {
   const secret = fc.string({ unit: fc.constantFrom(...'n"\\\n/é.*(😀4'), minLength: 8, maxLength: 12 });
   const property = fc.property(secret, fc.integer({ min: 1, max: 3 }), (text, depth) => {

@@ -1,12 +1,10 @@
-import { gunzipSync } from 'node:zlib';
 import { expect } from '@jest/globals';
 import { Client } from '@temporalio/client';
 import { z } from 'zod';
 import { SessionClient, waitFor } from '../../src/index.js';
-import { readableText } from '../support/history.js';
+import { holdersOf } from '../support/stored-text.js';
 import {
   aborted,
-  collect,
   concurrentTest,
   entriesOf,
   eventually,
@@ -15,26 +13,11 @@ import {
   pendingOf,
   toolOf,
   useWorld,
-  type World,
 } from '../support/world.js';
 
 const CARD = '4111111111111111';
 
 useWorld();
-
-/** Everything that the server holds for the test's task queue, with segments unpacked. */
-async function storedText(world: World): Promise<string> {
-  const runs = await collect(world.client.workflow.list({ query: `TaskQueue = '${world.taskQueue}'` }));
-  const texts = runs.map(async ({ workflowId, runId, type }) => {
-    const history: any = await world.client.workflow
-      .getHandle(workflowId, runId)
-      .fetchHistory()
-      .catch(() => undefined);
-    const payloads = history?.events[0].workflowExecutionStartedEventAttributes.input.payloads;
-    return readableText(history) + (payloads && type === 'loopSegment' ? gunzipSync(payloads[1].data) : '');
-  });
-  return (await Promise.all(texts)).join('\n');
-}
 
 /** The model calls the tool that a message names first, with the rest of the message. */
 function cardLoop(requests: string[] = [], paid: unknown[] = []) {
@@ -66,21 +49,23 @@ concurrentTest('a text is gone from a session that has rolled over, compacted, d
   const { id } = await session.send(`pay ${CARD}`);
   const [request] = await pendingOf(session);
   const [before, entries] = [await session.status(), await entriesOf(session)];
-  expect(await storedText(world)).toContain(CARD);
+  expect(await holdersOf(world, CARD)).not.toEqual([]);
 
   await expect(session.erase({ text: '4111' })).rejects.toThrow(/at least 8/);
   const { count } = await session.erase({ text: CARD, actor: 'privacy', reason: `It was ${CARD}` });
   expect(count).toBeGreaterThan(10);
-  expect(await storedText(world)).not.toContain(CARD);
-  const pending = [{ ...request, arguments: '{"card":"[erased]"}', input: { card: '[erased]' } }];
-  expect(await session.status()).toMatchObject({ pending, usage: before.usage, waits: before.waits });
+  expect(await holdersOf(world, CARD)).toEqual([]);
+  const [again] = await pendingOf(session);
+  expect(again).toMatchObject({ replaces: request!.id, arguments: '{"card":"[erased]"}', input: { card: '[erased]' } });
+  expect(await session.status()).toMatchObject({ usage: before.usage, waits: before.waits });
   expect(await session.state()).toEqual({ card: '[erased]' });
   const after = await entriesOf(session);
-  expect(after.map(({ type }) => type)).toEqual([...entries.map(({ type }) => type), 'erased']);
-  expect(after.at(-1)).toMatchObject({ actor: 'privacy', reason: 'It was [erased]' });
+  const added = ['erased', 'approval_withdrawn', 'approval_requested'];
+  expect(after.map(({ type }) => type)).toEqual([...entries.map(({ type }) => type), ...added]);
+  expect(after[entries.length]).toMatchObject({ actor: 'privacy', reason: 'It was [erased]' });
 
   requests.length = 0;
-  await session.decide({ id: request!.id, approved: true });
+  await session.decide({ id: again!.id, approved: true });
   expect(await session.reply(id)).toMatchObject({ outcome: 'answered' });
   await session.notify({ event: 'due' });
   await session.reply(before.waits[0]!.id);
@@ -129,7 +114,7 @@ concurrentTest('an erasure that dies at any request leaves the session whole, an
     expect([whole, whole.replaceAll(CARD, '[erased]')]).toContain(textOf(transcript));
   }
   await session.erase({ text: CARD });
-  expect(await storedText(world)).not.toContain(CARD);
+  expect(await holdersOf(world, CARD)).toEqual([]);
   expect(textOf(await session.transcript())).toBe(whole.replaceAll(CARD, '[erased]'));
 });
 
@@ -180,8 +165,8 @@ concurrentTest('an imported turn loses its replay data from the first occurrence
       { role: 'assistant', turn },
     ],
   });
-  expect(await storedText(world)).toContain('sealed-thoughts');
+  expect(await holdersOf(world, 'sealed-thoughts')).not.toEqual([]);
   await session.erase({ text: CARD });
-  expect(await storedText(world)).not.toContain('sealed-thoughts');
+  expect(await holdersOf(world, 'sealed-thoughts')).toEqual([]);
   expect(await session.transcript()).toMatchObject([{ text: '[erased]' }, { turn: { text: 'Noted.' } }]);
 });

@@ -96,12 +96,14 @@ concurrentTest(
 );
 
 concurrentTest(
-  'a deletion that the server has not finished says so',
+  'a deletion that the server has not finished says so, and that of an idle session need not wait',
   async (world) => {
     await world.deploy(loopOf());
-    const session = world.session();
-    await session.ask('Hi');
+    const [session, idle] = [world.session(), world.session()];
+    await Promise.all([session.ask('Hi'), idle.ask('Hi')]);
+    await session.close();
 
+    expect(await idle.delete()).toEqual({ finished: true });
     expect(await session.delete({ timeoutMs: 500 })).toEqual({ finished: false });
     expect((await world.handle(session).fetchHistory()).events).not.toHaveLength(0);
   },

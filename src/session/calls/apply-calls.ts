@@ -57,7 +57,9 @@ function applyToRow(state: SessionState, call: Call, record: Extract<LogRecord, 
       break;
     case 'approval_withdrawn': {
       const consent = call.consent?.kind === 'asked' ? { ...call.consent, withdrawn: record.id } : undefined;
-      moveCall(state, call, { phase: 'ready', consent });
+      // An erasure also withdraws the approval of a call that waits, whose wake must then be approved.
+      if (call.phase === 'asking') moveCall(state, call, { phase: 'ready', consent });
+      else Object.assign(call, { consent });
       break;
     }
     case 'attempt_lost':
@@ -66,7 +68,7 @@ function applyToRow(state: SessionState, call: Call, record: Extract<LogRecord, 
       break;
     case 'held': {
       const request = { id: record.id, kind: 'unknown_outcome', since: time } as const;
-      const ofWork = call.phase === 'woken' || undefined;
+      const ofWork = call.phase === 'held' ? call.ofWork : call.phase === 'woken' || undefined;
       expectAttempt(state, call);
       moveCall(state, call, { phase: 'held', request, ofWork, doubt: 'lost', requests: call.requests + 1 });
       break;

@@ -64,9 +64,10 @@ function hasConsent({ pin, valuesAt }: SessionState, { consent, wake, doubt }: C
   );
 }
 
-/** True if an adoption has changed the tool since approval was last asked for, so that it must be asked again. */
+/** True if an adoption has changed the tool, or an erasure the call, since approval was asked for. It must be asked again. */
 export function isApprovalStale({ pin }: SessionState, { consent, tool }: Call): boolean {
-  return consent?.kind === 'asked' && consent.basis !== approvalBasis(present(pin, 'pin'), tool);
+  if (consent?.kind !== 'asked') return false;
+  return consent.withdrawn !== undefined || consent.basis !== approvalBasis(present(pin, 'pin'), tool);
 }
 
 /** True if the same call has an unknown outcome in this exchange, and no person has been asked about this one yet. */
