@@ -23,6 +23,7 @@ import { refuseUntimely } from './expiry.js';
 import { asFailure } from './failures.js';
 import { setQueries } from './queries.js';
 import type { Run } from './run.js';
+import { refuseErasedRepeat } from './switch-log.js';
 import { takeWorkReport } from './work-reports.js';
 
 /** The kind of receipt that each update or signal goes by. */
@@ -91,6 +92,7 @@ function setUpdate(run: Run, name: string, { check, handle }: Command): void {
       const envelope = envelopeOf(rawEnvelope);
       refuseUntimely(envelope);
       refuseMismatch(state.origin, envelope.expect ?? {});
+      refuseErasedRepeat(run, RECEIPT_KINDS[name], idIn(input));
       if (!intake.isUnsure(receiptFor(run, name, input))) check(input);
     } catch (error) {
       throw asFailure(error);

@@ -1,9 +1,11 @@
+import { ApplicationFailure } from '@temporalio/workflow';
 import { childrenOf } from '../src/session/calls/children.js';
 import { callsIn } from '../src/session/calls/table.js';
 import { LongloopError } from '../src/session/errors.js';
-import { ERASED } from '../src/session/log/erasure.js';
+import { ERASED, ERASED_REPEAT } from '../src/session/log/erasure.js';
 import { refuseIfClosing } from '../src/session/rules/commands.js';
 import type { Carried } from '../src/session/state/carried.js';
+import { keyOf, type ReceiptKind } from '../src/session/state/receipts.js';
 import { CHECK, outcomeOfFailure } from './activities.js';
 import { guardOf } from './guard.js';
 import { isQuiet } from './rollover.js';
@@ -49,4 +51,12 @@ export async function refuseMisfit(run: Run, { state: { origin, values = {} } }:
 export function readyCopy(run: Run): Carried | undefined {
   if (run.logCopy?.from !== run.state.digest) run.logCopy = undefined;
   return run.logCopy && isQuiet(run) && !isBusy(run) ? run.logCopy.carried : undefined;
+}
+
+/** History keeps an update that is accepted, though it changes nothing. So a repeat of what held an erased text is refused. */
+export function refuseErasedRepeat({ state }: Run, kind: ReceiptKind | undefined, id: string | undefined): void {
+  if (!kind || id === undefined || !state.erasedIds?.includes(keyOf(kind, id))) return;
+  if (kind === 'request') throw new LongloopError('conflict', `The request "${id}" was already decided.`);
+  const message = `The session already has the ${kind} "${id}", from which a text was erased. Do not send it again.`;
+  throw ApplicationFailure.nonRetryable(message, 'conflict', ERASED_REPEAT);
 }

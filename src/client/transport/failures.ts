@@ -9,6 +9,7 @@ import {
 } from '@temporalio/client';
 import { errorText } from '../../messages/text.js';
 import { DriftError, LongloopError, type ErrorCode } from '../../session/errors.js';
+import { ERASED_REPEAT } from '../../session/log/erasure.js';
 import { NEVER_STARTED, SESSION_WORKFLOW } from '../../session/protocol/names.js';
 import type { Drift } from '../../session/state/pin.js';
 import { isOpen } from '../../store/executions.js';
@@ -48,6 +49,13 @@ export function isRefusedAsPaused(error: unknown): boolean {
   const PAUSED = 8;
   if (error instanceof QueryRejectedError) return (error.status as number) === PAUSED;
   return isUnanswered(error) && /workflow is paused/i.test(errorText((error as Error).cause));
+}
+
+/** Takes the refusal of an update. If the session only refused a repeat, to keep an erased text out, all is well. */
+export function unlessErasedRepeat(error: unknown): undefined {
+  const failure = error instanceof WorkflowUpdateFailedError ? error.cause : undefined;
+  if (failure instanceof ApplicationFailure && failure.details?.[0] === ERASED_REPEAT) return undefined;
+  throw error;
 }
 
 /** The session throws a `LongloopError` as a failure whose type is the code. */

@@ -4,6 +4,7 @@ import { Line } from '../../store/line.js';
 import { askServer } from '../../store/server-calls.js';
 import { handleOf, type Address } from './address.js';
 import { seeThroughCrowd } from './crowding.js';
+import { unlessErasedRepeat } from './failures.js';
 import { withStartOptions, type Start } from '../write/starting.js';
 import { askWorker, LOOK_MS, type RequestOptions, type WorkerRequestOptions } from './workers.js';
 
@@ -66,7 +67,7 @@ function updateNow<T>(
   const findsWorker = async (): Promise<boolean> =>
     (await stageOf(address, updateId)) === 'accepted' && (await takesHint(address));
   const call = start ? () => withStartOptions(address, start, withStart) : alone;
-  return askWorker(address, call, { ...options, findsWorker });
+  return askWorker(address, () => call().catch(unlessErasedRepeat) as Promise<T>, { ...options, findsWorker });
 }
 
 /** True if a worker answers the one update that changes nothing, which it does by refusing it. */

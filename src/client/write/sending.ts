@@ -10,6 +10,7 @@ import { INLINE_BYTES } from '../../session/frozen/thresholds.js';
 import { sendInput, type Expectation } from '../../session/protocol/inputs.js';
 import { INTERNAL } from '../../session/protocol/names.js';
 import type { SpanIds } from '../../session/log/entries.js';
+import { keyOf } from '../../session/state/receipts.js';
 import { refuseOversized } from '../../store/segments.js';
 import type { Address } from '../transport/address.js';
 import { copyOf, hasCode, isSilence, startRefusal } from '../transport/failures.js';
@@ -60,7 +61,10 @@ export async function sendMessage(address: Address, outgoing: Outgoing): Promise
 
   refuseOversized(JSON.stringify(message), 'The message');
   if (start) await startSession(address, start);
-  let { log } = await look(address, { expect, signal });
+  const seen = await look(address, { expect, signal });
+  // Storing a repeat would bring back the text that was erased from it.
+  if (seen.state.erasedIds?.includes(keyOf('message', id))) return;
+  let { log } = seen;
   // Only a worker gives a new session its nonce.
   if (log.nonce === '') await update(address, INTERNAL.ready, [{}], { updateId: randomUUID(), signal });
   if (log.nonce === '') ({ log } = await look(address, { signal }));

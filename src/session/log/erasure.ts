@@ -3,6 +3,8 @@ import { LongloopError } from '../errors.js';
 import { findSpans, folded } from './text-search.js';
 
 export const ERASED = '[erased]';
+/** The detail of the failure with which a session refuses a repeat of what was erased. To its sender, that is a success. */
+export const ERASED_REPEAT = 'erased_repeat';
 /** Shorter text is likely to be part of other words and numbers, which erasing it would damage for good. */
 export const SHORTEST_ERASABLE = 8;
 
