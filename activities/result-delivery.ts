@@ -3,10 +3,13 @@ import { CompleteAsyncError, Context } from '@temporalio/activity';
 import { ActivityNotFoundError, TerminatedFailure, WorkflowNotFoundError } from '@temporalio/client';
 import { attemptKey, lateResultId } from '../src/session/frozen/ids.js';
 import type { KeptResult, LateResult } from '../src/session/calls/late-results.js';
+import { textBody } from '../src/session/calls/results.js';
+import { DEFAULT_HOUSEKEEPING } from '../src/session/frozen/thresholds.js';
 import { DELETED, INTERNAL, LATE_RESULT_WORKFLOW } from '../src/session/protocol/names.js';
 import type { Drifted, OutOfTurn, RunOutcome } from '../src/session/protocol/outcomes.js';
 import { present } from '../src/session/present.js';
-import { memoIn } from '../src/store/executions.js';
+import { describeWorkflow, isOpen, memoIn, type Execution } from '../src/store/executions.js';
+import { Segments } from '../src/store/segments.js';
 import { isUnanswered } from '../src/store/server-calls.js';
 import type { RunInput } from './tools.js';
 
@@ -19,15 +22,14 @@ const RETRY_MS = 1_000;
 const KEEP_MS = 3_600_000;
 
 /** Repeats a request until the server answers it, or refuses it with an error that `isAnswer` knows. */
-async function persist(
+async function persist<T>(
   context: Context,
-  request: () => Promise<unknown>,
+  request: () => Promise<T>,
   isAnswer: (error: unknown) => boolean,
-): Promise<void> {
+): Promise<T> {
   for (const end = performance.now() + KEEP_MS; ;) {
     try {
-      await context.client.withDeadline(Date.now() + REQUEST_MS, request);
-      return;
+      return await context.client.withDeadline(Date.now() + REQUEST_MS, request);
     } catch (error) {
       if (isAnswer(error) || performance.now() > end || context.cancellationDetails?.workerShutdown) throw error;
       await sleep(RETRY_MS, undefined, { ref: false });
@@ -35,18 +37,9 @@ async function persist(
   }
 }
 
-/** Gives a result a workflow of its own, since its session has closed. That of a deleted session is dropped. */
-async function keepApart(
-  { client, info }: Context,
-  workflowId: string,
-  { nonce, turn, call }: RunInput,
-  { key, outcome }: LateResult,
-): Promise<void> {
-  const session = client.workflow.getHandle(workflowId);
-  const run = await session.describe();
-  const ending: unknown =
-    run.status.name === 'TERMINATED' && (await session.result().catch((error: unknown) => (error as Error).cause));
-  if (memoIn(run)?.nonce !== nonce || (ending instanceof TerminatedFailure && ending.message === DELETED)) return;
+/** Gives a result a workflow of its own, since its session has closed. */
+async function keepApart({ client, info }: Context, { nonce, turn, call }: RunInput, late: LateResult): Promise<void> {
+  const { key, outcome } = late;
   const kept: KeptResult = { v: 1, key, outcome, turn: turn.offset, call };
   await client.workflow.start(LATE_RESULT_WORKFLOW, {
     workflowId: lateResultId(nonce, key),
@@ -54,6 +47,46 @@ async function keepApart(
     taskQueue: info.taskQueue,
     args: [kept],
   });
+}
+
+async function isBeingDeleted({ client }: Context, { workflowId, runId, status }: Execution): Promise<boolean> {
+  if (status.name !== 'TERMINATED') return false;
+  const ending: unknown = await client.workflow
+    .getHandle(workflowId, runId)
+    .result()
+    .catch((error: unknown) => (error as Error).cause);
+  return ending instanceof TerminatedFailure && ending.message === DELETED;
+}
+
+/** Nobody here knows the text that was erased, so all that could hold it is left out. */
+function withheld({ key, outcome }: LateResult): LateResult {
+  const status = outcome.kind === 'result' ? outcome.status : 'ok';
+  const state = outcome.kind === 'wait' || outcome.state ? {} : undefined;
+  return { key, withheld: true, outcome: { kind: 'result', status, body: { value: textBody('', '') }, state } };
+}
+
+/** Stores a result where it belongs, and says whether it could. Its contents never outlive an erasure or a deletion. */
+async function bring(context: Context, session: string, input: RunInput, late: LateResult): Promise<boolean> {
+  const { client, info } = context;
+  const { nonce } = input;
+  const run = await describeWorkflow({ client, timeoutMs: REQUEST_MS }, session);
+  const isOwn = !!run && memoIn(run)?.nonce === nonce && !(await isBeingDeleted(context, run));
+  if (!isOwn && late.outcome.kind === 'result' && 'segments' in late.outcome.body) {
+    const owner = { session, nonce, checkMs: DEFAULT_HOUSEKEEPING.segmentCheckMs };
+    await new Segments(client, info.taskQueue, owner).delete(late.outcome.body.segments);
+  }
+  if (!run || !isOpen(run)) {
+    if (isOwn) await keepApart(context, input, late);
+    return isOwn;
+  }
+  try {
+    // It goes to this very run, since the next may be the one after an erasure.
+    await client.workflow.getHandle(session, run.runId).signal(INTERNAL.late, isOwn ? late : withheld(late));
+    return true;
+  } catch (error) {
+    if (!(error instanceof WorkflowNotFoundError)) throw error;
+    return bring(context, session, input, late);
+  }
 }
 
 /** Brings a result to the session by signal. It never rejects. */
@@ -67,20 +100,14 @@ export async function deliverLate(
   if (outcome.kind === 'result' && outcome.status !== 'ok' && input.attempts !== undefined) return;
   const { workflowId } = present(context.info.workflowExecution, 'workflow');
   const late: LateResult = { key: attemptKey(input, input.call, input.wake?.count), valuesAt: input.valuesAt, outcome };
-  const bring = (): Promise<void> =>
-    context.client.workflow
-      .getHandle(workflowId)
-      .signal(INTERNAL.late, late)
-      .catch((error: unknown) => {
-        if (!(error instanceof WorkflowNotFoundError)) throw error;
-        return keepApart(context, workflowId, input, late);
-      });
-  try {
-    await persist(context, bring, (error) => !isUnanswered(error));
-  } catch {
-    const message = 'A tool ran to its end after its call was given up, and its session is deleted or out of reach';
-    context.log.warn(message, { sessionId: workflowId, idempotencyKey: late.key });
-  }
+  const isStored = await persist(
+    context,
+    () => bring(context, workflowId, input, late),
+    (error) => !isUnanswered(error),
+  ).catch(() => false);
+  if (isStored) return;
+  const message = 'A tool ran to its end after its call was given up, and its session is deleted or out of reach';
+  context.log.warn(message, { sessionId: workflowId, idempotencyKey: late.key });
 }
 
 /** Reports the result of `runTool` to the server, and then tells Temporal's worker that it has nothing to report. */

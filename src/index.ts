@@ -54,7 +54,8 @@ export type {
 } from './client/session.js';
 export type { Notification } from './client/write/notifying.js';
 export type { Deletion } from './operations/deletion/deletion.js';
-export type { Erasure } from './operations/erasure/erasing.js';
+export type { NotErased } from './operations/erasure/elsewhere.js';
+export type { Erased, Erasure } from './operations/erasure/erasing.js';
 export type { RehearseOptions } from './operations/rehearsal/options.js';
 export type { ListOptions, SessionSummary } from './client/read/listing.js';
 export type { Plan, PlanOptions } from './operations/plan/plan.js';

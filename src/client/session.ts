@@ -20,7 +20,7 @@ import { ask, send, withMessageId } from './write/asking.js';
 import * as checks from './call-options.js';
 import { command } from './write/commands.js';
 import { deleteSession, type Deletion } from '../operations/deletion/deletion.js';
-import { erase, type Erasure } from '../operations/erasure/erasing.js';
+import { erase, type Erased, type Erasure } from '../operations/erasure/erasing.js';
 import { closedError, hasCode } from './transport/failures.js';
 import { notify, type Notification } from './write/notifying.js';
 import { readPolicy, readTextChanges, type Policy } from './read/policy.js';
@@ -292,7 +292,7 @@ export class Session<L extends Loop = Loop> {
    * Replaces a text with `[erased]` in all that the session has stored, and resolves once the server has deleted the old
    * bytes. It is `busy` while work is in flight. If it fails or its process dies, call it again.
    */
-  erase(erasure: Erasure): Promise<{ count: number }> {
+  erase(erasure: Erasure): Promise<Erased> {
     return erase(this.#address, this.#expect, erasure);
   }
 

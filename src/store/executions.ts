@@ -6,7 +6,7 @@ import {
 } from '@temporalio/client';
 import { MEMO_KEY, readMemo, type Memo } from '../session/views/memo.js';
 import { Line } from './line.js';
-import { askServer, type Server } from './server-calls.js';
+import { askServer, isNotFound, type Server } from './server-calls.js';
 import { Registry } from './sharing.js';
 
 /** One run of a workflow, as it is listed or described. */
@@ -36,6 +36,15 @@ export async function describeWorkflow(
     if (error instanceof WorkflowNotFoundError) return undefined;
     throw error;
   }
+}
+
+/** Asks the server to delete the current run of a workflow, or the given one, if it has it. */
+export async function deleteWorkflow(server: Server, workflowId: string, runId?: string): Promise<void> {
+  const { workflowService, options } = server.client;
+  const request = { namespace: options.namespace, workflowExecution: { workflowId, runId } };
+  await askServer(server, () => workflowService.deleteWorkflowExecution(request)).catch((error: unknown) => {
+    if (!isNotFound(error)) throw error;
+  });
 }
 
 export interface Search {

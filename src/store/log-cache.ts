@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { abridge, jsonBytes, wellFormedJson } from '../messages/text.js';
 import type { ContextRange, LogSink } from '../session/protocol/activity-inputs.js';
+import { familyOf } from '../session/frozen/ids.js';
 import type { LogRecord, Loss, Position } from '../session/log/entries.js';
 import type { LogEntry } from '../session/log/log-entry.js';
 import { present } from '../session/present.js';
@@ -45,6 +46,7 @@ export class LogCache {
   readonly sink: LogSink = {
     origin: (origin) => void this.origins.set(origin.nonce, origin),
     record: (nonce, record, previous, bytes) => {
+      if (record.type === 'erased') this.#dropOtherIncarnations(nonce);
       const known = this.#entries.peek(nonce + record.digest);
       if (known?.previous === undefined) this.#keep(nonce + record.digest, { record, previous }, bytes);
     },
@@ -153,6 +155,14 @@ export class LogCache {
     }
     this.#keep(key, { entry, previous, fitsIn }, jsonBytes(entry));
     return entry;
+  }
+
+  /** They are never asked for again, and they hold the text that was erased. Their nonces begin like this one. */
+  #dropOtherIncarnations(nonce: string): void {
+    for (const cache of [this.#entries, this.origins]) {
+      const keys = [...cache.keys()].filter((key) => key.startsWith(familyOf(nonce)) && !key.startsWith(nonce));
+      for (const key of keys) cache.delete(key);
+    }
   }
 
   #keep(key: string, cached: Cached, bytes: number): void {

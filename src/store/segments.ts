@@ -11,7 +11,7 @@ import { INLINE_BYTES } from '../session/frozen/thresholds.js';
 import { SEGMENT_WORKFLOW } from '../session/protocol/names.js';
 import type { SegmentOwner } from '../session/log/segment-links.js';
 import { MESSAGE_BYTES, SEGMENT_BYTES } from '../session/log/sizes.js';
-import { describeWorkflow, isOpen, listWorkflows, memoIn } from './executions.js';
+import { deleteWorkflow, describeWorkflow, isOpen, listWorkflows, memoIn } from './executions.js';
 import { decodePayload } from './payloads.js';
 import { askServer, isNotFound, type Server } from './server-calls.js';
 import { refuseNewerVersion } from './versions.js';
@@ -130,6 +130,11 @@ export class Segments {
     return JSON.parse(Buffer.concat(await pMap(hashes, (hash) => this.read(hash), AT_ONCE)).toString());
   };
 
+  /** Deletes segments that no entry names. */
+  async delete(hashes: readonly string[]): Promise<void> {
+    await pMap(hashes, (hash) => deleteWorkflow(this.#server, this.workflowId(hash)), AT_ONCE);
+  }
+
   /** Copies segments to another session. One that is lost here is skipped, and so reads as lost there too. */
   async copyTo(target: Segments, hashes: readonly string[]): Promise<void> {
     const copy = async (hash: string): Promise<void> => {
@@ -198,5 +203,4 @@ export class Segments {
     for await (const { workflowId } of listWorkflows(this.#server, { query })) ids.add(workflowId);
     return ids;
   }
-
 }

@@ -59,23 +59,26 @@ async function sprawlingSession(world: World) {
   const helper = loopOf({ name: 'helper', description: 'Helps.', script, tools });
   await world.deploy(loopOf({ script, tools, delegates: [helper] }), { housekeeping: { rolloverEvents: 30 } });
   const session = world.session();
-  await session.ask(calling(['read'], ['job'], ['helper', { task: calling(['read']) }]));
+  await session.ask(calling(['read'], ['job'], ['helper', { task: calling(['read', { card: CARD }]) }]));
   for (const seed of [1, 2, 3]) await session.ask(`${variedText(100_000, seed)} ${CARD}`);
   await eventually(async () => !(await world.workflows('loopWork')).some(({ closeTime }) => !closeTime));
   return session;
 }
 
-concurrentTest('with listings that show nothing, all that the log names goes, and no success is claimed', async (world) => {
-  const session = await sprawlingSession(world);
-  const blind = (await laggingSessions(world, Infinity, 3_000)).session(session.id);
-  const kinds = (await holdersOf(world, CARD)).map((id) => /^longloop-(\w+)/.exec(id)?.[1] ?? 'run');
-  expect(new Set(kinds)).toEqual(new Set(['run', 'segment', 'delegate', 'work']));
+concurrentTest(
+  'with listings that show nothing, all that the log names goes, and no success is claimed',
+  async (world) => {
+    const session = await sprawlingSession(world);
+    const blind = (await laggingSessions(world, Infinity, 3_000)).session(session.id);
+    const kinds = (await holdersOf(world, CARD)).map((id) => /^longloop-(\w+)/.exec(id)?.[1] ?? 'run');
+    expect(new Set(kinds)).toEqual(new Set(['run', 'segment', 'delegate', 'work']));
 
-  await expect(blind.erase({ text: CARD })).rejects.toThrow(/has not confirmed/);
-  expect(await holdersOf(world, CARD)).toEqual([]);
-  expect(await blind.delete({ timeoutMs: 30_000 })).toEqual({ finished: false });
-  expect(await holdersOf(world, 'longloop')).toEqual([]);
-});
+    await expect(blind.erase({ text: CARD })).rejects.toThrow(/has not confirmed/);
+    expect(await holdersOf(world, CARD)).toEqual([]);
+    expect(await blind.delete({ timeoutMs: 30_000 })).toEqual({ finished: false });
+    expect(await holdersOf(world, 'longloop')).toEqual([]);
+  },
+);
 
 concurrentTest('with listings that lag, a segment that no entry names goes too', async (world) => {
   await world.deploy(loopOf());
@@ -164,12 +167,7 @@ concurrentTest('a request whose call an erasure changes is void, and is made aga
   await world.deploy(loopOf({ script, tools: [pay, toolOf('lose', lose, { onUnknownOutcome: 'hold' })] }));
   const session = world.session();
   const { id } = await session.send(
-    calling(
-      ['pay', { to: 'someone else' }],
-      ['pay', { to: CARD }],
-      ['lose', { to: CARD }],
-      ['pay', { to: 'nobody' }],
-    ),
+    calling(['pay', { to: 'someone else' }], ['pay', { to: CARD }], ['lose', { to: CARD }], ['pay', { to: 'nobody' }]),
   );
   const [other, asked, held, edited] = await pendingOf(session, 4);
   const later = JSON.stringify({ to: CARD, wait: { event: 'due', background: 'Later.' } });

@@ -39,7 +39,9 @@ function leftIn(place: NotErased): string {
 async function erase(id: string, options: OperatorOptions & Attribution): Promise<ExitCode> {
   const text = await readSecret();
   return operateOn(id, options, 'workflows', async (session) => {
-    const { count, notErased = [] } = await withProgress('Erasing', () => session.erase({ text, ...attributionOf(options) }));
+    const { count, notErased = [] } = await withProgress('Erasing', () =>
+      session.erase({ text, ...attributionOf(options) }),
+    );
     const found = count === 0 ? 'The log did not hold the text' : `Erased the text in ${counted(count, 'place')}`;
     note(oneLine(`${found}, and the earlier history of ${id} is deleted. Forks and providers keep their own copies.`));
     for (const place of notErased) note(oneLine(leftIn(place)));

@@ -61,7 +61,7 @@ async function deleteSession(id: string, options: OperatorOptions & { readonly y
   if (!options.yes && !(await confirmed(oneLine(`Delete ${id} for good?`), 'Add --yes.'))) return EXIT.failed;
   return operateOn(id, options, 'server', async (session) => {
     const { finished } = await withProgress('Deleting', () => session.delete());
-    const goesOn = `The server is still deleting ${id}, and will finish by itself. Until then its text may be readable.`;
+    const goesOn = `The server is still deleting ${id}. Until then its text may be readable: delete again to check.`;
     note(oneLine(finished ? `Deleted ${id}.` : goesOn));
     return EXIT.ok;
   });

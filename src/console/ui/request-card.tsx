@@ -29,7 +29,7 @@ function endingOf(entry: LogEntry): string | undefined {
   }
   if (entry.type === 'answered') return `Answered${by({ actor: entry.actor, reason: entry.answer })}`;
   if (entry.type === 'settled') return `${entry.rerun ? 'Run again' : 'Settled'}${by(entry)}`;
-  return entry.type === 'approval_withdrawn' ? 'Withdrawn, because its tool has changed' : undefined;
+  return entry.type === 'approval_withdrawn' ? 'Withdrawn, because its tool or arguments have changed' : undefined;
 }
 
 /** Says from the log how a request ended, so that it is true whoever ended it. */

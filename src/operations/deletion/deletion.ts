@@ -43,7 +43,7 @@ export async function deleteSession(address: Address, timeoutMs: number): Promis
 
 /**
  * The server deletes an open run far sooner than one that has just ended. That is safe for a session that does nothing and
- * has no segments. Any other is ended first, or it could go on with holes in its log, or write what we would not find.
+ * has nothing outside its runs. Any other is ended first, or it could go on with holes in its log, or write what we would not find.
  */
 async function standsAlone({ endpoint }: Address, run: WorkflowExecutionDescription): Promise<boolean> {
   const { pendingActivities, pendingChildren, pendingWorkflowTask } = run.raw;
@@ -54,7 +54,10 @@ async function standsAlone({ endpoint }: Address, run: WorkflowExecutionDescript
     () => false,
   );
   const { state, tail } = reader.fold;
-  return isRead && (state.hasSegments ?? state.sealedReceipts ?? tail.sealed[0] ?? state.calls[0]) === undefined;
+  return (
+    isRead &&
+    (state.hasSegments ?? state.store ?? state.sealedReceipts ?? tail.sealed[0] ?? state.calls[0]) === undefined
+  );
 }
 
 /**
@@ -97,7 +100,7 @@ async function removeHoldings(
   holdings: Holdings,
   deadline: number,
 ): Promise<Execution[] | undefined> {
-  for (let removed = 0; ; ) {
+  for (let removed = 0; ;) {
     // Whatever `holdings.incarnations` keep outside Temporal must go first, since only their runs lead to it.
     const runs = [...holdings.runs.values()];
     if (!(await removeRuns(address.endpoint, runs.slice(removed), deadline))) return undefined;

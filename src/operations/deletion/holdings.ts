@@ -114,7 +114,8 @@ export async function runsUpTo(endpoint: Endpoint, last: Execution): Promise<Exe
 async function foldOf(endpoint: Endpoint, run: Execution): Promise<RunFold> {
   const reader = RunReader.of(endpoint.client, run);
   await reader.refresh(endpoint).catch((error: unknown) => {
-    if (!(error instanceof LongloopError) || !['log_lost', 'not_found', 'invalid_input'].includes(error.code)) throw error;
+    if (!(error instanceof LongloopError) || !['log_lost', 'not_found', 'invalid_input'].includes(error.code))
+      throw error;
   });
   return reader.fold;
 }

@@ -3,9 +3,9 @@ import { WorkflowNotFoundError, type Client } from '@temporalio/client';
 import pMap from 'p-map';
 import pTimeout from 'p-timeout';
 import { DELETED, DELIVERIES_WORKFLOW, WORK_WORKFLOW } from '../../session/protocol/names.js';
-import { describeWorkflow, isOpen, type Execution } from '../../store/executions.js';
+import { deleteWorkflow, describeWorkflow, isOpen, type Execution } from '../../store/executions.js';
 import { RunReader } from '../../store/history/run-reader.js';
-import { askServer, isNotFound } from '../../store/server-calls.js';
+import { askServer } from '../../store/server-calls.js';
 import type { Endpoint } from '../../client/transport/address.js';
 
 // The server deletes an open run at once. It deletes a closed one only after its queue has acknowledged the close, which by
@@ -52,13 +52,9 @@ async function removeAndWait(endpoint: Endpoint, runs: readonly Execution[], dea
   return true;
 }
 
-async function remove(endpoint: Endpoint, { workflowId, runId }: Execution): Promise<void> {
-  const { workflowService, options } = endpoint.client;
-  const request = { namespace: options.namespace, workflowExecution: { workflowId, runId } };
+function remove(endpoint: Endpoint, { workflowId, runId }: Execution): Promise<void> {
   RunReader.forget(endpoint.client, runId);
-  await askServer(endpoint, () => workflowService.deleteWorkflowExecution(request)).catch((error: unknown) => {
-    if (!isNotFound(error)) throw error;
-  });
+  return deleteWorkflow(endpoint, workflowId, runId);
 }
 
 /** Ends a session's workflow, so that it writes no more, and gives its last run. */

@@ -46,7 +46,9 @@ async function mayHold(endpoint: Endpoint, workflowId: string, value: unknown, e
     const { client } = endpoint;
     const context = { type: 'workflow', namespace: client.options.namespace, workflowId } as const;
     const holds = (decoded: unknown): boolean =>
-      eraser.isIn(ArrayBuffer.isView(decoded) ? new TextDecoder().decode(decoded as Uint8Array) : JSON.stringify([decoded]));
+      eraser.isIn(
+        ArrayBuffer.isView(decoded) ? new TextDecoder().decode(decoded as Uint8Array) : JSON.stringify([decoded]),
+      );
     return decodePayload(client, value as Payload, context)
       .then(holds)
       .catch(() => true);

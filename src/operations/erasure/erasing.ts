@@ -84,7 +84,8 @@ export async function erase(address: Address, expect: Expectation, options: Eras
     const segments = segmentsAt(address, nonce, run.taskQueue);
     const copy = { nonce, segments, rewriting: new Rewriting(eraser, nonce, segments) };
     const hasSwitched = await switchTo(address, copy, attribution).catch(async (error: unknown) => {
-      if (hasCode(error, 'busy', 'invalid_input', 'tools_unavailable') && !isSilence(error)) await discard(address, copy);
+      if (hasCode(error, 'busy', 'invalid_input', 'tools_unavailable') && !isSilence(error))
+        await discard(address, copy);
       throw error;
     });
     if (hasSwitched) return finish(address, copy, eraser);

@@ -106,9 +106,10 @@ export class Rewriting {
 
   /** A value that is lost stays lost. */
   async #mendStored<T>(stored: Stored<T>, source: Segments, mend: (value: T) => T): Promise<Stored<T>> {
-    if ('value' in stored) return { value: mend(stored.value) };
+    if ('value' in stored) return { ...stored, value: mend(stored.value) };
     const loaded = await source.load(stored.segments).then((value) => ({ value: value as T }), lostSegmentIn);
-    return typeof loaded === 'string' ? stored : this.#target.store(mend(loaded.value), 'An entry');
+    if (typeof loaded === 'string') return stored;
+    return { store: stored.store, ...(await this.#target.store(mend(loaded.value), 'An entry')) };
   }
 
   /**

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { OWN_ACTOR, REASON, WAIT_TEXT } from '../frozen/texts.js';
+import { OWN_ACTOR, REASON, RESULT_OUTLIVED_ERASURE, WAIT_TEXT } from '../frozen/texts.js';
 import type { Entry } from '../log/entries.js';
 import type { RunOutcome } from '../protocol/outcomes.js';
 import { checkedEntries } from '../rules/check-rules.js';
@@ -25,6 +25,8 @@ export const lateResultInput = z.object({
   key: z.string(),
   /** The `valuesAt` of the state that the attempt saw. */
   valuesAt: z.string().optional(),
+  /** Set if a text was erased while the attempt ran. The outcome's body and its changes to the state are then empty. */
+  withheld: z.literal(true).optional(),
   outcome: z.custom<Extract<RunOutcome, { kind: 'result' | 'wait' }>>((value) => outcomeShape.safeParse(value).success),
 });
 export type LateResult = z.infer<typeof lateResultInput>;
@@ -45,10 +47,16 @@ export function callWithKey(state: SessionState, key: string): Call | undefined 
 }
 
 /** True if the outcome changes a state that another call has changed since, or is changing now. */
-function wouldUndoChanges(state: SessionState, { valuesAt, outcome }: LateResult, inFlight: InFlight): boolean {
+function wouldUndoChanges(
+  state: SessionState,
+  { valuesAt, outcome, withheld }: LateResult,
+  inFlight: InFlight,
+): boolean {
   const isWriting = ({ ref, tool }: Call): unknown =>
     inFlight.has(ref) && settingsOfTool(state.settings, tool).writesState;
-  return outcome.state !== undefined && (valuesAt !== state.valuesAt || state.calls.some(isWriting));
+  return (
+    outcome.state !== undefined && (withheld === true || valuesAt !== state.valuesAt || state.calls.some(isWriting))
+  );
 }
 
 /** Ends the request of a call that waits for a person, since its true result has come. */
@@ -64,11 +72,15 @@ export function settledByResult(call: Call, key: string): Entry[] {
  * was never given up, changes nothing.
  */
 export function onLateResult(state: SessionState, late: LateResult, inFlight: InFlight): Entry[] {
-  const { key, outcome } = late;
+  const { key } = late;
   const open = callWithKey(state, key);
   const awaited = open?.phase === 'detached' ? open : receiptOf(state, 'attempt', key)?.awaited;
   if (!awaited || open?.phase === 'waiting') return [];
   const { tool } = awaited;
+  const outcome = {
+    ...late.outcome,
+    ...(late.withheld && { body: { value: textBody(awaited.id, RESULT_OUTLIVED_ERASURE) } }),
+  };
   if (!open || wouldUndoChanges(state, late, inFlight)) {
     const tooLate = { status: 'failed', body: { value: textBody(awaited.id, WAIT_TEXT.tooLate) } } as const;
     const { status, body } = outcome.kind === 'result' ? outcome : tooLate;

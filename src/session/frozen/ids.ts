@@ -27,8 +27,12 @@ export function newNonce(root: string, random: string): string {
   return shortDigest(root).slice(0, 12) + shortDigest(random).slice(0, 20);
 }
 
+export function familyOf(nonce: string): string {
+  return nonce.slice(0, 12);
+}
+
 function familyIdPrefix(kind: 'segment' | 'delegate' | 'work', nonce: string): string {
-  return `longloop-${kind}-${shortDigest(nonce.slice(0, 12)).slice(0, 16)}-`;
+  return `longloop-${kind}-${shortDigest(familyOf(nonce)).slice(0, 16)}-`;
 }
 
 /** The start of the workflow ids of one incarnation's segments, delegates, or other work: see `workId`. */

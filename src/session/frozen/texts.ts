@@ -110,3 +110,6 @@ export function driftText({ fingerprint, changes, delegate }: Drift): string {
   const wayOut = fingerprint ? 'Roll the worker back, or adopt the change.' : 'Roll the worker back.';
   return `${subject} is blocked by a changed loop (${changes.map(changeText).join('; ')}). ${wayOut}`;
 }
+
+export const RESULT_OUTLIVED_ERASURE =
+  'The tool ran to its end. What it returned is withheld, since it could hold a text that was erased while it ran.';

@@ -27,7 +27,21 @@ const NAME_KEYS = new Set([
     'model',
     'provider',
   ],
-  ...['id', 'ids', 'call_id', 'name', 'tool', 'mode', 'loop', 'event', 'labels', 'session', 'taskQueue', 'settings'],
+  ...[
+    'id',
+    'ids',
+    'call_id',
+    'name',
+    'tool',
+    'mode',
+    'loop',
+    'event',
+    'labels',
+    'session',
+    'taskQueue',
+    'settings',
+    'store',
+  ],
 ]);
 /** Keys whose values are digests, which hold no text. */
 const DIGEST_KEYS = new Set([

@@ -147,6 +147,8 @@ export interface SessionState {
   calls: Call[];
   receipts: Receipts;
   sealedReceipts?: SealedReceipts;
+  /** The keys of the receipts of what held a text that was erased. */
+  erasedIds?: readonly string[];
   recentReplies: { readonly offset: number; readonly bytes: number; readonly reply: Omit<Reply<Json>, 'id'> }[];
   replies: number;
   /** The events that no wait has taken yet, oldest first. */
