@@ -18,10 +18,17 @@ export interface Deletion {
 /** The clocks of a server's hosts may differ by this much. */
 const SKEW_MS = 1_000;
 
-/** Deletes all that a session has stored, with no worker, and waits up to `timeoutMs` for the server. */
-export async function deleteSession(address: Address, timeoutMs: number): Promise<Deletion> {
-  const { endpoint } = address;
+/** Gives a session's current run, and its address on the task queue that it really has. */
+async function locate(address: Address): Promise<{ address: Address; current?: WorkflowExecutionDescription }> {
   const current = await describe(address);
+  const { taskQueue } = current ?? address.endpoint;
+  return { address: { ...address, endpoint: { ...address.endpoint, taskQueue } }, current };
+}
+
+/** Deletes all that a session has stored, with no worker, and waits up to `timeoutMs` for the server. */
+export async function deleteSession(given: Address, timeoutMs: number): Promise<Deletion> {
+  const { address, current } = await locate(given);
+  const { endpoint } = address;
   if (current && current.type !== SESSION_WORKFLOW) throw notASessionError(address);
   const holdings = new Holdings(endpoint);
   if (current) {
@@ -65,12 +72,12 @@ async function standsAlone({ endpoint }: Address, run: WorkflowExecutionDescript
  * caller wrote for the new log.
  */
 export async function deleteEarlierIncarnations(
-  address: Address,
+  given: Address,
   copy: ReadonlySet<string>,
   timeoutMs: number,
 ): Promise<Deletion & { readonly holdings: Holdings }> {
+  const { address, current } = await locate(given);
   const { endpoint } = address;
-  const current = await describe(address);
   if (!current) throw notFoundError(address);
   const { nonce } = present(memoIn(current), 'memo');
   const runs = await runsUpTo(endpoint, current);

@@ -21,12 +21,13 @@ function ownedPrefixes({ incarnations }: Holdings): string[] {
   return incarnations.flatMap(({ nonce }) => KINDS.map((kind) => ownedIdPrefix(kind, nonce)));
 }
 
-/** Lists a session's runs, and all that any of its incarnations or their delegates own. */
+/** Lists a session's runs on the endpoint's task queue, and all that any of its incarnations or their delegates own. */
 export async function listFamily({ endpoint, id }: Address, holdings: Holdings): Promise<Execution[]> {
+  const { taskQueue } = endpoint;
   // The ids below one root session begin alike. Those below a delegate that is deleted alone go by its root.
   const family = KINDS.map((kind) => familyPrefix(kind, id));
   const others = ownedPrefixes(holdings).filter((prefix) => !family.some((start) => prefix.startsWith(start)));
-  const runs = await list(endpoint, { query: `WorkflowType = '${SESSION_WORKFLOW}'`, workflowId: id });
+  const runs = await list(endpoint, { query: `WorkflowType = '${SESSION_WORKFLOW}'`, workflowId: id, taskQueue });
   return [...runs, ...(await startingWith(endpoint, [...family, ...others]))];
 }
 

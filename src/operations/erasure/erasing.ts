@@ -113,13 +113,14 @@ async function switchTo(address: Address, { nonce, rewriting }: Copy, attributio
 }
 
 async function askForSwitch(address: Address, input: object): Promise<void> {
-  for (const deadline = Date.now() + BRIEF_WORK_MS; ; await sleep(BUSY_PAUSE_MS)) {
+  for (const deadline = Date.now() + BRIEF_WORK_MS; ;) {
     try {
       await command(address, INTERNAL.switchLog, input, {});
       return;
     } catch (error) {
       if (!hasCode(error, 'busy') || isSilence(error) || Date.now() >= deadline) throw error;
     }
+    await sleep(BUSY_PAUSE_MS);
   }
 }
 
