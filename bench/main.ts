@@ -7,6 +7,7 @@ import { Lab } from './harness/lab.js';
 import { ROOT, Scratch } from './harness/scratch.js';
 import { markdown, seconds } from './harness/table.js';
 import { actions } from './sections/actions.js';
+import { bursts } from './sections/bursts.js';
 import { consoleSection } from './sections/console.js';
 import { checks } from './sections/checks.js';
 import { headline, SHORT_RUN } from './sections/headline.js';
@@ -37,6 +38,7 @@ const SECTIONS = {
   http,
   actions,
   interrupt,
+  bursts,
   recovery,
   takeover,
   history,

@@ -23,6 +23,14 @@ function holdOnce({ messages }: InferenceRequest): ScriptedTurn {
   return at(messages, -1).message.role === 'tool' ? 'It came.' : { calls: [{ name: 'hold' }] };
 }
 
+const listen = defineTool({
+  name: 'hold',
+  description: 'Wait for one event after another.',
+  input: z.object({}),
+  run: () => waitFor({ event: EVENT }),
+  onWake: () => waitFor({ event: EVENT }),
+});
+
 const remind = defineTool({
   name: 'remind',
   description: 'Set a reminder, unless enough have been set.',
@@ -105,6 +113,7 @@ const rewriter = defineLoop({
 
 export const waitingLoops: Loop[] = [
   defineLoop({ name: 'waiter', model: MODEL, tools: [hold], client: scriptedClient(holdOnce) }),
+  defineLoop({ name: 'listener', model: MODEL, tools: [listen], client: scriptedClient(holdOnce) }),
   defineLoop({
     name: 'timed-waiter',
     model: MODEL,

@@ -38,6 +38,20 @@ test('no field of any command can be so large that it reaches the server', async
   expect(spy.requests).toEqual([]);
 });
 
+test('labels that together pass the size of a search attribute are kept, and found', async () => {
+  await world.deploy(loopOf(), { searchAttributes: true });
+  // Each is 255 characters once it is percent-encoded.
+  const labels = [...'абвгдежз'].map((letter) => `${letter.repeat(42)}-01`);
+  const [many, one] = [world.session({ labels }), world.session({ labels: labels.slice(0, 1) })];
+  for (const session of [many, one]) expect((await session.ask('Hi')).outcome).toBe('answered');
+  const indexed = `TaskQueue = '${world.taskQueue}' AND LongloopLastOutcome = 'answered'`;
+  await eventually(async () => (await world.client.workflow.count(indexed)).count === 2);
+
+  const { sessions } = await spiedSessions(world, { searchAttributes: true });
+  expect(await collect(sessions.list({ labels }))).toMatchObject([{ id: many.id, labels }]);
+  expect(await collect(sessions.list({ labels: labels.slice(0, 1) }))).toHaveLength(2);
+});
+
 test('listings at the same time share their requests', async () => {
   await world.deploy(loopOf());
   await Promise.all([world.session().start(), world.session().start()]);

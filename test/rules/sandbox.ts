@@ -272,6 +272,7 @@ export const workflowApi = {
   patched: (id: string) => (recordMarker({ 'patch-data': { id } }), true),
   uuid4: () => 'uuid',
   setCurrentDetails: ignore,
+  setDefaultSignalHandler: ignore,
   upsertSearchAttributes: ignore,
   log: { info: ignore, warn: ignore },
   metricMeter: { createCounter: () => ({ add: ignore }) },

@@ -4,7 +4,7 @@ import { contextDigest } from '../../session/frozen/ids.js';
 import { parseStart } from '../../session/protocol/start-input.js';
 import { contextMark, type Memo } from '../../session/views/memo.js';
 import { SESSION_WORKFLOW } from '../../session/protocol/names.js';
-import { SEARCH_ATTRIBUTES, searchValue } from '../../session/views/search-attributes.js';
+import { formsOfLabel, SEARCH_ATTRIBUTES, searchValue } from '../../session/views/search-attributes.js';
 import type { LastReply, Status } from '../../session/views/status.js';
 import { isOpen, listWorkflows, memoIn, type Execution } from '../../store/executions.js';
 import type { Endpoint } from '../transport/address.js';
@@ -135,9 +135,14 @@ function attributeFilter({ loop, state, labels = [], lastOutcome }: ListOptions)
     ...equals('loop', loop),
     ...equals('state', state === 'open' || state === 'closed' ? undefined : state),
     ...equals('lastOutcome', lastOutcome),
-    ...labels.flatMap((label) => equals('labels', label)),
+    ...labels.map(hasLabel),
   ];
   return terms.length === 0 ? '' : ` AND ((${terms.join(' AND ')}) OR ${SEARCH_ATTRIBUTES.loop.name} IS NULL)`;
+}
+
+function hasLabel(label: string): string {
+  const terms = formsOfLabel(label).map((value) => `${SEARCH_ATTRIBUTES.labels.name} = '${value}'`);
+  return `(${terms.join(' OR ')})`;
 }
 
 function equals(attribute: keyof typeof SEARCH_ATTRIBUTES, value: string | undefined): string[] {

@@ -10,7 +10,7 @@ import { INLINE_BYTES } from '../../session/frozen/thresholds.js';
 import { sendInput, type Expectation } from '../../session/protocol/inputs.js';
 import { INTERNAL } from '../../session/protocol/names.js';
 import type { SpanIds } from '../../session/log/entries.js';
-import { keyOf } from '../../session/state/receipts.js';
+import { keyOf, receiptOf } from '../../session/state/receipts.js';
 import { refuseOversized } from '../../store/segments.js';
 import type { Address } from '../transport/address.js';
 import { copyOf, hasCode, isSilence, startRefusal } from '../transport/failures.js';
@@ -84,6 +84,13 @@ function activeSpan(): SpanIds | undefined {
   return { traceId: span.traceId, spanId: span.spanId, sampled: (span.traceFlags & TraceFlags.SAMPLED) !== 0 };
 }
 
+/** Only the log can say, since a message that the session has accepted may wait behind signals, and then find no room. */
+async function isStored(address: Address, updateId: string, id: string, signature: string): Promise<boolean> {
+  if ((await stageOf(address, updateId)) !== 'accepted') return false;
+  const seen = await look(address).catch(() => undefined);
+  return !!seen && receiptOf(seen.state, 'message', id)?.signature === signature;
+}
+
 /** The update's id comes from the message, so that the server answers a repeat and the history does not grow. */
 async function deliver(address: Address, input: unknown, signature: string, outgoing: Outgoing): Promise<void> {
   const { id, expect, start, watched, mustArrive, signal } = outgoing;
@@ -97,7 +104,7 @@ async function deliver(address: Address, input: unknown, signature: string, outg
     });
   } catch (error) {
     if (isSilence(error)) {
-      const stored = error.code !== 'no_server' && (await stageOf(address, updateId)) === 'accepted';
+      const stored = error.code !== 'no_server' && (await isStored(address, updateId, id, signature));
       const words = stored ? 'The message is stored, and will be answered.' : 'The message may yet be stored.';
       throw Object.assign(copyOf(error, `${error.message}\n${words}`), { stored, mayApply: true });
     }
