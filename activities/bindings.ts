@@ -7,23 +7,23 @@ const DISPOSE_MS = 60_000;
 /** Nothing tells a worker that a session has ended, so it asks, at pauses that grow while the binding is unused. */
 const LOOK_MS = { shortest: 1_000, longest: 30_000 };
 
-interface Held {
-  readonly bound: Promise<BoundLoop>;
+interface Held<Bound> {
+  readonly bound: Promise<Bound>;
   users: number;
   evicted: boolean;
   usedAt: number;
   timer?: NodeJS.Timeout;
 }
 
-export interface Binder {
-  readonly bind: () => Promise<BoundLoop>;
+export interface Binder<Bound> {
+  readonly bind: () => Promise<Bound>;
   /** Says whether the session has ended. It is absent if the binding opens nothing. */
   readonly hasEnded?: () => Promise<boolean>;
 }
 
 /** The bound loops of the sessions that this worker served last. One is disposed of once it is unused, and is evicted or its session has ended. */
-export class Bindings {
-  readonly #held: LRUCache<string, Held>;
+export class Bindings<Bound extends Pick<BoundLoop, 'dispose'> = BoundLoop> {
+  readonly #held: LRUCache<string, Held<Bound>>;
   readonly #disposing = new Set<Promise<void>>();
   readonly #onDisposeError: (error: unknown) => void;
 
@@ -40,7 +40,7 @@ export class Bindings {
   }
 
   /** Lends the binding under `key` until `work` settles. A binding that failed is made afresh the next time. */
-  async use<T>(key: string, { bind, hasEnded }: Binder, work: (bound: BoundLoop) => Promise<T>): Promise<T> {
+  async use<T>(key: string, { bind, hasEnded }: Binder<Bound>, work: (bound: Bound) => Promise<T>): Promise<T> {
     const held = this.#held.get(key) ?? { bound: bind(), users: 0, evicted: false, usedAt: 0 };
     held.users += 1;
     this.#held.set(key, held);
@@ -58,12 +58,20 @@ export class Bindings {
     }
   }
 
+  has(key: string): boolean {
+    return this.#held.has(key);
+  }
+
+  drop(key: string): void {
+    this.#held.delete(key);
+  }
+
   async close(): Promise<void> {
     this.#held.clear();
     await pTimeout(Promise.all(this.#disposing), { milliseconds: DISPOSE_MS, message: false });
   }
 
-  #evictOnceEnded(key: string, held: Held, hasEnded: () => Promise<boolean>): void {
+  #evictOnceEnded(key: string, held: Held<Bound>, hasEnded: () => Promise<boolean>): void {
     const look = async (): Promise<void> => {
       if (!(await hasEnded().catch(() => false))) this.#evictOnceEnded(key, held, hasEnded);
       else if (this.#held.peek(key) === held) this.#held.delete(key);
@@ -73,7 +81,7 @@ export class Bindings {
     if (!held.evicted) held.timer = setTimeout(() => void look(), pauseMs).unref();
   }
 
-  #disposeIfUnused(held: Held): void {
+  #disposeIfUnused(held: Held<Bound>): void {
     if (!held.evicted || held.users > 0) return;
     const disposing = held.bound
       .then(

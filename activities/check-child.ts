@@ -2,7 +2,7 @@ import { getClient } from '@temporalio/activity';
 import { delegateResult, type ChildCheck } from '../src/session/calls/children.js';
 import { replyValue, workReport } from '../src/session/calls/reports.js';
 import { textBody } from '../src/session/calls/results.js';
-import { DELEGATE_LOST } from '../src/session/frozen/texts.js';
+import { DELEGATE_LOST, WORKSPACE_TEXT } from '../src/session/frozen/texts.js';
 import { WORK_WORKFLOW } from '../src/session/protocol/names.js';
 import { isOpen } from '../src/store/executions.js';
 import { wholeReply } from '../src/store/whole.js';
@@ -29,11 +29,16 @@ export async function checkChild(host: Host, { session, nonce, callId }: ChildIn
     return report ? { kind: 'worked', report } : { kind: 'lost', why };
   }
 
-  const { origin, usage, usageByModel } = (await viewOf(child)).state;
+  const { origin, usage, usageByModel, workspace } = (await viewOf(child)).state;
   const reply = replyValue.safeParse(result).data;
-  const { status, content } = reply
-    ? delegateResult(await wholeReply(logOf(host, child, origin.nonce), reply))
-    : ({ status: 'failed', content: DELEGATE_LOST(why) } as const);
+  const shared = workspace?.owner && workspace.snapshot;
+  const { status, content, snapshot } = reply
+    ? delegateResult(await wholeReply(logOf(host, child, origin.nonce), reply), shared)
+    : ({
+        status: 'failed',
+        content: DELEGATE_LOST(why) + (shared ? WORKSPACE_TEXT.rolledBack : ''),
+        snapshot: undefined,
+      } as const);
   const body = await ownLog(host, nonce).segments.store(textBody(callId, content), "The delegate's answer");
-  return { kind: 'ended', usage, byModel: usageByModel, result: { kind: 'result', status, body } };
+  return { kind: 'ended', usage, byModel: usageByModel, result: { kind: 'result', status, body, snapshot } };
 }

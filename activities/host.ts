@@ -4,6 +4,7 @@ import type { Clients } from '../src/definition/loop/client-source.js';
 import type { BoundLoop } from '../src/definition/loop/loop.js';
 import type { Offer } from '../src/definition/loop/offer.js';
 import type { Binding } from '../src/definition/tools/tool.js';
+import type { FileStore } from '../src/files/store.js';
 import type { JsonObject } from '../src/messages/values.js';
 import type { Guard } from '../src/session/protocol/activity-inputs.js';
 import type { Drifted } from '../src/session/protocol/outcomes.js';
@@ -18,6 +19,8 @@ import { hasIncarnationEnded } from '../src/store/incarnation.js';
 import { RunReader, type RunId, type RunView } from '../src/store/history/run-reader.js';
 import type { Admitted } from './admitted.js';
 import type { Bindings } from './bindings.js';
+import type { OwnQueue } from './home.js';
+import type { Folders } from '../src/workspace/folders.js';
 import type { Nudges } from './heartbeats.js';
 import type { LogCache } from '../src/store/log-cache.js';
 import type { SpanOwner } from './spans.js';
@@ -27,8 +30,13 @@ import type { ValuesCache } from './values.js';
 export interface Host {
   readonly build: Build;
   readonly cache: LogCache;
+  readonly files?: FileStore;
   readonly admitted: Admitted;
+  /** Loops that are bound without their factories. Those that have run are in `home`. */
   readonly bindings: Bindings;
+  readonly home: OwnQueue;
+  /** Absent if no loop has a workspace. `watched` drops a folder when its session has ended. */
+  readonly workspaces?: { readonly folders: Folders; readonly watched: Bindings<Pick<BoundLoop, 'dispose'>> };
   readonly clients: Clients;
   readonly nudges: Nudges;
   readonly values: ValuesCache;
@@ -125,10 +133,42 @@ export function withBinding<T>(
   offer: Offer,
   work: (bound: BoundLoop) => Promise<T>,
 ): Promise<T> {
-  const bind = async (): Promise<BoundLoop> => offer.bind(await bindingOf(host, guard, offer));
+  const bind = async (): Promise<BoundLoop> => offer.bind(await bindingOf(host, guard, offer), undefined, false);
+  return host.bindings.use(guard.nonce + guard.fingerprint, { bind }, work);
+}
+
+/** A legacy run has no home, and gets an instance on each worker that serves it. */
+type AtHome = Guard & { readonly home?: { readonly id: string } };
+
+function instanceKey({ nonce, fingerprint, home }: AtHome): string {
+  return nonce + fingerprint + (home?.id ?? '');
+}
+
+/** True if this worker made the session an instance, and can no longer give it that one. */
+export function hasLostInstance({ home }: Host, input: AtHome): boolean {
+  return input.home !== undefined && home.hasLost(input.home.id, instanceKey(input));
+}
+
+/** As `withBinding`, with what the loop's factories have made for the session. They run if they have not yet. */
+export function withInstance<T>(
+  host: Host,
+  input: AtHome,
+  offer: Offer,
+  work: (bound: BoundLoop) => Promise<T>,
+): Promise<T> {
+  if (hasLostInstance(host, input)) return Promise.reject(new Error("what the tool's factory had made is gone."));
+  const key = instanceKey(input);
+  const bind = async (): Promise<BoundLoop> => {
+    const bound = await offer.bind(await bindingOf(host, input, offer));
+    if (input.home) host.home.noteInstance(input.home.id, key);
+    return bound;
+  };
   const [server, { workflowId }] = [{ client: getClient(), timeoutMs: READ_MS }, ownRun()];
-  const hasEnded = offer.hasFactories ? () => hasIncarnationEnded(server, workflowId, guard.nonce) : undefined;
-  return host.bindings.use(guard.nonce + guard.fingerprint, { bind, hasEnded }, work);
+  return host.home.instances.use(
+    key,
+    { bind, hasEnded: () => hasIncarnationEnded(server, workflowId, input.nonce) },
+    work,
+  );
 }
 
 export async function spanOwner(

@@ -8,6 +8,7 @@ import { checkResult } from './check-result.js';
 import { compact } from './compact.js';
 import { decideInDelegate, type DelegateDecision } from './decide-in-delegate.js';
 import { deliver } from './deliver.js';
+import { findHome, leaveHome, offeringHome, type Offering } from './find-home.js';
 import type { Host } from './host.js';
 import { findReceipts, isOwnerGone, keepSegments, seal, sealReceipts } from './housekeeping.js';
 import { infer } from './infer.js';
@@ -15,6 +16,7 @@ import { misfitOf, probe, restore } from './restore.js';
 import { runTool } from './run-tool.js';
 import { readTask, screenCall } from './tools.js';
 import { waitResult } from './wait-result.js';
+import { setUp } from './workspace.js';
 
 type Hosted<F> = F extends (host: Host, input: infer Input) => infer Output ? (input: Input) => Output : never;
 
@@ -23,7 +25,10 @@ export interface Activities {
   restore: Hosted<typeof restore>;
   probe: Hosted<typeof probe>;
   misfitOf: Hosted<typeof misfitOf>;
-  infer: Hosted<typeof infer>;
+  setUp: Hosted<typeof setUp>;
+  findHome: Hosted<typeof findHome>;
+  leaveHome: Hosted<typeof leaveHome>;
+  infer: Offering<Hosted<typeof infer>>;
   compact: Hosted<typeof compact>;
   screenCall: Hosted<typeof screenCall>;
   runTool: Hosted<typeof runTool>;
@@ -67,7 +72,10 @@ export function createActivities(host: Host): Activities {
     restore: guarded(beating(restore)),
     probe: guarded(beating(probe)),
     misfitOf: guarded(beating(misfitOf)),
-    infer: guarded(infer.bind(null, host)),
+    setUp: guarded(beating(setUp)),
+    findHome: guarded(beating(findHome)),
+    leaveHome: attempt(beating(leaveHome)),
+    infer: guarded(offeringHome(host, infer.bind(null, host))),
     compact: guarded(compact.bind(null, host)),
     screenCall: guarded(beating(screenCall)),
     runTool: guarded(beating(runTool)),

@@ -89,6 +89,7 @@ export function settingsOf(host: Host, offer: Offer, mode: string | null): Setti
     ...(offer.onReply && { onReply: true }),
     ...(offer.onRequest && { onRequest: true }),
     ...(offer.hasState && { stateDefaults: toJson(offer.parseState({})) as JsonObject }),
+    ...(offer.workspace && { setupMs: offer.workspace.setupTimeout }),
     ...(host.testClock && { testClock: true }),
   };
   return { ...settings, digest: shortDigest(JSON.stringify(settings)) };

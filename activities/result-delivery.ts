@@ -6,7 +6,7 @@ import type { KeptResult, LateResult } from '../src/session/calls/late-results.j
 import { textBody } from '../src/session/calls/results.js';
 import { DEFAULT_HOUSEKEEPING } from '../src/session/frozen/thresholds.js';
 import { DELETED, INTERNAL, LATE_RESULT_WORKFLOW } from '../src/session/protocol/names.js';
-import type { Drifted, OutOfTurn, RunOutcome } from '../src/session/protocol/outcomes.js';
+import type { Drifted, Moved, OutOfTurn, RunOutcome } from '../src/session/protocol/outcomes.js';
 import { present } from '../src/session/present.js';
 import { describeWorkflow, isOpen, memoIn, type Execution } from '../src/store/executions.js';
 import { Segments } from '../src/store/segments.js';
@@ -93,7 +93,7 @@ async function bring(context: Context, session: string, input: RunInput, late: L
 export async function deliverLate(
   context: Context,
   input: RunInput,
-  outcome: RunOutcome | Drifted | OutOfTurn,
+  outcome: RunOutcome | Drifted | OutOfTurn | Moved,
 ): Promise<void> {
   if (outcome.kind !== 'result' && outcome.kind !== 'wait') return;
   // When one attempt of an idempotent call fails, that says nothing about its others.

@@ -4,15 +4,16 @@ import { UnknownOutcomeError } from '../src/definition/tools/tool.js';
 import { errorText, stackFrames } from '../src/messages/text.js';
 
 import { attemptKey } from '../src/session/frozen/ids.js';
-import type { CallOutcome, Drifted, OutOfTurn, RunOutcome } from '../src/session/protocol/outcomes.js';
+import type { CallOutcome, Drifted, Moved, OutOfTurn, RunOutcome } from '../src/session/protocol/outcomes.js';
 import { failureOf, retryableFailure, unlessCancelled } from './attempt.js';
-import { drifted, valuesOf, type Host } from './host.js';
+import { drifted, hasLostInstance, valuesOf, withInstance, type Host } from './host.js';
 import { startIfLive } from './liveness.js';
 import { deliverLate } from './result-delivery.js';
 import { outcomeOf, storeResult, workOf } from './tool-result.js';
 import { toolSignal } from './tool-signal.js';
 import { inToolSpan } from './tool-span.js';
 import { heldBack, isAsShown, openCall, withTool, type OpenedCall, type RunInput } from './tools.js';
+import { withFiles } from './workspace.js';
 
 /** How long a signalled tool has to return its true result. One that comes later is delivered as a late result. */
 const ABORT_GRACE_MS = 2_000;
@@ -20,14 +21,15 @@ const ABORT_GRACE_MS = 2_000;
 const NOT_AS_SHOWN =
   "its input is no longer the one that was approved, since the tool's schema parses the same arguments differently each time.";
 
-type Answer = RunOutcome | Drifted | OutOfTurn;
+type Answer = RunOutcome | Drifted | OutOfTurn | Moved;
 
 /** Runs one attempt of a call. It throws only to ask for another. */
 export async function runTool(host: Host, input: RunInput): Promise<Answer> {
   const context = Context.current();
-  const { attempt, heartbeatDetails } = context.info as { attempt: number; heartbeatDetails: unknown };
+  const { heartbeatDetails } = context.info as { heartbeatDetails: unknown };
+  const { attempt } = input.home ?? context.info;
   // An attempt that is known to have had no effect leaves its number in a last heartbeat. Any other may have had one.
-  const earlierInDoubt = attempt > 1 && heartbeatDetails !== attempt - 1;
+  const earlierInDoubt = input.home?.inDoubt ?? (attempt > 1 && heartbeatDetails !== attempt - 1);
   const mayRetry = attempt < (input.attempts ?? 1);
   const idempotencyKey = attemptKey(input, input.call, input.wake?.count);
   const { signal, end } = toolSignal(idempotencyKey);
@@ -42,7 +44,10 @@ export async function runTool(host: Host, input: RunInput): Promise<Answer> {
     if (signal.aborted) return signalled();
     if (!mayRetry) return gaveUp(text);
     if (!progress.mayHaveActed && !earlierInDoubt) context.heartbeat(attempt);
-    throw retryableFailure({ error: { ...failureOf(error, 'tool_failed'), message: text } });
+    throw retryableFailure({
+      error: { ...failureOf(error, 'tool_failed'), message: text },
+      ...(!progress.mayHaveActed && { noEffect: true }),
+    });
   };
 
   const prepare = async (opened: OpenedCall, tool: BoundTool, parsed: unknown): Promise<RunOutcome> => {
@@ -53,7 +58,10 @@ export async function runTool(host: Host, input: RunInput): Promise<Answer> {
     const { changes, ...draft } = tool.draftState(values);
     const options = { idempotencyKey, signal, ...draft };
     const finish = (value: unknown): Promise<RunOutcome> => outcomeOf(host, input, tool, opened, value, changes());
-    return (await startIfLive(input.stamp, () => start(opened, () => work(parsed, options), finish))) ?? signalled();
+    return withFiles(host, input, opened, signal, async () => {
+      const withWorkspace = (): Promise<unknown> => work(parsed, { ...options, workspace: opened.files?.workspace });
+      return (await startIfLive(input.stamp, () => start(opened, withWorkspace, finish))) ?? signalled();
+    });
   };
   const start = async (
     opened: OpenedCall,
@@ -82,7 +90,8 @@ export async function runTool(host: Host, input: RunInput): Promise<Answer> {
   /** The text of an error is stored too, in the result or with the failed attempt, so the result checks see it first. */
   const run = async (opened: OpenedCall): Promise<RunOutcome> => {
     const { checks } = opened;
-    const outcome = await withTool(host, input, opened, (tool, parsed) => prepare(opened, tool, parsed)).catch(
+    const bind = opened.offer.isFromFactory(opened.call.name) ? withInstance : undefined;
+    const outcome = await withTool(host, input, opened, (tool, parsed) => prepare(opened, tool, parsed), bind).catch(
       async (error: unknown) =>
         signal.aborted ? signalled() : failed(error, await checks.checkedText(errorText(error))),
     );
@@ -93,6 +102,7 @@ export async function runTool(host: Host, input: RunInput): Promise<Answer> {
     const writers = opened.offer.toolSettings.filter(({ writesState }) => writesState);
     if (!input.hasTurn && writers.some(({ name }) => name === opened.call.name))
       return { kind: 'out_of_turn', writers, ...(earlierInDoubt && { retried: true }) };
+    if (opened.offer.isFromFactory(opened.call.name) && hasLostInstance(host, input)) return { kind: 'moved' };
     return inToolSpan(host, input, opened, () => run(opened));
   };
 

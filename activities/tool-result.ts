@@ -24,9 +24,10 @@ function bodyOf(call: ToolCall, { text, attachments }: ToolOutput): ResultBody {
 export async function storeResult(
   host: Host,
   { nonce }: Guard,
-  { call, checks }: OpenedCall,
-  given: ToolOutput,
+  { call, checks, files }: OpenedCall,
+  own: ToolOutput,
 ): Promise<CallOutcome & { kind: 'result' }> {
+  const given = files ? await files.amended(own) : own;
   const output = await checks.checkedOutput(given);
   try {
     return {
@@ -50,6 +51,8 @@ export async function outcomeOf(
   state?: JsonObject,
 ): Promise<RunOutcome> {
   if (!isWait(value)) return { ...(await storeResult(host, guard, opened, toolOutput(value))), state };
+  await opened.files?.commit();
+  if (opened.files?.isRolledBack) return storeResult(host, guard, opened, toolOutput(''));
   try {
     const wait = parseWait(value);
     const asked = wait.question === undefined ? {} : await opened.checks.checkedQuestion(wait.question, wait.choices);

@@ -20,6 +20,8 @@ import type { CallOutcome, Drifted } from '../src/session/protocol/outcomes.js';
 import { present } from '../src/session/present.js';
 import type { PastWait } from '../src/session/calls/table.js';
 import type { TraceRef } from '../src/session/views/trace.js';
+import type { WorkspaceState } from '../src/session/state/workspace.js';
+import type { CallFiles } from './call-files.js';
 import { CallChecks, Checks } from './checks.js';
 import { drifted, ownLog, pinnedOffer, valuesOf, withBinding, type Host } from './host.js';
 import { stampNow } from './liveness.js';
@@ -49,6 +51,10 @@ export interface RunInput extends CallInput {
   readonly shown?: Position;
   /** The session knows that the tool writes state, so no other call that does is running. */
   readonly hasTurn?: true;
+  /** For a tool that uses the workspace. */
+  readonly files?: Pick<WorkspaceState, 'snapshot' | 'owner'>;
+  /** For a call at the session's home, whose attempts the session counts. `inDoubt` is about those before this one. */
+  readonly home?: { readonly id: string; readonly attempt: number; readonly inDoubt: boolean };
 }
 
 async function readCall(host: Host, { nonce, turn, call, edit, arguments: proposed }: CallInput): Promise<ToolCall> {
@@ -73,6 +79,8 @@ export interface OpenedCall {
   readonly offer: Offer;
   readonly call: ToolCall;
   readonly checks: CallChecks;
+  /** Set while a tool that uses the workspace runs. */
+  files?: CallFiles;
 }
 
 /** Checks the guard and reads the call. Undefined means that the worker's loop is not the pinned one. */
@@ -90,8 +98,9 @@ export function withTool<Outcome>(
   input: CallInput,
   { offer, call, checks }: OpenedCall,
   work: (tool: BoundTool, parsed: unknown) => Promise<Outcome>,
+  bind = withBinding,
 ): Promise<Outcome | CallOutcome> {
-  return withBinding(host, input, offer, async (bound) => {
+  return bind(host, input, offer, async (bound) => {
     const tool = present(bound.tool(call.name), 'such tool');
     try {
       const json = parseArguments(call);

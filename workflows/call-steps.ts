@@ -9,14 +9,13 @@ import type { Guard } from '../src/session/protocol/activity-inputs.js';
 import type { CallOutcome } from '../src/session/protocol/outcomes.js';
 import { hasChecks, toolPolicy } from '../src/session/state/pin.js';
 import { settingsOfTool, withToolSettings } from '../src/session/state/settings.js';
+import { accessOf } from '../src/session/state/workspace.js';
 import { CHECK, outcomeOfFailure, retries } from './activities.js';
 import { guarded } from './guard.js';
+import { needsHome, runAtHome } from './home.js';
 import type { Run } from './run.js';
 
 // The activities that work on one call. Each takes the call's `ref`, and finds its row afresh when it ends.
-
-const MINUTE_MS = 60_000;
-const HOUR_MS = 60 * MINUTE_MS;
 
 /** Names a call to an activity. */
 export function callInput({ state }: Run, ref: number): Omit<CallInput, keyof Guard> {
@@ -26,15 +25,10 @@ export function callInput({ state }: Run, ref: number): Omit<CallInput, keyof Gu
   return { turn, key, call: index, trace, edit: call.edit, wake: call.wake, wasAsked };
 }
 
-/** For an activity about a call that has no effect. A tool's factory and the loop's checks have timeouts of their own. */
+/** For an activity about a call that has no effect. The loop's checks may take long, and have timeouts of their own. */
 export function screeningOptions({ state }: Run, call: number): ActivityOptions {
-  const { tool } = callAt(state, call);
-  const leastMs = hasChecks(state.pin, 'call', 'result') ? HOUR_MS : 2 * MINUTE_MS;
-  return {
-    ...CHECK,
-    startToCloseTimeout: Math.max(leastMs, settingsOfTool(state.settings, tool).timeoutMs),
-    summary: tool,
-  };
+  const longer = hasChecks(state.pin, 'call', 'result') && { startToCloseTimeout: '1 hour' as const };
+  return { ...CHECK, ...longer, summary: callAt(state, call).tool };
 }
 
 /** For an activity that comes before a call's effect, so that its failure leaves no doubt. */
@@ -73,7 +67,7 @@ export function screenCall(run: Run, ref: number): Promise<void> {
 
 export function runTool(run: Run, ref: number): Promise<void> {
   const { state } = run;
-  const { pin } = state;
+  const { pin, workspace } = state;
   const { tool, consent } = callAt(state, ref);
   const settings = settingsOfTool(state.settings, tool);
   const attempts = toolPolicy(present(pin, 'pin'), tool)?.retry === 'idempotent' ? settings.attempts : undefined;
@@ -85,7 +79,9 @@ export function runTool(run: Run, ref: number): Promise<void> {
       attempts,
       stamp: run.hints.stamp,
       hasTurn: settings.writesState,
+      files: accessOf(pin, tool) && workspace && { snapshot: workspace.snapshot, owner: workspace.owner },
     },
+    schedule: needsHome(state, tool) ? (input, options) => runAtHome(run, ref, input, options) : undefined,
     options: {
       ...retries(attempts ?? 1),
       startToCloseTimeout: settings.timeoutMs,

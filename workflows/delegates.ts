@@ -9,6 +9,7 @@ import type { Forward } from '../src/session/protocol/inputs.js';
 import { INTERNAL, SESSION_WORKFLOW } from '../src/session/protocol/names.js';
 import { costLeft, tokensLeft } from '../src/session/state/spending.js';
 import type { Parent } from '../src/session/state/state.js';
+import { accessOf } from '../src/session/state/workspace.js';
 import { exchangeSpan } from '../src/session/views/trace.js';
 import { callInput, notStarted, screeningOptions } from './call-steps.js';
 import { guarded, guardOf } from './guard.js';
@@ -30,6 +31,12 @@ export function startDelegate(run: Run, call: number): Promise<void> {
   });
 }
 
+function sharedFiles({ state: { workspace, store, origin } }: Run): Parent['workspace'] {
+  const own = { session: workflowInfo().workflowId, nonce: origin.nonce };
+  const { snapshot, first, owner = own } = present(workspace, 'workspace');
+  return { snapshot, first, owner, store: present(store, 'store') };
+}
+
 function handOver(run: Run, call: number, task: string): void {
   const { state } = run;
   const { origin } = state;
@@ -49,6 +56,7 @@ function handOver(run: Run, call: number, task: string): void {
     tokens,
     cost,
     span: trace && exchangeSpan(origin, trace),
+    workspace: accessOf(state.pin, loop) && sharedFiles(run),
   };
   const input = { loop, message: task, context: origin.context, once: true, parent, labels: origin.labels };
   const session = ownedIdPrefix('delegate', origin.nonce) + callKey(callInput(run, call), call);
@@ -87,7 +95,11 @@ export class Reports {
   send(isFinal = false): Promise<void> {
     const { state, firstReply } = this.#run;
     const { session } = present(state.origin.parent, 'parent');
-    const report = { ...reportOf(state, workflowInfo().workflowId), reply: isFinal ? firstReply : undefined };
+    const report = {
+      ...reportOf(state, workflowInfo().workflowId),
+      reply: isFinal ? firstReply : undefined,
+      snapshot: isFinal && state.workspace?.owner ? state.workspace.snapshot : undefined,
+    };
     this.#reported = this.#news();
     const signal = (): Promise<void> => getExternalWorkflowHandle(session).signal(INTERNAL.report, report);
     const sending = CancellationScope.nonCancellable(signal).catch(() => undefined);

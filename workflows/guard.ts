@@ -7,7 +7,7 @@ import { RULES } from '../src/session/frozen/rules.js';
 import { WORK } from '../src/session/frozen/texts.js';
 import { GUARD_TRIES, PROBE_ATTEMPTS } from '../src/session/frozen/thresholds.js';
 import { undecodableBytes } from '../src/session/protocol/inputs.js';
-import type { Drifted, ProbeOutcome } from '../src/session/protocol/outcomes.js';
+import type { Drifted, Moved, ProbeOutcome } from '../src/session/protocol/outcomes.js';
 import { choiceOf } from '../src/session/state/pin.js';
 import { failExchange, spentEntries } from '../src/session/rules/step-rules.js';
 import { gaveUp, retries, type ActivityInput, type ActivityOutput } from './activities.js';
@@ -20,14 +20,19 @@ export function guardOf({ state: { origin, pin, valuesAt, store } }: Run): Guard
 }
 
 type GuardedName =
-  'restore' | 'infer' | 'compact' | 'screenCall' | 'runTool' | 'checkResult' | 'waitResult' | 'readTask';
-type Answer<Name extends GuardedName> = Exclude<ActivityOutput<Name>, Drifted>;
+  'restore' | 'setUp' | 'infer' | 'compact' | 'screenCall' | 'runTool' | 'checkResult' | 'waitResult' | 'readTask';
+type Answer<Name extends GuardedName> = Exclude<ActivityOutput<Name>, Drifted | Moved>;
 
 interface Guarded<Name extends GuardedName> {
   readonly input: Omit<ActivityInput<Name>, keyof Guard>;
   readonly options: ActivityOptions;
   /** It is for a call in the background, so an interrupt does not stop it and its trouble fails no exchange. */
   readonly inBackground?: boolean;
+  /** Takes the place of scheduling one activity on the shared queue. Undefined from it means that nothing was started. */
+  readonly schedule?: (
+    input: ActivityInput<Name>,
+    options: ActivityOptions,
+  ) => Promise<Answer<Name> | Drifted | undefined>;
   /** What it means that the activity ended with no answer of its own. */
   readonly onFailure: (failure: unknown) => Answer<Name>;
   /** During a deploy two builds poll the queue. True if the other one might answer differently. The last answer stands. */
@@ -47,13 +52,15 @@ export async function guarded<Name extends GuardedName>(run: Run, name: Name, wo
     const input = fenced({ ...guardOf(run), ...work.input }) as ActivityInput<Name>;
     // Eager dispatch would pick the worker that has just answered.
     const options = { ...work.options, allowEagerDispatch: tries === 1 };
-    let answer: Answer<Name> | Drifted;
+    const schedule = (): Promise<unknown> =>
+      work.schedule ? work.schedule(input, options) : run.activity(name, input, options);
+    let answer: Answer<Name> | Drifted | undefined;
     try {
-      answer = (await run[work.inBackground ? 'closable' : 'stoppable'](() => run.activity(name, input, options))) as
-        Answer<Name> | Drifted;
+      answer = (await run[work.inBackground ? 'closable' : 'stoppable'](schedule)) as typeof answer;
     } catch (failure) {
       answer = work.onFailure(failure);
     }
+    if (!answer) return;
     if (undecodableBytes(answer) !== undefined) throw undecodable(`The result of ${name}`);
     if (isDrifted(answer)) run.log([...spentEntries(answer), ...((answer.retried && work.ifRetried) ?? [])]);
     else if (tries === GUARD_TRIES || !work.shouldTryAnotherWorker?.(answer)) {

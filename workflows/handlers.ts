@@ -25,6 +25,7 @@ import { setQueries } from './queries.js';
 import type { Run } from './run.js';
 import { refuseErasedRepeat } from './switch-log.js';
 import { takeWorkReport } from './work-reports.js';
+import { leave } from './home.js';
 
 /** The kind of receipt that each update or signal goes by. */
 const RECEIPT_KINDS: Readonly<Record<string, ReceiptKind | undefined>> = {
@@ -55,6 +56,10 @@ export function setHandlers(run: Run): void {
   setSignal(run, INTERNAL.late, (raw) => {
     run.lateResults.push(parseInput('late result', lateResultInput, raw));
     run.changes += 1;
+  });
+  setSignal(run, INTERNAL.homeLeft, (raw) => {
+    const { home } = run.state;
+    if (home && home.queue === (raw as { queue?: unknown } | undefined)?.queue) leave(run, home, false);
   });
   // A watcher's hint is an update that is always refused, since that leaves no event and cannot make the run go ahead.
   const validator = (): never => {

@@ -19,6 +19,7 @@ import { skipPromiseStacks } from './promise-stacks.js';
 import { publisher } from './publish.js';
 import { continueFrom, holdsCallsBack, isQuiet, mustRollOver, prepareRollover } from './rollover.js';
 import type { Run } from './run.js';
+import { setUp } from './set-up.js';
 import { start } from './start.js';
 import { compact, infer, restore } from './steps.js';
 import { readyCopy } from './switch-log.js';
@@ -82,7 +83,7 @@ async function drive(run: Run): Promise<void> {
   await windUp(run, reports, publish);
 }
 
-const OWN_WORK = { restore, infer, compact };
+const OWN_WORK = { restore, setUp, infer, compact };
 const CALL_WORK = {
   screen: screenCall,
   run: runTool,
@@ -108,7 +109,10 @@ function launch(run: Run, action: Action): boolean {
   }
   // A session with nothing to do still has a worker pin it.
   const kind = action.kind === 'wait' && !run.started && !run.inFlight.has(LOOP) ? 'restore' : action.kind;
-  return (kind === 'restore' || kind === 'infer' || kind === 'compact') && track(LOOP, kind, () => OWN_WORK[kind](run));
+  return (
+    (kind === 'restore' || kind === 'setUp' || kind === 'infer' || kind === 'compact') &&
+    track(LOOP, kind, () => OWN_WORK[kind](run))
+  );
 }
 
 /** The server gave an attempt up before its worker sent the result. If the call is still in flight, that is about to end. */

@@ -40,6 +40,7 @@ function begin({ message, messages = [], ...origin }: Omit<ReturnType<typeof par
   const nonce = newNonce(origin.parent?.root ?? workflowInfo().workflowId, uuid4());
   const run = new Run({ v: 2, state: initialState({ ...origin, nonce }), sealed: [], tail: [] }, true);
   run.journal.sources.add(SOURCE.start, { message, messages });
+  if (origin.parent?.workspace) run.log([{ type: 'workspace', ...origin.parent.workspace }]);
   const conversation = checkedConversation(messages.map((json, index) => ({ where: `messages.${index}`, json })));
   run.log(
     conversation.map(messageToJson).map((value): Entry => {

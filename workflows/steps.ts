@@ -11,6 +11,7 @@ import { afterCompact, afterInfer, afterRestore, wantsBriefing } from '../src/se
 import { traceRefOf } from '../src/session/views/trace.js';
 import { CHECK, gaveUp, retries } from './activities.js';
 import { guarded } from './guard.js';
+import { settleAt, wantsHome } from './home.js';
 import type { Run } from './run.js';
 
 // The loop's own activities, of which one is in flight at a time.
@@ -67,6 +68,7 @@ export function infer(run: Run): Promise<void> {
       compacted: overflows > 0 || undefined,
       lastTry,
       watched,
+      wantsHome: wantsHome(state),
       settings: restored ? undefined : settings?.digest,
     },
     options: modelOptions(run, attempts),
@@ -77,6 +79,7 @@ export function infer(run: Run): Promise<void> {
         run.log([{ fact: 'settings', settings: { ...settings, digest: undefined } }]);
       else if (isConfirmed) run.log([{ fact: 'settings', restored: true }]);
       if (outcome.kind === 'turn') run.hints.stamp = outcome.stamp;
+      if (outcome.kind === 'turn' && outcome.turn.calls.length > 0) settleAt(run, outcome.home);
       run.log(afterInfer(state, outcome, run.alarms));
     },
   });

@@ -35,6 +35,8 @@ import { messagesOf } from './read/transcript.js';
 import { update } from './transport/updates.js';
 import { untilCompacted, untilEnded } from './read/waiting.js';
 import { isWatched, watch, type WatchEvent } from './read/watch.js';
+import type { WorkspaceTree } from '../workspace/tree.js';
+import { readWorkspace, type WorkspaceAt } from './read/workspace.js';
 
 /** Naming another loop or context than an existing session has is `session_mismatch`. */
 export interface SessionOptions<Context = unknown> {
@@ -203,6 +205,11 @@ export class Session<L extends Loop = Loop> {
   async import(text: string): Promise<void> {
     await this.#import(storedMessages(parseInput('import', checks.importText, text)));
     await this.#started();
+  }
+
+  /** The session's files, read from the file store with no worker. Rejects with `not_found` if it has no workspace yet. */
+  workspace(options: WorkspaceAt = {}): Promise<WorkspaceTree> {
+    return readWorkspace(this.#address, this.#expect, options);
   }
 
   /** Starts an idle copy that has the first `at` entries of this log (default: all), and its pin, context and labels. */

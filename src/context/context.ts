@@ -63,6 +63,7 @@ function isOwnText({ note }: ConversationItem): boolean {
 const NOTE_TAGS = {
   briefing: 'briefing',
   repair: 'note',
+  instance_lost: 'note',
   summary: 'summary_of_earlier_conversation',
   outcome: 'call_outcome',
 };

@@ -3,6 +3,7 @@ import type { Message } from '../messages/values.js';
 import type { ResultStatus } from '../session/log/entries.js';
 import type { LogEntry } from '../session/log/log-entry.js';
 import { present } from '../session/present.js';
+import { WORKSPACE_TEXT } from '../session/frozen/texts.js';
 
 /** A message of the conversation, and the offset of the entry at which it joined. */
 export interface ConversationItem extends ContextMessage {
@@ -12,7 +13,7 @@ export interface ConversationItem extends ContextMessage {
   /** The model sees a placeholder for all of it. */
   readonly hidden?: boolean;
   /** Set for what the loop itself added. */
-  readonly note?: 'briefing' | 'repair' | 'summary' | 'outcome';
+  readonly note?: 'briefing' | 'repair' | 'instance_lost' | 'summary' | 'outcome';
   /** Of a turn: an interrupt stopped the model in the middle of it. */
   readonly cutOff?: boolean;
 }
@@ -22,7 +23,7 @@ function lateResultItem(entry: Extract<LogEntry, { type: 'late_result' }>): Omit
   const { callId, content } = message.role === 'tool' ? message : { callId: '', content: '' };
   const news =
     entry.call === undefined ? 'had been given up, but it ran to its end' : 'went on in the background, and has ended';
-  const text = `Your earlier call ${callId} to ${tool} ${news}. It ${status === 'ok' ? 'succeeded' : 'did not succeed'}, with this result:\n${content}`;
+  const text = `Your earlier call ${callId} to ${tool} ${news}.${entry.filesRolledBack ? WORKSPACE_TEXT.rolledBack : ''} It ${status === 'ok' ? 'succeeded' : 'did not succeed'}, with this result:\n${content}`;
   return { note: 'outcome', message: { role: 'system', text }, attachments };
 }
 

@@ -30,7 +30,7 @@ export class ActivityNames {
   /** Undefined for a retry, and for housekeeping, which runs by the clock and calls no model or tool. */
   started(info: Info, input: unknown): string | undefined {
     const name = this.#describe(info, input);
-    if (name === undefined || info.attempt > 1) return undefined;
+    if (name === undefined || ((input as Partial<RunInput>).home ?? info).attempt > 1) return undefined;
     const count = (this.#counts.get(name) ?? 0) + 1;
     this.#counts.set(name, count);
     return count === 1 ? name : `${name} #${count}`;
@@ -52,6 +52,7 @@ export class ActivityNames {
     const type = info.activityType as keyof Activities;
     switch (type) {
       case 'restore':
+      case 'setUp':
       case 'compact':
         return `${this.#session(info).name}: ${type}`;
       case 'infer': {
@@ -69,6 +70,8 @@ export class ActivityNames {
         const { delivery, run } = input as DeliverInput;
         return `${this.#session(info, run?.workflowId).name}: ${delivery.request ? 'onRequest' : 'onReply'}`;
       }
+      case 'findHome':
+      case 'leaveHome':
       case 'probe':
       case 'misfitOf':
       case 'seal':

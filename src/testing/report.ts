@@ -13,11 +13,19 @@ export interface Observed {
   readonly unknownOutcomes: readonly string[];
   /** The keys that tools have written to each session's state, with their last values. Absent if none did. */
   readonly states?: Readonly<Record<string, JsonObject>>;
+  /** For each session that has a workspace: its paths at the end, each with its type, its mode and a digest. */
+  readonly files?: Readonly<Record<string, Readonly<Record<string, string>>>>;
 }
 
 export interface Problem {
   readonly kind:
-    'effect_repeated' | 'effects_changed' | 'reply_changed' | 'state_changed' | 'scenario_failed' | 'loss_not_reached';
+    | 'effect_repeated'
+    | 'effects_changed'
+    | 'reply_changed'
+    | 'state_changed'
+    | 'files_changed'
+    | 'scenario_failed'
+    | 'loss_not_reached';
   readonly message: string;
 }
 
@@ -85,6 +93,11 @@ export function compare(clean: Observed, run: Observed, finished: boolean): Prob
     if (isDeepStrictEqual(was, now)) continue;
     const message = `The state of ${JSON.stringify(key)} is ${show(now)}; with no loss, ${show(was)}.`;
     problems.push({ kind: 'state_changed', message });
+  }
+  for (const { key, was = {}, now = {} } of mustMatch ? pairs(clean.files ?? {}, run.files ?? {}) : []) {
+    const paths = pairs(was, now).flatMap((path) => (path.was === path.now ? [] : [path.key]));
+    const message = `The workspace of ${JSON.stringify(key)} differs from the one with no loss at ${show(paths)}.`;
+    if (paths.length > 0) problems.push({ kind: 'files_changed', message });
   }
   return problems;
 }

@@ -20,6 +20,7 @@ import type { Observed } from './report.js';
 import type { Stage } from './stage.js';
 import { clockOf, ignoreNotFound, untilDelivered, type AdvanceClock } from './waits.js';
 import { expire, WorkerWatch, type Loss } from './worker-loss.js';
+import { filesOf } from './workspaces.js';
 
 /** The loops of one run, and what is done with them. */
 export interface CrashCase extends BuildOptions {
@@ -166,6 +167,7 @@ async function readLogs(sessions: SessionClient, names: ActivityNames): Promise<
   const replies = new Map<string, Observed['replies'][string]>();
   const unknownOutcomes: string[] = [];
   const states = new Map<string, JsonObject>();
+  const withFiles: string[] = [];
   let firstFailure: string | undefined;
   const read = async (id: string, isDelegate: boolean): Promise<void> => {
     for await (const entry of sessions.session(id).log()) {
@@ -174,6 +176,7 @@ async function readLogs(sessions: SessionClient, names: ActivityNames): Promise<
       }
       firstFailure ??= failureText(entry);
       if (isDelegate) continue;
+      if (entry.type === 'workspace') withFiles.push(id);
       if ('state' in entry && entry.state) states.set(id, withChanges(states.get(id), entry.state));
       if (entry.type !== 'reply') continue;
       const { outcome, text, output } = entry;
@@ -181,10 +184,12 @@ async function readLogs(sessions: SessionClient, names: ActivityNames): Promise<
     }
   };
   for (const { id, isDelegate } of names.sessions) await read(id, isDelegate).catch(ignoreMissing);
+  const files = await pMap(withFiles, async (id) => [id, await filesOf(sessions.session(id))] as const);
   return {
     replies: Object.fromEntries(replies),
     unknownOutcomes,
     ...(states.size > 0 && { states: Object.fromEntries(states) }),
+    ...(files.length > 0 && { files: Object.fromEntries(files) }),
     firstFailure,
   };
 }

@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import {
   Runtime,
   Worker,
@@ -10,6 +11,7 @@ import { z } from 'zod';
 import { admittedCache } from '../../activities/admitted.js';
 import { Bindings } from '../../activities/bindings.js';
 import { Nudges } from '../../activities/heartbeats.js';
+import { OwnQueue } from '../../activities/home.js';
 import { createActivities } from '../../activities/index.js';
 import { LogCache } from '../store/log-cache.js';
 import { priceProblems } from '../definition/policy/prices.js';
@@ -35,6 +37,9 @@ import { refuseOldServer } from './server.js';
 import { markingUndecodable } from './undecodable.js';
 import type { FileStore } from '../files/store.js';
 import { fileStoreShape } from '../files/temporal.js';
+import type { WorkspaceCacheOptions } from '../workspace/folders.js';
+import { createOwnWorker, joinWorkers } from './own-queue.js';
+import { openWorkspaces, workspaceCacheFields } from './workspaces.js';
 
 /** The heartbeat throttle is worker-wide and carries live progress, so the application's code needs its own worker. */
 type Reserved =
@@ -49,6 +54,8 @@ export interface LoopWorkerOptions extends BuildOptions, Omit<WorkerOptions, Res
   readonly taskQueue?: string;
   /** Where attachments and workspaces are kept. Default: the embedded server's store, and on any other server none. */
   readonly files?: FileStore;
+  /** Where the worker keeps its copies of workspaces, and how much they may take. */
+  readonly workspaces?: WorkspaceCacheOptions;
   /** How often a model call sends its progress while someone watches. From 10 to 500 ms. Default: 250. */
   readonly progressPaceMs?: number;
   /** The size of the cache of log entries. Default: 64 MB. */
@@ -96,6 +103,7 @@ const ownOptions = z.looseObject({
     .partial()
     .optional(),
   files: fileStoreShape.optional(),
+  workspaces: workspaceCacheFields,
   searchAttributes: z.boolean().default(false),
   traceContent: z.boolean().default(false),
   workerDeploymentOptions: z
@@ -157,11 +165,16 @@ function bundling({
 /** Makes a Temporal worker for these loops. When its `run` ends, what tool factories and MCP sources opened is closed. */
 export async function createLoopWorker(options: LoopWorkerOptions): Promise<Worker> {
   const { loops, retained, runtimes, testClock = false, ...others } = options;
-  const { progressPaceMs, logCacheBytes, housekeeping, searchAttributes, traceContent, files, ...rest } = parseInput(
-    'worker options',
-    ownOptions,
-    others,
-  );
+  const {
+    progressPaceMs,
+    logCacheBytes,
+    housekeeping,
+    searchAttributes,
+    traceContent,
+    files,
+    workspaces: workspaceCache,
+    ...rest
+  } = parseInput('worker options', ownOptions, others);
   const temporal = rest as Omit<WorkerOptions, Reserved | 'taskQueue'> & Pick<LoopWorkerOptions, 'taskQueue'>;
   refuseUnfitConverter(temporal.dataConverter);
   if (searchAttributes) await refuseUnregistered(temporal);
@@ -169,9 +182,17 @@ export async function createLoopWorker(options: LoopWorkerOptions): Promise<Work
   const unpriced = priceProblems([...loops, ...(retained ?? [])]);
   if (unpriced.length > 0) throw invalidDefinition('worker', unpriced);
   const cache = new LogCache(logCacheBytes);
-  const bindings = new Bindings(BOUND_SESSIONS, (error) => {
+  const onDisposeError = (error: unknown): void => {
     Runtime.instance().logger.warn('A tool factory failed to dispose of what it opened', { error: errorText(error) });
-  });
+  };
+  const bindings = new Bindings(BOUND_SESSIONS, onDisposeError);
+  const taskQueue = temporal.taskQueue ?? DEFAULT_TASK_QUEUE;
+  const home = new OwnQueue(
+    `${taskQueue}@${randomBytes(6).toString('hex')}`,
+    new Bindings(BOUND_SESSIONS, onDisposeError),
+  );
+  await refuseOldServer(temporal);
+  const workspaces = await openWorkspaces(build, files, workspaceCache, temporal);
   const nudges = new Nudges();
   const values = new ValuesCache();
   const thresholds = {
@@ -184,6 +205,8 @@ export async function createLoopWorker(options: LoopWorkerOptions): Promise<Work
     files,
     admitted: admittedCache(),
     bindings,
+    home,
+    workspaces,
     clients: new Clients(),
     traceContent,
     nudges,
@@ -205,8 +228,7 @@ export async function createLoopWorker(options: LoopWorkerOptions): Promise<Work
     },
   };
 
-  await refuseOldServer(temporal);
-  const worker = await Worker.create({
+  const workerOptions: WorkerOptions = {
     ...(!temporal.workflowBundle && bundling(temporal)),
     // A dead worker's sessions move to another after this long.
     stickyQueueScheduleToStartTimeout: '1 second',
@@ -222,19 +244,25 @@ export async function createLoopWorker(options: LoopWorkerOptions): Promise<Work
     // Few enough that the guard's tries reach the other build of two.
     ...(!temporal.activityTaskPollerBehavior && { maxConcurrentActivityTaskPolls: 4 }),
     ...temporal,
-    taskQueue: temporal.taskQueue ?? DEFAULT_TASK_QUEUE,
+    taskQueue,
     activities: createActivities(host),
     dataConverter: markingUndecodable(temporal.dataConverter),
     // The first interceptor is the outermost, so the application's own see a result before it is delivered.
     interceptors: { ...temporal.interceptors, activity: [resultDelivery, ...(temporal.interceptors?.activity ?? [])] },
     sinks: { ...temporal.sinks, ...sinks },
     maxHeartbeatThrottleInterval: Math.floor(progressPaceMs * 0.8),
+  };
+  const worker = await Worker.create(workerOptions).catch(async (error: unknown) => {
+    await workspaces?.folders.close();
+    throw error;
   });
+  if (workspaces ?? build.hasFactories) joinWorkers(worker, await createOwnWorker(workerOptions, home), home);
 
   const run = worker.run.bind(worker);
   worker.run = () =>
     run().finally(async () => {
-      await bindings.close();
+      await Promise.all([bindings.close(), home.instances.close(), workspaces?.watched.close()]);
+      await workspaces?.folders.close();
       await build.close();
     });
   return worker;

@@ -2,7 +2,8 @@ import { chmodSync, lstatSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Mount, WorkspaceAccess, WorkspaceDefinition } from '../definition/loop/workspace.js';
 import { errorText } from '../messages/text.js';
-import { Handle } from './handle.js';
+import { ATTACHMENTS_PATH, layOut, safeName, type Attached } from './attachments.js';
+import { Handle, type HandleOptions } from './handle.js';
 import { rawName } from './names.js';
 import { Pace } from './pace.js';
 import { remove } from './remove.js';
@@ -17,6 +18,7 @@ import { SnapshotStore } from './snapshots/store.js';
 const TRUSTED_MS = 60_000;
 /** What a path counts for besides its bytes, for its blocks on disk and its place in memory. */
 const PATH_WEIGHT = 8 * 1024;
+const ATTACHED = '-attachments';
 const NO_RULES = { ignore: [], limits: { bytes: Infinity, files: Infinity } };
 
 /** A worker's copy of one session's files. */
@@ -33,6 +35,8 @@ export class Folder {
   #checkedAt = 0;
   #bytes = 0;
   #ignoredWeight = 0;
+  /** By session, since a delegate has attachments of its own. */
+  readonly #attachedBytes = new Map<string, number>();
   #settled: Promise<unknown> = Promise.resolve();
 
   constructor(root: string, definition: WorkspaceDefinition) {
@@ -44,10 +48,11 @@ export class Folder {
 
   /** About how much of the worker's disk it takes. */
   get weight(): number {
-    return this.#bytes + (this.#snapshot.manifest.size + 1) * PATH_WEIGHT + this.#ignoredWeight;
+    const attached = [...this.#attachedBytes.values()].reduce((sum, bytes) => sum + bytes, 0);
+    return attached + this.#bytes + (this.#snapshot.manifest.size + 1) * PATH_WEIGHT + this.#ignoredWeight;
   }
 
-  handle(access: WorkspaceAccess, signal: AbortSignal, mounts?: readonly Mount[]): Handle {
+  handle(access: WorkspaceAccess, signal: AbortSignal, mounts?: HandleOptions['mounts']): Handle {
     return new Handle({ sandbox: this.definition.sandbox, dir: this.dir, access, signal, mounts });
   }
 
@@ -94,9 +99,26 @@ export class Folder {
     });
   }
 
+  /** Puts a session's attachments beside the folder, where no snapshot has them. */
+  attach(session: string, attachments: readonly Attached[]): Promise<Mount[]> {
+    if (attachments.length === 0) return Promise.resolve([]);
+    return this.#inTurn(async () => {
+      const source = join(this.#root + ATTACHED, safeName(session));
+      this.#attachedBytes.set(
+        session,
+        attachments.reduce((sum, { size }) => sum + size + PATH_WEIGHT, 0),
+      );
+      await layOut(source, attachments);
+      return [{ source, target: ATTACHMENTS_PATH }];
+    });
+  }
+
   remove(): Promise<void> {
     this.#removed.abort(new Error("The worker has given up its copy of the session's files."));
-    return this.#inTurn(() => remove(this.#scanner.root));
+    return this.#inTurn(async () => {
+      await remove(this.#scanner.root + ATTACHED);
+      await remove(this.#scanner.root);
+    });
   }
 
   #inTurn<T>(work: () => Promise<T>): Promise<T> {

@@ -1,9 +1,16 @@
+import { mkdtemp } from 'node:fs/promises';
 import { join } from 'node:path';
 import { LRUCache } from 'lru-cache';
 import pTimeout from 'p-timeout';
-import type { Mount, Workspace, WorkspaceAccess, WorkspaceDefinition } from '../definition/loop/workspace.js';
+import type { Mount, Sandbox, Workspace, WorkspaceAccess, WorkspaceDefinition } from '../definition/loop/workspace.js';
+import { errorText } from '../messages/text.js';
+import { LongloopError } from '../session/errors.js';
+import type { Attached } from './attachments.js';
 import { openCacheDirectory, type CacheDirectory } from './cache-directory.js';
+import { exec } from './exec.js';
 import { Folder } from './folder.js';
+import { rawName } from './names.js';
+import { remove } from './remove.js';
 import { spoken } from './snapshots/limits.js';
 import type { Objects } from './snapshots/objects.js';
 
@@ -26,7 +33,8 @@ export interface Claim extends Owner {
   readonly snapshot: string;
   readonly access: WorkspaceAccess;
   readonly signal: AbortSignal;
-  readonly mounts?: readonly Mount[];
+  /** The attachments that the call may read, and whose they are. */
+  readonly attachments?: { readonly session: string; list(): Promise<readonly Attached[]> };
 }
 
 export interface Committed {
@@ -49,7 +57,7 @@ interface Held {
 }
 
 const CACHE_BYTES = 8 * 1024 ** 3;
-const MOST_FOLDERS = 1_000;
+export const MOST_FOLDERS = 1_000;
 const IDLE_MS = 3_600_000;
 
 /**
@@ -103,9 +111,11 @@ export class Folders {
 
   /** Lends a folder that matches the snapshot. Whatever `work` changes and does not commit is rolled back. */
   use<T>(claim: Claim, work: (lease: Lease) => Promise<T>): Promise<T> {
-    const { objects, snapshot, access, signal, mounts } = claim;
+    const { objects, snapshot, access, signal, attachments } = claim;
     return this.#using(claim, { access, snapshot }, async ({ folder }) => {
       await pTimeout(folder.match(objects, snapshot), { milliseconds: Infinity, signal });
+      const mounts =
+        attachments && (async (): Promise<Mount[]> => folder.attach(attachments.session, await attachments.list()));
       const handle = folder.handle(access, signal, mounts);
       const commit = async (): Promise<Committed> => {
         await handle.end();
@@ -121,6 +131,27 @@ export class Folders {
         if (handle.mayHaveWritten) folder.distrust(access);
       }
     });
+  }
+
+  /** Rejects unless the sandbox can run a command in this cache. */
+  async refuseBroken(sandbox: Sandbox): Promise<void> {
+    const dir = await mkdtemp(join(this.#directory.path, 'trial-'));
+    const place = { dir, writable: true, mounts: [], signal: new AbortController().signal };
+    const problem = await exec(sandbox, place, ['true'], { timeout: '2 min' }).then(
+      ({ exitCode, stderr }) =>
+        exitCode === 0 ? undefined : `A command ended with ${exitCode}: ${String(stderr).trim()}`,
+      errorText,
+    );
+    await remove(rawName(dir));
+    if (problem !== undefined)
+      throw new LongloopError(
+        'invalid_definition',
+        `The sandbox ${sandbox.kind} does not work on this worker. ${problem}`,
+      );
+  }
+
+  has(key: string): boolean {
+    return this.#held.has(key);
   }
 
   drop(key: string): void {

@@ -18,8 +18,8 @@ export interface HandleOptions {
   readonly dir: string;
   readonly access: WorkspaceAccess;
   readonly signal: AbortSignal;
-  /** What the call can see besides the workspace. */
-  readonly mounts?: readonly Mount[];
+  /** Gives what the call can see besides the workspace. It is asked at most once, and only if that may matter. */
+  readonly mounts?: () => Promise<readonly Mount[]>;
 }
 
 async function readRegular(path: string, { location }: Resolved): Promise<Buffer> {
@@ -67,11 +67,13 @@ export class Handle {
   readonly #ended = new AbortController();
   #settled: Promise<unknown> = Promise.resolve();
 
-  constructor({ sandbox, dir, access, signal: callSignal, mounts = [] }: HandleOptions) {
+  constructor({ sandbox, dir, access, signal: callSignal, mounts }: HandleOptions) {
     const writable = access === 'write';
     const signal = AbortSignal.any([callSignal, this.#ended.signal]);
     const own = (target: string): Mount => ({ source: dir, target, writable });
-    const seen = [own(sandbox.confined ? WORKSPACE_PATH : dir), own(WORKSPACE_PATH), ...mounts] as const;
+    const seen = [own(sandbox.confined ? WORKSPACE_PATH : dir), own(WORKSPACE_PATH)] as const;
+    let asked: Promise<readonly Mount[]> | undefined;
+    const others = async (): Promise<readonly Mount[]> => (mounts ? (asked ??= mounts()) : []);
     const inTurn = <T>(work: () => Promise<T>): Promise<T> => {
       const done = (writable ? this.#settled : Promise.resolve()).then(() => {
         signal.throwIfAborted();
@@ -81,9 +83,11 @@ export class Handle {
       return done;
     };
     const at = <T>(path: string, work: (resolved: Resolved) => Promise<T>): Promise<T> =>
-      inTurn(() => work(resolve(path, seen))).catch((error: unknown) => {
-        throw reworded(path, error);
-      });
+      inTurn(async () => work(resolve(path, [...seen, ...(path.startsWith('/') ? await others() : [])]))).catch(
+        (error: unknown) => {
+          throw reworded(path, error);
+        },
+      );
     const noteWrite = (): void => {
       this.mayHaveWritten = true;
     };
@@ -105,9 +109,14 @@ export class Handle {
           await writeFile(onDisk(location), content, { flag: O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK });
         }),
       exec: (argv, options) =>
-        inTurn(() => {
+        inTurn(async () => {
           if (writable || !sandbox.confined) noteWrite();
-          return exec(sandbox, { dir, writable, mounts, signal }, argv, options);
+          return exec(
+            sandbox,
+            { dir, writable, mounts: sandbox.confined ? await others() : [], signal },
+            argv,
+            options,
+          );
         }),
     });
   }

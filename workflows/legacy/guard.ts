@@ -21,7 +21,7 @@ export function guardOf({ state: { origin, pin, rules, valuesAt } }: Run): Guard
 }
 
 type GuardedName = 'restore' | 'infer' | 'compact' | 'screenCall' | 'runTool' | 'checkResult' | 'readTask';
-type Answer<Name extends GuardedName> = Exclude<ActivityOutput<Name>, Drifted>;
+type Answer<Name extends GuardedName> = Exclude<ActivityOutput<Name>, Drifted | { kind: 'moved' }>;
 
 interface Guarded<Name extends GuardedName> {
   readonly input: Omit<ActivityInput<Name>, keyof Guard>;

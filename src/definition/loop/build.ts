@@ -10,7 +10,8 @@ import { Offer } from './offer.js';
 import { hostedToolProblems } from '../policy/hosted-tools.js';
 import { isRuntimeCatalog, type RuntimeCatalog } from '../runtimes/runtime-catalog.js';
 import { nearestRuntime, selectRuntime, type Runtime } from '../runtimes/runtime-selection.js';
-import { entriesOf, Leases, type AbsentTools, type Listings } from '../tools/tool-entry.js';
+import { entriesOf, isToolFactory, Leases, type AbsentTools, type Listings } from '../tools/tool-entry.js';
+import type { WorkspaceDefinition } from './workspace.js';
 
 export interface BuildOptions {
   readonly loops: readonly Loop[];
@@ -73,7 +74,8 @@ export class Build {
     this.loopNames = [...this.#startable.keys()].sort();
 
     const known = namesOf(this.#all);
-    const twice = new Set([...repeated(namesOf(loops)), ...repeated(namesOf(current))]);
+    const originals = new Set(Array.from(current, (loop) => loop.definition.original ?? loop));
+    const twice = new Set([...repeated(namesOf(loops)), ...repeated(namesOf(originals))]);
     const unknownLoops = (runtimes?.entries ?? [])
       .flatMap((entry) => entry.loops ?? [])
       .filter((n) => !known.includes(n));
@@ -87,6 +89,14 @@ export class Build {
       ),
     ];
     if (problems.length > 0) throw invalidDefinition('worker', problems);
+  }
+
+  get workspaces(): WorkspaceDefinition[] {
+    return this.#all.flatMap(({ definition }) => definition.workspace ?? []);
+  }
+
+  get hasFactories(): boolean {
+    return this.#all.some(({ definition }) => entriesOf(definition).some(isToolFactory));
   }
 
   /**
@@ -103,6 +113,12 @@ export class Build {
     if (!loop) {
       const message = `The worker has no loop ${quoted([loopName])}. Its loops: ${quoted(this.loopNames)}.`;
       throw new LongloopError('unknown_loop', message);
+    }
+    if (loop.definition.sharesWorkspace && !parent?.delegates.includes(loop)) {
+      throw new LongloopError(
+        'invalid_input',
+        `The loop ${quoted([loopName])} has workspace: 'parent', so it runs only as a delegate.`,
+      );
     }
     return this.#offer(loop, selectRuntime(this.#runtimes, loopName, choice ?? {}), 'refuse', readContext);
   }

@@ -12,6 +12,7 @@ import { parseLoop } from './parse-loop.js';
 import type { UntypedState } from './state.js';
 import { entriesOf, Leases, toolsOf } from '../tools/tool-entry.js';
 import type { Binding } from '../tools/tool.js';
+import { withWorkspace } from './with-workspace.js';
 
 function fingerprintInitial(definition: Definition): InitialFingerprint {
   const mode = definition.initialMode ?? null;
@@ -38,13 +39,18 @@ async function bind(definition: Definition, binding: Binding): Promise<BoundLoop
 export function defineLoop<Context = unknown, ContextInput = Context, Output = undefined, State = UntypedState>(
   options: LoopOptions<Context, ContextInput, Output, State>,
 ): Loop<NoInfer<ContextInput>, NoInfer<JsonForm<Output>>, NoInfer<State>> {
-  const definition = parseLoop(options);
+  const parsed = parseLoop(options);
+  const definition = parsed.workspace ? withWorkspace(parsed, parsed.workspace, loopOf) : parsed;
   const problems = [
     ...sizeProblems(pinOf(definition, null, new Map())),
     ...hostedToolProblems(definition, modelsOf(definition)),
   ];
   if (problems.length > 0) throw invalidDefinition(titled('loop', options), problems);
-  return Object.freeze<Loop<ContextInput, JsonForm<Output>, State>>({
+  return loopOf(definition) as Loop<ContextInput, JsonForm<Output>, State>;
+}
+
+function loopOf(definition: Definition): Loop {
+  return Object.freeze<Loop>({
     [KIND]: 'loop',
     name: definition.name,
     description: definition.description,

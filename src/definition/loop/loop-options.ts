@@ -9,6 +9,7 @@ import type { Compaction, Fallback, Loop } from './loop.js';
 import type { UntypedState } from './state.js';
 import type { ToolEntry } from '../tools/tool-entry.js';
 import type { OnUnknownOutcome } from '../tools/tool.js';
+import type { WorkspaceOptions } from './workspace.js';
 
 /** A variant of a loop that a session can switch to. It inherits from the loop whatever it does not set. */
 export interface ModeOptions<Context = unknown, State = UntypedState> {
@@ -48,6 +49,8 @@ export interface LoopOptions<Context = unknown, ContextInput = Context, Output =
   /** Runs at each exchange. Its text joins the conversation when it has changed. */
   readonly briefing?: Briefing<NoInfer<Context>, NoInfer<State>>;
   readonly tools?: readonly ToolEntry<NoInfer<Context>, NoInfer<State>>[];
+  /** Gives each session a folder that is as durable as its log. A delegate with `'parent'` works on its parent's. */
+  readonly workspace?: WorkspaceOptions<NoInfer<Context>> | 'parent';
   /** Rules for messages, calls, results and answers. They run in this order, in every mode. */
   readonly checks?: readonly Check<NoInfer<Context>, NoInfer<State>>[];
   /** Accepts that the provider runs its hosted tools before a `call` or `result` check sees them. It is not fingerprinted. */
@@ -68,7 +71,7 @@ export interface LoopOptions<Context = unknown, ContextInput = Context, Output =
   readonly delegates?: readonly Loop[];
   /**
    * The fields that a live session adopts by itself. `*` is one segment, and a pattern covers the fields below it. A
-   * change of `model`, `fallbacks`, `runtime` or `checks` needs a pattern that spells that word out.
+   * change of `model`, `fallbacks`, `runtime`, `checks` or `workspace` needs a pattern that spells that word out.
    */
   readonly onDrift?: { readonly allow: readonly string[] };
   /** Applies to each tool that does not set its own. Default: `report`. */

@@ -20,6 +20,7 @@ import type { DescribedSchema } from '../schema.js';
 import type { StateSchema } from './state.js';
 import type { ToolEntry } from '../tools/tool-entry.js';
 import type { Binding, OnUnknownOutcome } from '../tools/tool.js';
+import type { WorkspaceDefinition } from './workspace.js';
 
 /**
  * An immutable definition of an agent. `Context` is what its context schema accepts. `Output` is what a reply holds,
@@ -90,6 +91,12 @@ export interface Definition {
   readonly onUnknownOutcome: OnUnknownOutcome;
   readonly revision?: string;
   readonly recordPolicy?: boolean;
+  readonly workspace?: WorkspaceDefinition;
+  /** It works on its parent's files, so only the copy that a parent makes of it has a `workspace`. */
+  readonly sharesWorkspace?: true;
+  /** Of such a copy: the name of the loop whose workspace it is, and the loop that was copied. */
+  readonly sharedBy?: string;
+  readonly original?: Loop;
 }
 
 interface ModeDefinition extends Partial<Pick<Definition, 'client' | 'model' | 'fallbacks' | 'tools' | 'limits'>> {

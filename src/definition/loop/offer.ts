@@ -24,6 +24,7 @@ import type { DescribedSchema } from '../schema.js';
 import { parseState, type UntypedState } from './state.js';
 import { isToolFactory, entriesOf, toolsOf, type Listings } from '../tools/tool-entry.js';
 import { settingsForWorkflow, type Binding } from '../tools/tool.js';
+import type { WorkspaceDefinition } from './workspace.js';
 
 export interface ResolvedMode extends Omit<EffectiveMode, 'entries'> {
   /** All that the model can call, sorted by name: declared tools, MCP tools and delegates. */
@@ -59,7 +60,10 @@ export class Offer {
     if (listings.size > 0) this.#requireListedToolsFit();
     this.#modes = new Map([null, ...definition.modes.keys()].map((name) => [name, this.#resolveMode(name)]));
     const tools = sortedByName(toolsOf(entriesOf(definition), listings));
-    this.toolSettings = Object.freeze(tools.map((tool) => settingsForWorkflow(tool, definition.onUnknownOutcome)));
+    const produced = new Set(toolsOf(entriesOf(definition).filter(isToolFactory)));
+    this.toolSettings = Object.freeze(
+      tools.map((tool) => settingsForWorkflow(tool, definition.onUnknownOutcome, produced.has(tool))),
+    );
     this.hasState = definition.state !== undefined;
     this.briefing = definition.briefing;
     this.onReply = definition.onReply;
@@ -83,8 +87,12 @@ export class Offer {
     return this.#definition.context !== undefined;
   }
 
-  get hasFactories(): boolean {
-    return entriesOf(this.#definition).some(isToolFactory);
+  get workspace(): WorkspaceDefinition | undefined {
+    return this.#definition.workspace;
+  }
+
+  isFromFactory(tool: string): boolean {
+    return this.toolSettings.some(({ name, fromFactory }) => fromFactory && name === tool);
   }
 
   get hasOnDrift(): boolean {
@@ -138,12 +146,19 @@ export class Offer {
     return mode;
   }
 
-  /** Runs the factories of every mode for one session. `release` is called after the factories' own disposers. */
-  async bind({ sessionId, loopId, context }: Binding, release?: Disposer): Promise<BoundLoop> {
+  /** Runs the factories of every mode for one session, unless told not to. `release` is called after the factories' own disposers. */
+  async bind({ sessionId, loopId, context }: Binding, release?: Disposer, runsFactories = true): Promise<BoundLoop> {
     const definition = this.#definition;
     const disposers = release ? [release] : [];
     const binding = Object.freeze({ sessionId, loopId, context });
-    const bound = await bindTools(entriesOf(definition), this.#listings, binding, definition.state, disposers);
+    const bound = await bindTools(
+      entriesOf(definition),
+      this.#listings,
+      binding,
+      definition.state,
+      disposers,
+      runsFactories,
+    );
 
     const bindMode = (mode: string | null): BoundMode => {
       const { client, model, system, limits, tools: offered } = this.resolve(mode);

@@ -22,6 +22,8 @@ import { describedSchema, zodSchema } from '../schema.js';
 import { stateSchema } from './state.js';
 import { entriesOf, toolEntry, toolsOf, type Listings, type ToolEntry } from '../tools/tool-entry.js';
 import { onUnknownOutcome } from '../tools/tool.js';
+import { workspaceConflicts } from './with-workspace.js';
+import { workspaceFields } from './workspace.js';
 
 const MOST_MODES = 32;
 const MOST_TOOLS = 256;
@@ -93,10 +95,14 @@ const loopFields = z.strictObject({
   onUnknownOutcome: onUnknownOutcome.default('report'),
   revision: label.optional(),
   recordPolicy: z.boolean().optional(),
+  workspace: z.union([z.literal('parent'), workspaceFields]).optional(),
 });
 
 /** The options that can each be valid and still conflict with one another. */
-type Related = Pick<Definition, 'tools' | 'modes' | 'delegates' | 'initialMode'> & { readonly state?: unknown };
+type Related = Pick<Definition, 'tools' | 'modes' | 'delegates' | 'initialMode'> & {
+  readonly state?: unknown;
+  readonly workspace?: unknown;
+};
 
 function validItems<Item>(item: z.ZodType<Item>): z.ZodType<Item[]> {
   return z
@@ -112,6 +118,7 @@ const relatedFields = z.object({
   delegates: validItems(anyLoop).default([]),
   initialMode: z.string().optional().catch(undefined),
   state: z.unknown().optional(),
+  workspace: z.unknown().optional(),
 });
 
 /** Lists what conflicts among the options, such as a repeated name. With `listings`, MCP tools count too. */
@@ -135,10 +142,20 @@ export function conflictsIn(options: Related, listings?: Listings): string[] {
   if (writers.length > 0 && options.state === undefined) {
     conflicts.push(`state: the loop needs a state schema, because of writesState on ${quoted(writers)}`);
   }
+  if (options.workspace === undefined) conflicts.push(...workspaceConflicts(options));
   return conflicts;
 }
 
 export function parseLoop(options: unknown): Definition {
   const related = relatedFields.safeParse(options).data;
-  return Object.freeze(parseDefinition(titled('loop', options), loopFields, options, related && conflictsIn(related)));
+  const { workspace, ...parsed } = parseDefinition(
+    titled('loop', options),
+    loopFields,
+    options,
+    related && conflictsIn(related),
+  );
+  return Object.freeze({
+    ...parsed,
+    ...(workspace === 'parent' ? { sharesWorkspace: true as const } : workspace && { workspace }),
+  });
 }

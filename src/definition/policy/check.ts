@@ -58,7 +58,10 @@ interface CheckVerdicts {
 }
 
 /** A check is told what a tool is told, but it cannot change the state. */
-export type CheckRunOptions<Context = unknown, State = UntypedState> = Omit<RunOptions<Context, State>, 'setState'>;
+export type CheckRunOptions<Context = unknown, State = UntypedState> = Omit<
+  RunOptions<Context, State>,
+  'setState' | 'workspace'
+>;
 
 // eslint-disable-next-line @typescript-eslint/no-invalid-void-type -- a check that only throws returns nothing
 type Returned<On extends CheckKind> = CheckVerdicts[On] | null | undefined | void;

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { LOOP_FIELDS, MODEL_FIELDS, RUNTIME_FIELDS, SAMPLING_FIELDS, TOOL_FIELDS } from './drift.js';
+import { LOOP_FIELDS, MODEL_FIELDS, RUNTIME_FIELDS, SAMPLING_FIELDS, TOOL_FIELDS, WORKSPACE_FIELDS } from './drift.js';
 import { MODE_NAME } from '../fields.js';
 
 const OF_MODEL = [
@@ -16,15 +16,17 @@ const FIELDS = [
   ...MODE_FIELDS.map((field) => `modes.<name>.${field}`),
   'delegates.<name>',
   'checks.<name>',
+  ...WORKSPACE_FIELDS.map((field) => `workspace.${field}`),
+  'workspace.delegates',
   ...RUNTIME_FIELDS.map((field) => `runtime.${field}`),
 ];
 
 /**
- * No wildcard may let in a change of model, fallbacks, runtime or checks. Gives the position of that word in a field,
+ * No wildcard may let in a change of model, fallbacks, runtime, checks or workspace. Gives the position of that word in a field,
  * which a pattern must spell out, or -1 for any other field.
  */
 function guardedSegment([root = '', , ofMode = '']: readonly string[]): number {
-  if (['model', 'fallbacks', 'runtime', 'checks'].includes(root)) return 0;
+  if (['model', 'fallbacks', 'runtime', 'checks', 'workspace'].includes(root)) return 0;
   return root === 'modes' && ['model', 'fallbacks'].includes(ofMode) ? 2 : -1;
 }
 

@@ -13,7 +13,8 @@ import {
 
 export const MODEL_FIELDS = ['provider', 'name', 'effort', 'options'] as const;
 export const SAMPLING_FIELDS = ['temperature', 'topP', 'maxOutputTokens', 'stop'] as const;
-export const TOOL_FIELDS = ['description', 'input', 'approval', 'retry'] as const;
+export const TOOL_FIELDS = ['description', 'input', 'approval', 'retry', 'workspace'] as const;
+export const WORKSPACE_FIELDS = ['sandbox', 'network', 'of'] as const;
 export const LOOP_FIELDS = ['initialMode', 'output', 'revision'] as const;
 export const RUNTIME_FIELDS = [
   'profile',
@@ -140,6 +141,19 @@ function checkChanges(was: readonly CheckPolicy[] = [], now: readonly CheckPolic
   });
 }
 
+function workspaceChanges({ manifest: { workspace: was } }: Pin, { manifest: { workspace: now } }: Pin): Change[] {
+  if (!was || !now) return change('workspace', was?.sandbox, now?.sandbox);
+  const [before = [], after = []] = [was.delegates, now.delegates];
+  const names = [before, after].flat().map(({ name }) => name);
+  const access = (list: typeof before, name: string): Json | undefined => list.find((one) => one.name === name)?.access;
+  return [
+    ...fieldChanges('workspace.', WORKSPACE_FIELDS, was, now),
+    ...union(names, []).flatMap((name) =>
+      change(`workspace.delegates.${name}`, access(before, name), access(after, name)),
+    ),
+  ];
+}
+
 /** The catalog digest is left out: it covers nothing that the other fields do not. */
 function runtimeChanges({ runtime: was }: Pin, { runtime: now }: Pin): Change[] {
   if (!was || !now) return change('runtime', was?.profile, now?.profile);
@@ -163,6 +177,7 @@ export function changesBetween(was: Pin, now: Pin): Change[] {
     ...checkChanges(was.manifest.checks, now.manifest.checks),
     ...checkChanges(was.manifest.delegateChecks, now.manifest.delegateChecks),
     ...runtimeChanges(was, now),
+    ...workspaceChanges(was, now),
   ];
   return changes.length > 0 ? changes : change('fingerprint', was.fingerprints.restore, now.fingerprints.restore);
 }

@@ -16,6 +16,7 @@ import { sortedByName } from '../fields.js';
 import { frozenJson } from '../frozen-json.js';
 import type { Definition } from '../loop/loop.js';
 import { effectiveMode } from '../loop/mode.js';
+import { workspacePolicy } from '../loop/with-workspace.js';
 import { runtimeIdentityDigest } from '../runtimes/runtime-identity.js';
 import { identityOf, type Runtime } from '../runtimes/runtime-selection.js';
 import { schemaDigest } from '../schema.js';
@@ -32,6 +33,8 @@ export function policyOf(tool: DeclaredTool): ToolPolicy {
     input: tool.inputDigest ?? schemaDigest(tool.inputSchema),
     approval: approvalClass(tool),
     retry: tool.handling.idempotent ? 'idempotent' : 'at_most_once',
+    ...(tool.workspace && { workspace: tool.workspace }),
+    ...(tool.contained && { contained: true }),
   };
 }
 
@@ -88,6 +91,7 @@ function manifestOf(definition: Definition, runtime: Runtime | null): Manifest {
     revision: definition.revision ?? null,
     ...(checks.length > 0 && { checks }),
     ...(delegateChecks.length > 0 && { delegateChecks }),
+    ...(definition.workspace && { workspace: workspacePolicy(definition) }),
   };
 }
 

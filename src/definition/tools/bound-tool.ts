@@ -3,7 +3,8 @@ import { tagOf } from '../../messages/to-json.js';
 import type { JsonObject } from '../../messages/values.js';
 import type { ToolPolicy } from '../../session/state/pin.js';
 import { draftState, type StateAccess, type StateDraft, type StateSchema, type UntypedState } from '../loop/state.js';
-import { isToolFactory, isToolSource, type Listings, type ToolEntry } from './tool-entry.js';
+import type { Workspace } from '../loop/workspace.js';
+import { isToolFactory, isToolSet, isToolSource, type Listings, type ToolEntry } from './tool-entry.js';
 import { produce } from './tool-factory.js';
 import { approvalClass, type Binding, type RunnableTool, type ToolAttempt, type RunOptions } from './tool.js';
 import type { Wake } from './wait.js';
@@ -25,9 +26,24 @@ export interface BoundTool extends ToolDescription {
 }
 
 /** Without `state` and `setState`, a tool sees a new session's state, and its changes are checked and then dropped. */
-type BoundRunOptions = ToolAttempt & Partial<StateAccess>;
+type BoundRunOptions = ToolAttempt & Partial<StateAccess> & { readonly workspace?: Workspace };
 
 export type Disposer = () => unknown;
+
+/** A tool that has no workspace is told why, if it asks for one. */
+function withFiles(options: Omit<RunOptions, 'workspace'>, workspace: Workspace | undefined): RunOptions {
+  if (workspace) return { ...options, workspace };
+  const get = (): never => {
+    throw new Error(
+      "The tool has no workspace. Declare it with workspace: 'read' or 'write', and run it in a session.",
+    );
+  };
+  return Object.defineProperty(options, 'workspace', { get }) as RunOptions;
+}
+
+function notProduced(): never {
+  throw new Error("The tool's factory has not been run.");
+}
 
 function bindTool(tool: RunnableTool, binding: Binding, stateSchema: StateSchema | undefined): BoundTool {
   const { name, description, inputSchema, parse, run, onWake, writesState = false } = tool;
@@ -38,7 +54,8 @@ function bindTool(tool: RunnableTool, binding: Binding, stateSchema: StateSchema
     signal,
     state = draft().state,
     setState = draft().setState,
-  }: BoundRunOptions): RunOptions => ({ ...binding, idempotencyKey, signal, state, setState });
+    workspace,
+  }: BoundRunOptions): RunOptions => withFiles({ ...binding, idempotencyKey, signal, state, setState }, workspace);
   return Object.freeze<BoundTool>({
     name,
     description,
@@ -82,11 +99,16 @@ export async function bindTools(
   binding: Binding,
   stateSchema: StateSchema | undefined,
   disposers: Disposer[],
+  runsFactories: boolean,
 ): Promise<Map<string, BoundTool>> {
   const tools = [...listings.values()].flat();
   try {
     for (const entry of entries) {
-      if (isToolFactory(entry)) tools.push(...(await produce(entry, binding, (dispose) => disposers.push(dispose))));
+      if (isToolSet(entry)) tools.push(...entry.runnables);
+      else if (isToolFactory(entry) && !runsFactories)
+        tools.push(...entry.declared.map((tool) => ({ ...tool, run: notProduced })));
+      else if (isToolFactory(entry))
+        tools.push(...(await produce(entry, binding, (dispose) => disposers.push(dispose))));
       else if (!isToolSource(entry)) tools.push(entry.runnable);
     }
   } catch (error) {

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { hasKind, KIND, type Marked } from '../mark.js';
 import type { ToolFactory } from './tool-factory.js';
+import type { ToolSet } from './tool-set.js';
 import type { DeclaredTool, Needs, RunnableTool, Tool } from './tool.js';
 
 /**
@@ -35,13 +36,13 @@ export interface ToolSource<Context = unknown, State = unknown> extends Marked<'
 
 /** What a loop's `tools` lists. */
 export type ToolEntry<Context = never, State = never> =
-  Tool<Context, State> | ToolFactory<Context, State> | ToolSource<Context, State>;
+  Tool<Context, State> | ToolFactory<Context, State> | ToolSource<Context, State> | ToolSet<Context, State>;
 
 /** What each source of a loop lists. */
 export type Listings = ReadonlyMap<ToolSource<never, never>, readonly RunnableTool[]>;
 
 export const toolEntry = z.custom<ToolEntry>(
-  (value) => ['tool', 'toolFactory', 'toolSource'].some((kind) => hasKind(value, kind)),
+  (value) => ['tool', 'toolFactory', 'toolSource', 'toolSet'].some((kind) => hasKind(value, kind)),
   "expected the result of defineTool, defineToolFactory or an MCP server's tools()",
 );
 
@@ -51,6 +52,10 @@ export function isToolSource(entry: ToolEntry): entry is ToolSource<never, never
 
 export function isToolFactory(entry: ToolEntry): entry is ToolFactory<never, never> {
   return entry[KIND] === 'toolFactory';
+}
+
+export function isToolSet(entry: ToolEntry): entry is ToolSet<never, never> {
+  return entry[KIND] === 'toolSet';
 }
 
 interface ToolLists {
@@ -67,6 +72,7 @@ export function entriesOf({ tools, modes }: ToolLists): ToolEntry[] {
 export function toolsOf(entries: readonly ToolEntry[], listings?: Listings): DeclaredTool[] {
   return entries.flatMap((entry): readonly DeclaredTool[] => {
     if (isToolSource(entry)) return listings?.get(entry) ?? [];
+    if (isToolSet(entry)) return entry.runnables;
     return isToolFactory(entry) ? entry.declared : [entry.runnable];
   });
 }

@@ -9,6 +9,7 @@ import { attemptCount, callback, durationMs, parseDefinition, prose, titled, too
 import { hasKind, KIND, type Marked } from '../mark.js';
 import { objectSchema } from '../schema.js';
 import type { StateAccess, UntypedState } from '../loop/state.js';
+import type { Workspace, WorkspaceAccess } from '../loop/workspace.js';
 import type { Wake } from './wait.js';
 
 /** The session that a tool or a factory is working for. */
@@ -29,7 +30,10 @@ export interface ToolAttempt {
 }
 
 export interface RunOptions<Context = unknown, State = UntypedState>
-  extends Binding<Context>, ToolAttempt, StateAccess<State> {}
+  extends Binding<Context>, ToolAttempt, StateAccess<State> {
+  /** The session's files. Only a tool that declares `workspace` has them. */
+  readonly workspace: Workspace;
+}
 
 /**
  * For annotating a tool's options, so that the compiler checks the tool against its loop. Without a `State`, it leaves
@@ -91,6 +95,8 @@ export interface ToolDeclaration<Schema, Context = unknown, State = UntypedState
   readonly input: Schema;
   /** Lets the tool call `setState`. Calls of such tools run one at a time, in the order that the model made them. */
   readonly writesState?: boolean;
+  /** Gives the tool the session's files. A writer's changes are kept with its result, and no other call uses them meanwhile. */
+  readonly workspace?: WorkspaceAccess;
   /** Turns the end of a wait into the call's result. It is retried as `run` is. Default: the model reads what came. */
   readonly onWake?: OnWake<z.output<Schema>, Context, State>;
 }
@@ -110,6 +116,9 @@ export interface DeclaredTool extends ToolDescription {
   readonly inputDigest?: string;
   readonly handling: Handling;
   readonly writesState?: boolean;
+  readonly workspace?: WorkspaceAccess;
+  /** It has no effect outside the workspace, so a call that is cut off has no unknown outcome. */
+  readonly contained?: boolean;
   readonly onWake?: OnWake;
   /** Rejects with an error that names each bad field. */
   readonly parse: (json: unknown) => Promise<unknown>;
@@ -180,6 +189,7 @@ export const declarationFields = handlingFields.safeExtend({
   description: prose,
   input: objectSchema,
   writesState: z.boolean().optional(),
+  workspace: z.enum(['read', 'write']).optional(),
   onWake: callback<OnWake>().optional(),
 });
 
@@ -187,7 +197,7 @@ const toolFields = declarationFields.safeExtend({ name: toolName, run: callback<
 
 export function declareTool(
   name: string,
-  { description, input, writesState, onWake, ...handling }: z.output<typeof declarationFields>,
+  { description, input, writesState, workspace, onWake, ...handling }: z.output<typeof declarationFields>,
 ): DeclaredTool {
   const parse = async (json: unknown): Promise<unknown> => {
     const parsed = await input.schema.safeParseAsync(withoutAbsentNulls(json, input.jsonSchema));
@@ -201,6 +211,7 @@ export function declareTool(
     inputDigest: input.digest,
     handling: Object.freeze(handling),
     writesState,
+    workspace,
     onWake,
     parse,
   });
@@ -215,6 +226,7 @@ export function approvalClass({ handling: { approval } }: DeclaredTool): ToolPol
 export function settingsForWorkflow(
   { name, handling, writesState }: DeclaredTool,
   fallback: OnUnknownOutcome,
+  fromFactory: boolean,
 ): NamedToolSettings {
   return Object.freeze({
     name,
@@ -226,6 +238,7 @@ export function settingsForWorkflow(
     ...(handling.approvalTimeout !== undefined && { approvalTimeoutMs: handling.approvalTimeout }),
     hold: (handling.onUnknownOutcome ?? fallback) === 'hold',
     ...(writesState && { writesState }),
+    ...(fromFactory && { fromFactory }),
   });
 }
 

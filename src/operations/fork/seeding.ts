@@ -20,6 +20,7 @@ import { look } from '../../client/read/look.js';
 import { applyFact } from '../../session/state/facts.js';
 import { startSession, type Start } from '../../client/write/starting.js';
 import { messagesOf } from '../../client/read/transcript.js';
+import { ForkedWorkspace } from './workspace.js';
 
 const OPEN_AT_FORK = 'Outcome unknown: the session was forked before its result.';
 
@@ -64,6 +65,8 @@ export async function forkInto(target: Address, source: Address, expect: Expecta
   const { loop, context, mode, runtime, labels } = origin;
   const start = { origin: { loop, context, mode, runtime, labels }, priority: run.priority };
 
+  const workspace = new ForkedWorkspace(source, now, target, at);
+
   function* ending(state: SessionState): Generator<LogRecord> {
     for (const entry of forkEntries(state, source.id)) yield append(state, entry, Date.now());
     // Until its first exchange asks a worker, the fork goes by its source's settings, such as the defaults of the state.
@@ -73,9 +76,11 @@ export async function forkInto(target: Address, source: Address, expect: Expecta
     for await (const record of readRecords(log, 0, at ?? length)) {
       if (isGap(record)) throw lostError(record);
       await log.segments.copyTo(segments, segmentsOf(record));
+      workspace.note(record);
       apply(state, record);
       yield record;
     }
+    await workspace.copyTo(state);
     yield* ending(state);
   }
   // A log with a gap cannot be folded into a state, so its fork imports what remains of the conversation.
@@ -84,6 +89,7 @@ export async function forkInto(target: Address, source: Address, expect: Expecta
     // The entries that made the session's state may be lost, so the fork takes the state that its source has now.
     Object.assign(state, { values, valuesAt });
     if (pin) yield append(state, { type: 'pinned', pin, mode: modeNow }, Date.now());
+    for (const entry of await workspace.salvage(state)) yield append(state, entry, Date.now());
     yield* ending(state);
   }
   await seed(target, start, copied).catch((error: unknown) => {

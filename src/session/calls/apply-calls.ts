@@ -21,6 +21,7 @@ import {
 } from './table.js';
 import type { Call, Delegation } from './table.js';
 import { wakeResult } from './waits.js';
+import { noteApproved } from './workspace-rules.js';
 
 type Of<Type extends LogRecord['type']> = Extract<LogRecord, { type: Type }>;
 type CallRecord =
@@ -106,7 +107,7 @@ function applyToRow(state: SessionState, call: Call, record: Extract<LogRecord, 
 }
 
 function applyApprovalRequest(state: SessionState, call: Call, record: Of<'approval_requested'>): void {
-  const { id, offset, digest, time, timeoutMs, reason, input } = record;
+  const { id, offset, digest, time, timeoutMs, reason, input, workspace } = record;
   // The state is carried through rollovers, so it keeps an input only if that is not much larger than the arguments.
   const fits = input && 'value' in input && JSON.stringify(input.value).length <= call.arguments.length + 256;
   const replaces = call.consent?.kind === 'asked' ? call.consent.withdrawn : undefined;
@@ -122,9 +123,16 @@ function applyApprovalRequest(state: SessionState, call: Call, record: Of<'appro
       ...shown,
       replaces,
       reason,
+      workspace,
     },
     requests: call.requests + 1,
-    consent: { kind: 'asked', basis, shown: input && { offset, digest } },
+    consent: {
+      kind: 'asked',
+      basis,
+      shown: input && { offset, digest },
+      snapshot: workspace?.snapshot,
+      replacements: state.replacements,
+    },
   });
 }
 
@@ -209,6 +217,7 @@ function stopExpecting({ receipts }: SessionState, key: string): void {
 
 function applyResult(state: SessionState, call: Call, { status, late }: Of<'result'>): void {
   const exchange = exchangeOf(state);
+  if (status === 'ok') noteApproved(state, call);
   if (status === 'unknown') expectAttempt(state, call);
   if (late) stopExpecting(state, keyOf('attempt', idempotencyKeyOf(state, call)));
   // A delegate that did not finish may have had effects all the same.

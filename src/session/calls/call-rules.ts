@@ -1,4 +1,4 @@
-import { REASON, WHY } from '../frozen/texts.js';
+import { REASON, WHY, WORKSPACE_TEXT } from '../frozen/texts.js';
 import type { Entry } from '../log/entries.js';
 import { present } from '../present.js';
 import type { CallOutcome } from '../protocol/outcomes.js';
@@ -8,6 +8,7 @@ import { settingsOfTool, type Settings } from '../state/settings.js';
 import { exchangeOf, type SessionState } from '../state/state.js';
 import { nextRequestId, notRun, resultOf, unknownOutcome } from './results.js';
 import { placeOf, type Call } from './table.js';
+import { filesToShow, hasLostWhatWasShown } from './workspace-rules.js';
 
 /** Work on one call, which runs beside the work on its siblings. */
 export interface CallAction {
@@ -64,10 +65,12 @@ function hasConsent({ pin, valuesAt }: SessionState, { consent, wake, doubt }: C
   );
 }
 
-/** True if an adoption has changed the tool, or an erasure the call, since approval was asked for. It must be asked again. */
-export function isApprovalStale({ pin }: SessionState, { consent, tool }: Call): boolean {
+/** True if the tool, the call or what it works on has changed since approval was asked for. It must be asked again. */
+export function isApprovalStale(state: SessionState, call: Call): boolean {
+  const { consent, tool } = call;
   if (consent?.kind !== 'asked') return false;
-  return consent.withdrawn !== undefined || consent.basis !== approvalBasis(present(pin, 'pin'), tool);
+  const basis = approvalBasis(present(state.pin, 'pin'), tool);
+  return consent.withdrawn !== undefined || consent.basis !== basis || hasLostWhatWasShown(state, call);
 }
 
 /** True if the same call has an unknown outcome in this exchange, and no person has been asked about this one yet. */
@@ -99,7 +102,12 @@ function entryFor(state: SessionState, call: Call, outcome: CallOutcome): Entry 
     case 'result':
       if (call.phase === 'checking') return resultOf(state, call, { status: call.status, body: outcome.body });
       if (outcome.status === 'failed' && call.doubt === 'lost') return unknownOutcome(state, call, WHY.lostThenFailed);
-      return resultOf(state, call, { status: outcome.status, body: outcome.body, state: outcome.state });
+      return resultOf(state, call, {
+        status: outcome.status,
+        body: outcome.body,
+        state: outcome.state,
+        snapshot: outcome.snapshot,
+      });
     case 'not_run': {
       const isRefused = outcome.checked?.some(({ on, verdict }) => on === 'call' && verdict === 'refuse');
       return notRun(state, call, outcome.why, isRefused ? 'denied' : 'failed');
@@ -109,7 +117,13 @@ function entryFor(state: SessionState, call: Call, outcome: CallOutcome): Entry 
     case 'screened': {
       if (!outcome.needsApproval && !needsPerson(state, call)) return { type: 'approval_waived', call: ref };
       const { approvalTimeoutMs: timeoutMs } = settingsOfTool(state.settings, tool);
-      const reason = [repeatsUnknown(state, call) && REASON.repeatOfUnknown, outcome.reason].filter(Boolean).join('\n');
+      const reason = [
+        repeatsUnknown(state, call) && REASON.repeatOfUnknown,
+        hasLostWhatWasShown(state, call) && WORKSPACE_TEXT.askedAgain,
+        outcome.reason,
+      ]
+        .filter(Boolean)
+        .join('\n');
       const id = nextRequestId(state, call);
       return {
         type: 'approval_requested',
@@ -119,6 +133,7 @@ function entryFor(state: SessionState, call: Call, outcome: CallOutcome): Entry 
         timeoutMs,
         input: outcome.input,
         reason: reason || undefined,
+        workspace: filesToShow(state, call),
       };
     }
   }

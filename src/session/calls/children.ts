@@ -1,12 +1,13 @@
 import { workId } from '../frozen/ids.js';
-import { DELEGATE_LOST, DELEGATE_UNFINISHED } from '../frozen/texts.js';
-import type { Entry, Reply } from '../log/entries.js';
+import { DELEGATE_LOST, DELEGATE_UNFINISHED, WORKSPACE_TEXT } from '../frozen/texts.js';
+import type { Entry, Reply, ResultEntry } from '../log/entries.js';
 import { isWork } from '../log/wait-entries.js';
 import type { DelegateEnded } from '../protocol/outcomes.js';
 import { receiptOf } from '../state/receipts.js';
 import type { SessionState } from '../state/state.js';
+import { accessOf } from '../state/workspace.js';
 import type { Report, WorkReport } from './reports.js';
-import { resultOf, textResult, underChecks } from './results.js';
+import { resultOf, textBody, textResult, underChecks } from './results.js';
 import { callsIn, type Call, type CallIn } from './table.js';
 import { endWait } from './waits.js';
 
@@ -42,12 +43,20 @@ export function afterChildCheck(state: SessionState, workflowId: string, found: 
     const { cause, value }: Omit<WorkReport, 'id'> = found.kind === 'worked' ? found.report : { cause: 'unknown' };
     return endWait(state, call, { cause, value });
   }
-  if (found.kind === 'lost') return [textResult(state, call, 'failed', DELEGATE_LOST(found.why))];
+  if (found.kind === 'lost')
+    return [
+      textResult(
+        state,
+        call,
+        'failed',
+        DELEGATE_LOST(found.why) + (accessOf(state.pin, call.tool) === 'write' ? WORKSPACE_TEXT.rolledBack : ''),
+      ),
+    ];
   if (found.kind !== 'ended') return [];
   const { usage, byModel, result } = found;
   return [
     ...afterReport(state, { session: workflowId, pending: [], usage, byModel }),
-    underChecks(state, call, resultOf(state, call, { status: result.status, body: result.body })),
+    endDelegation(state, call, result),
   ];
 }
 
@@ -62,14 +71,28 @@ export function afterReport(state: SessionState, report: Report): Entry[] {
   const entries: Entry[] = isNews ? [{ type: 'delegate_report', call: call.ref, pending, drift, usage, byModel }] : [];
   // A reply that is cut is fetched whole once the delegate has ended.
   if (!reply || reply.truncated) return entries;
-  const { status, content } = delegateResult(reply);
-  return [...entries, underChecks(state, call, textResult(state, call, status, content))];
+  const { content, ...result } = delegateResult(reply, report.snapshot);
+  return [...entries, endDelegation(state, call, { ...result, body: { value: textBody(call.id, content) } })];
 }
 
-/** What a parent's model is told of a delegate's reply. */
-export function delegateResult({ outcome, text, error, limit }: Reply): { status: 'ok' | 'failed'; content: string } {
-  if (outcome === 'answered') return { status: 'ok', content: text };
-  return { status: 'failed', content: DELEGATE_UNFINISHED(outcome, error?.message ?? limit, text) };
+function endDelegation(
+  state: SessionState,
+  call: Call,
+  { status, body, snapshot }: Pick<ResultEntry, 'status' | 'body' | 'snapshot'>,
+): Entry {
+  const hasWritten = accessOf(state.pin, call.tool) === 'write' && snapshot !== state.workspace?.snapshot;
+  return underChecks(state, call, resultOf(state, call, { status, body, snapshot: hasWritten ? snapshot : undefined }));
+}
+
+/** What a parent's model is told of a delegate's reply. One that was interrupted leaves no trace in the parent's files. */
+export function delegateResult(
+  { outcome, text, error, limit }: Reply,
+  snapshot?: string,
+): { status: 'ok' | 'failed'; content: string; snapshot?: string } {
+  if (outcome === 'answered') return { status: 'ok', content: text, snapshot };
+  const content = DELEGATE_UNFINISHED(outcome, error?.message ?? limit, text);
+  if (outcome === 'interrupted' && snapshot) return { status: 'failed', content: content + WORKSPACE_TEXT.rolledBack };
+  return { status: 'failed', content, snapshot };
 }
 
 /** The call that still waits for this work. */

@@ -81,10 +81,15 @@ export function onLateResult(state: SessionState, late: LateResult, inFlight: In
     ...late.outcome,
     ...(late.withheld && { body: { value: textBody(awaited.id, RESULT_OUTLIVED_ERASURE) } }),
   };
-  if (!open || wouldUndoChanges(state, late, inFlight)) {
+  // The files of an attempt that was given up have been rolled back. A detached one has kept its turn at them.
+  const filesRolledBack = (outcome.snapshot !== undefined && open?.phase !== 'detached') || undefined;
+  if (!open || filesRolledBack || wouldUndoChanges(state, late, inFlight)) {
     const tooLate = { status: 'failed', body: { value: textBody(awaited.id, WAIT_TEXT.tooLate) } } as const;
     const { status, body } = outcome.kind === 'result' ? outcome : tooLate;
-    return [...checkedEntries(outcome.checked, tool), { type: 'late_result', key, tool, status, body }];
+    return [
+      ...checkedEntries(outcome.checked, tool),
+      { type: 'late_result', key, tool, status, body, filesRolledBack },
+    ];
   }
   if (outcome.kind === 'wait') return [...settledByResult(open, key), ...beginWait(state, open, outcome)];
   const result = resultOf(state, open, {
@@ -92,6 +97,7 @@ export function onLateResult(state: SessionState, late: LateResult, inFlight: In
     body: outcome.body,
     late: true,
     state: outcome.state,
+    snapshot: outcome.snapshot,
   });
   return [...settledByResult(open, key), ...checkedEntries(outcome.checked, tool, open.ref), result];
 }

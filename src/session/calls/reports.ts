@@ -36,6 +36,8 @@ export const reportInput = z.object({
     .readonly()
     .optional(),
   reply: replyValue.optional(),
+  /** Beside `reply`, from a delegate that works on its parent's files. */
+  snapshot: z.string().optional(),
 });
 export type Report = z.infer<typeof reportInput>;
 

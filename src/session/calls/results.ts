@@ -1,12 +1,14 @@
 import { messageToJson } from '../../messages/codecs.js';
 import { toolResult } from '../../messages/values.js';
 import { requestId } from '../frozen/ids.js';
-import { NOT_RUN, RESULT_UNCHECKED, UNKNOWN_OUTCOME, WAKE_NOT_RUN, WHY } from '../frozen/texts.js';
+import { NOT_RUN, RESULT_UNCHECKED, UNKNOWN_OUTCOME, WAKE_NOT_RUN, WHY, WORKSPACE_TEXT } from '../frozen/texts.js';
 import type { Entry, LateResultEntry, ResultBody, ResultEntry, ResultStatus } from '../log/entries.js';
 import { hasChecks } from '../state/pin.js';
 import { settingsOfTool } from '../state/settings.js';
 import type { SessionState } from '../state/state.js';
+import { accessOf } from '../state/workspace.js';
 import { idempotencyKeyOf, isBackground, isEnding, type Call } from './table.js';
+import { isContained } from './workspace-rules.js';
 
 // The entries by which a call ends.
 
@@ -20,7 +22,7 @@ export function textBody(callId: string, content: string): ResultBody {
 export function resultOf(state: SessionState, call: Call, result: Omit<ResultEntry, 'type' | 'call' | 'tool'>): Result {
   const { ref, tool } = call;
   if (!isBackground(call)) return { type: 'result', call: ref, tool, ...result };
-  const { status, body, state: changes } = result;
+  const { status, body, state: changes, snapshot } = result;
   const wait = state.closing || ('quiet' in call && call.quiet) ? undefined : call.lastWait;
   return {
     type: 'late_result',
@@ -31,6 +33,7 @@ export function resultOf(state: SessionState, call: Call, result: Omit<ResultEnt
     call: ref,
     wait,
     state: changes,
+    snapshot,
   };
 }
 
@@ -40,12 +43,16 @@ export function textResult(state: SessionState, call: Call, status: ResultStatus
 
 /** For a result whose text did not come through the tool's activity, but from a person, a delegate or a wait. */
 export function underChecks(state: SessionState, { ref, tool }: Call, result: Result): Entry {
-  const { status, body } = result;
-  return hasChecks(state.pin, 'result') ? { type: 'unchecked_result', call: ref, tool, status, body } : result;
+  const { status, body, snapshot } = result;
+  return hasChecks(state.pin, 'result')
+    ? { type: 'unchecked_result', call: ref, tool, status, body, snapshot }
+    : result;
 }
 
 export function unknownResult(state: SessionState, call: Call, why: string): Result {
-  return textResult(state, call, 'unknown', UNKNOWN_OUTCOME(why));
+  if (isContained(state, call.tool)) return textResult(state, call, 'failed', WORKSPACE_TEXT.cutOff(why));
+  const wrote = accessOf(state.pin, call.tool) === 'write' && !call.lastWait;
+  return textResult(state, call, 'unknown', UNKNOWN_OUTCOME(why) + (wrote ? WORKSPACE_TEXT.rolledBack : ''));
 }
 
 export function nextRequestId(state: SessionState, call: Call): string {
@@ -55,7 +62,7 @@ export function nextRequestId(state: SessionState, call: Call): string {
 /** The model is told, unless the tool holds its unknown outcomes for an operator. */
 export function unknownOutcome(state: SessionState, call: Call, why: string): Entry {
   const { ref, tool } = call;
-  return settingsOfTool(state.settings, tool).hold && !isEnding(state, call)
+  return settingsOfTool(state.settings, tool).hold && !isEnding(state, call) && !isContained(state, tool)
     ? { type: 'held', call: ref, id: nextRequestId(state, call), tool, why }
     : unknownResult(state, call, why);
 }

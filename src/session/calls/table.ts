@@ -87,7 +87,15 @@ export type Consent =
   /** The tool's predicate let the call pass, under this pin and with the loop's state as it then was. */
   | { readonly kind: 'waived'; readonly fingerprint: string; readonly valuesAt?: string }
   /** A person was asked under this `approvalBasis`. `shown` has the parsed input; `withdrawn` is a request that is void. */
-  | { readonly kind: 'asked'; readonly basis: string; readonly shown?: Position; readonly withdrawn?: string };
+  | {
+      readonly kind: 'asked';
+      readonly basis: string;
+      readonly shown?: Position;
+      readonly withdrawn?: string;
+      /** The files and the instance that it is for. */
+      readonly snapshot?: string;
+      readonly replacements?: number;
+    };
 
 /** What a call keeps from one phase to the next. */
 export interface CallFacts {

@@ -44,7 +44,11 @@ export function waitBytes(state: SessionState, call: Call, own: unknown): number
 }
 
 /** A wait that a call returned. A session that ends with its exchange has no background, so there it is an ordinary one. */
-export function beginWait(state: SessionState, call: Call, { wait, wakes, checked, state: changes }: Waits): Entry[] {
+export function beginWait(
+  state: SessionState,
+  call: Call,
+  { wait, wakes, checked, state: changes, snapshot }: Waits,
+): Entry[] {
   const { ref, tool } = call;
   const verdicts = checkedEntries(checked, tool, ref);
   // The outcome of a background call counts as a wait until the model has read it, which bounds the queue too.
@@ -54,11 +58,20 @@ export function beginWait(state: SessionState, call: Call, { wait, wakes, checke
     waitBytes(state, call, [wait.question, wait.choices, call.edit && call.arguments]) > OPEN_WAIT_BYTES
   ) {
     const body = { value: textBody(call.id, WAIT_TEXT.tooMany) };
-    return [...verdicts, resultOf(state, call, { status: 'failed', body, state: changes })];
+    return [...verdicts, resultOf(state, call, { status: 'failed', body, state: changes, snapshot })];
   }
   const background = state.origin.once || isBackground(call) || isEnding(state, call) ? undefined : wait.background;
   const id = nextRequestId(state, call);
-  const waiting: Entry = { type: 'waiting', call: ref, id, tool, wait: { ...wait, background }, wakes, state: changes };
+  const waiting: Entry = {
+    type: 'waiting',
+    call: ref,
+    id,
+    tool,
+    wait: { ...wait, background },
+    wakes,
+    state: changes,
+    snapshot,
+  };
   return [...verdicts, waiting, ...(background === undefined ? [] : [textResult(state, call, 'ok', background)])];
 }
 

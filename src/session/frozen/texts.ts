@@ -96,6 +96,17 @@ export const WAIT_TEXT = {
   tooLate: 'The tool ran, and then asked to wait. That wait was not begun, since the call had been given up.',
 } as const;
 
+export const WORKSPACE_TEXT = {
+  setup: "The workspace's setup",
+  unkept: (paths: string) => `[Not kept, since a workspace holds no socket, pipe or device: ${paths}]`,
+  overLimit: (cause: string) => `[All of this call's changes to the files were rolled back. ${cause}]`,
+  cutOff: (why: string) => `Error: the call was cut off: ${why} It left no trace in the files, and may be made again.`,
+  rolledBack: ' Its changes to the files of the workspace were rolled back.',
+  askedAgain: 'What the last request was about has changed since: the files, or what the tool had opened.',
+  instanceLost: (tools: string) =>
+    `The tools ${tools} have been started afresh, because the worker that ran them is gone or has let them go. What earlier calls left with them, such as edits to a working copy, may be lost. Check before you rely on it.`,
+} as const;
+
 export const OUTBOX_FULL = 'Too many deliveries were waiting behind it.';
 
 export const BUDGET_SPENT = "The session's budget is spent. Raise its limit to compact it.";

@@ -66,6 +66,12 @@ export interface Reply<Output = unknown> extends Ending {
   readonly citations?: readonly Citation[];
 }
 
+/** The snapshot of the workspace that an approval is for, and the one that its diff starts from. */
+export interface ShownFiles {
+  readonly snapshot: string;
+  readonly since: string;
+}
+
 /** A call that waits for a person. */
 export interface Pending {
   readonly id: string;
@@ -84,6 +90,8 @@ export interface Pending {
   readonly editAt?: number;
   /** Why approval is asked for, if that is not the tool's own rule: a check wants it, or the call repeats an unknown one. */
   readonly reason?: string;
+  /** Set if the tool uses the workspace. `session.workspace({ request })` gives those files and their diff. */
+  readonly workspace?: ShownFiles;
   /** When it was asked, and when it counts as denied, in milliseconds since the epoch. */
   readonly since?: number;
   readonly expiresAt?: number;
@@ -154,6 +162,8 @@ export interface ResultEntry {
   readonly late?: true;
   /** The keys of the session's state that the call changed. */
   readonly state?: JsonObject;
+  /** The workspace as the call left it, if it changed any file. */
+  readonly snapshot?: string;
 }
 
 /** The true result of a call that already has another: `unknown`, an operator's word, or the text of a background wait. */
@@ -169,6 +179,9 @@ export interface LateResultEntry {
   /** The id of its last wait, if the result starts an exchange. It is also that exchange's id. */
   readonly wait?: string;
   readonly state?: JsonObject;
+  readonly snapshot?: string;
+  /** The call changed files, and came too late for that to count. */
+  readonly filesRolledBack?: true;
 }
 
 export interface DecisionEntry extends Attribution {
@@ -194,6 +207,7 @@ export interface ApprovalRequestEntry {
   /** The parsed input. A request that 0.1.0 made has none. */
   readonly input?: Stored<Json>;
   readonly reason?: string;
+  readonly workspace?: ShownFiles;
 }
 
 /** A check's verdict. An answer's comes just before its turn. */
@@ -215,7 +229,7 @@ export interface FileChange {
 }
 
 /** A result from an operator, a delegate or a wait. It becomes the call's result once the result checks have seen it. */
-export interface UncheckedResultEntry extends Pick<ResultEntry, 'call' | 'tool' | 'status' | 'body'> {
+export interface UncheckedResultEntry extends Pick<ResultEntry, 'call' | 'tool' | 'status' | 'body' | 'snapshot'> {
   readonly type: 'unchecked_result';
 }
 
@@ -257,6 +271,19 @@ export interface Loss {
   readonly segment: string;
 }
 
+/** The session's first snapshot: what `setup` made, or for a delegate, its parent's files. */
+export interface WorkspaceEntry {
+  readonly type: 'workspace';
+  readonly snapshot: string;
+  /** The id of the file store. */
+  readonly store: string;
+  /** What `setup` left that no snapshot can hold. */
+  readonly unkept?: readonly string[];
+  /** For a delegate: the first snapshot of the session whose files they are, and that session. */
+  readonly first?: string;
+  readonly owner?: { readonly session: string; readonly nonce: string };
+}
+
 /** Entries that hold no message. */
 export type EventEntry =
   | { readonly type: 'pinned'; readonly pin: Pin; readonly mode: string | null; readonly texts?: Texts }
@@ -269,7 +296,7 @@ export type EventEntry =
   /** A queued message joins the conversation. */
   | { readonly type: 'taken'; readonly id: string; readonly message: Position }
   /** Text that the loop itself adds to the conversation. */
-  | { readonly type: 'note'; readonly kind: 'briefing' | 'repair'; readonly text: string }
+  | { readonly type: 'note'; readonly kind: 'briefing' | 'repair' | 'instance_lost'; readonly text: string }
   /** Tokens that no turn accounts for: summaries and failed attempts. */
   | { readonly type: 'spent'; readonly usage: Usage; readonly byModel?: readonly ModelUsage[] }
   /** An outage has used up a model call's attempts. The exchange tries again after the delay, until its patience ends. */
@@ -289,6 +316,9 @@ export type EventEntry =
       readonly actor?: string;
       readonly signature: string;
     }
+  | WorkspaceEntry
+  /** What the loop's factories had made for the session is gone, and the next call of their tools makes it afresh. */
+  | { readonly type: 'instance_lost' }
   | WaitingEntry
   | WaitEndedEntry
   | NotifiedEntry
@@ -323,8 +353,8 @@ export type EventEntry =
   | CompactionEntry
   | { readonly type: 'compaction_failed'; readonly error: Failure }
   | { readonly type: 'forked'; readonly from: string; readonly nonce: string }
-  /** A text was replaced in `count` places of the entries before this one. */
-  | ({ readonly type: 'erased'; readonly count: number } & Attribution)
+  /** A text was replaced in `count` places of the entries before this one. `snapshot` is the workspace without it. */
+  | ({ readonly type: 'erased'; readonly count: number; readonly snapshot?: string } & Attribution)
   | ({ readonly type: 'closing'; readonly error?: Failure } & Attribution);
 
 export type Entry =
@@ -353,5 +383,6 @@ export function segmentsOf(entry: Entry): readonly string[] {
 
 /** The id of the file store in which an entry has objects, if it has any. */
 export function storeOf(entry: Entry): string | undefined {
+  if (entry.type === 'workspace') return entry.store;
   return 'body' in entry ? entry.body.store : undefined;
 }

@@ -41,6 +41,8 @@ export interface WaitingEntry {
   readonly wakes?: true;
   /** The keys of the session's state that the call changed. */
   readonly state?: JsonObject;
+  /** The workspace as the call left it, if it changed any file. */
+  readonly snapshot?: string;
 }
 
 export interface WaitEndedEntry {

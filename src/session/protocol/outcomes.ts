@@ -9,6 +9,7 @@ import type {
   ResultEntry,
   Stored,
   TurnEntry,
+  WorkspaceEntry,
 } from '../log/entries.js';
 import type { Change, Finding, Pin } from '../state/pin.js';
 import type { RecordedTexts, Texts } from '../log/policy-texts.js';
@@ -102,6 +103,7 @@ export type CallOutcome = CallFacts &
         readonly status: ResultEntry['status'];
         readonly body: ResultEntry['body'];
         readonly state?: JsonObject;
+        readonly snapshot?: string;
       }
     | { readonly kind: 'not_run' | 'unknown'; readonly why: string }
     | {
@@ -119,7 +121,7 @@ export type CallOutcome = CallFacts &
   );
 
 /** The tool returned a wait. */
-export interface Waits extends CallFacts, Pick<WaitingEntry, 'wait' | 'wakes' | 'state'> {
+export interface Waits extends CallFacts, Pick<WaitingEntry, 'wait' | 'wakes' | 'state' | 'snapshot'> {
   readonly kind: 'wait';
 }
 
@@ -136,6 +138,17 @@ export interface OutOfTurn extends Pick<Drifted, 'retried'> {
   /** The settings of all the worker's tools that write state. */
   readonly writers: readonly NamedToolSettings[];
 }
+
+/** The worker no longer has the instance that the session's factories made, so this attempt started nothing. */
+export interface Moved {
+  readonly kind: 'moved';
+}
+
+export type SetUpOutcome =
+  /** `home` is the own task queue of the worker that has the folder. */
+  | ({ readonly kind: 'set_up'; readonly home?: string } & Pick<WorkspaceEntry, 'snapshot' | 'store' | 'unkept'>)
+  | Failed
+  | Aborted;
 
 /** The worker's loop is not the pinned one. */
 export interface Offered extends RecordedTexts {
@@ -159,6 +172,8 @@ export interface DelegateEnded {
 
 /** The details of a failure that asks Temporal for another attempt. */
 export interface AttemptFailure extends Spending {
+  /** Of a tool: this attempt is known to have had no effect. */
+  readonly noEffect?: true;
   readonly error: Failure;
   readonly retryAfterMs?: number;
 }

@@ -26,6 +26,14 @@ const startInput = z.strictObject({
       tokens: z.number().optional(),
       cost: z.number().optional(),
       span: spanIds.optional(),
+      workspace: z
+        .object({
+          snapshot: z.string(),
+          store: z.string(),
+          first: z.string(),
+          owner: z.object({ session: z.string(), nonce: z.string() }),
+        })
+        .optional(),
     })
     .optional(),
   carried: z.unknown().optional(),

@@ -2,6 +2,7 @@ import { NO_USAGE } from '../../messages/values.js';
 import { nextForCall, readsValues, type CallAction } from '../calls/call-rules.js';
 import { notRun } from '../calls/results.js';
 import { isBackground, type Call } from '../calls/table.js';
+import { waitsForFiles } from '../calls/workspace-rules.js';
 import { BLOCKED_TOO_LONG, idleDeadline, lapsedEntries } from './deadlines.js';
 import type { Ending, Entry } from '../log/entries.js';
 import {
@@ -13,6 +14,7 @@ import {
   REPAIR_NOTE,
   RETRY_NOTE,
   WHY,
+  WORKSPACE_TEXT,
 } from '../frozen/texts.js';
 import { COMPACTION_BACK_OFF, DELEGATE_STARTS, OUTPUT_REPAIRS, QUEUED_MESSAGES } from '../frozen/thresholds.js';
 import { isPausing, type Passed } from './patience.js';
@@ -26,7 +28,7 @@ import { cancelWait, dueWait } from '../calls/waits.js';
 export type Action =
   | { readonly kind: 'append'; readonly entries: readonly Entry[] }
   /** `wait` is until the log, the work in flight or the passed deadlines change. */
-  | { readonly kind: 'restore' | 'infer' | 'compact' | 'wait' | 'end' }
+  | { readonly kind: 'restore' | 'setUp' | 'infer' | 'compact' | 'wait' | 'end' }
   | CallAction;
 
 /** Stands in `InFlight` for the loop's own activity: a restore, a model call or a compaction. */
@@ -59,6 +61,7 @@ export function nextAction(state: SessionState, inFlight: InFlight, passed: Pass
     return stop({ outcome: 'failed', error: { code: 'drift', message: driftText(state.blocked.drift) } });
   }
   if (isPausing(state, passed)) return WAIT;
+  if (state.pin?.manifest.workspace && !state.workspace) return { kind: state.restored ? 'setUp' : 'restore' };
   if (!state.restored) return withoutRestore(state, exchange) ?? { kind: 'restore' };
 
   const settings = present(state.settings, 'settings');
@@ -90,7 +93,7 @@ function withoutRestore(state: SessionState, exchange: Exchange): Action | undef
   return next.kind === 'compact' ? undefined : next;
 }
 
-function betweenSteps(state: SessionState, exchange: Exchange, { limits, compactAt }: Settings): Action {
+function betweenSteps(state: SessionState, exchange: Exchange, { limits, compactAt, tools }: Settings): Action {
   if (exchange.steps >= limits.steps) return stop({ outcome: 'limit', limit: 'steps' });
   if (exchange.calls > limits.calls) return stop({ outcome: 'limit', limit: 'calls' });
   if (exchange.objection) {
@@ -102,6 +105,10 @@ function betweenSteps(state: SessionState, exchange: Exchange, { limits, compact
     return exchange.repairs < OUTPUT_REPAIRS
       ? log({ type: 'note', kind: 'repair', text: REPAIR_NOTE(exchange.invalidOutput) })
       : stop({ outcome: 'failed', error: { code: 'invalid_output', message: INVALID_OUTPUT(exchange.invalidOutput) } });
+  }
+  if (state.untoldReplacement) {
+    const names = tools.flatMap(({ name, fromFactory }) => (fromFactory ? [name] : []));
+    return log({ type: 'note', kind: 'instance_lost', text: WORKSPACE_TEXT.instanceLost(names.join(', ')) });
   }
   const [result] = state.untold ?? [];
   if (result) return log({ type: 'told', result });
@@ -145,6 +152,7 @@ function firstToStart(state: SessionState, inFlight: InFlight, background: boole
     const next = inFlight.has(call.ref) ? undefined : nextForCall(state, settings, call);
     if (next && 'type' in next) return log(next);
     if (!next || (mustWait && readsValues(state, call, next))) continue;
+    if (next.kind !== 'check' && next.kind !== 'wake' && waitsForFiles(state, call, inFlight)) continue;
     if (next.kind !== 'delegate' || running < DELEGATE_STARTS) return next;
   }
   return undefined;

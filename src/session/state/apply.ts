@@ -21,6 +21,7 @@ import { modePolicy } from './pin.js';
 import { keyOf } from './receipts.js';
 import { exchangeOf, receiptKeyOf, receiptKeysOf, remember, spend, type Exchange, type SessionState } from './state.js';
 import { withChanges } from './values.js';
+import { withSnapshot } from './workspace.js';
 
 /** All that can happen to a session's state. */
 export type Happening = Entry | Fact;
@@ -56,6 +57,8 @@ function applyRecord(state: SessionState, record: LogRecord): void {
   if (store !== undefined) state.store ??= store;
   if ('state' in record && record.state)
     Object.assign(state, { values: withChanges(state.values, record.state), valuesAt: record.digest });
+  const workspace = withSnapshot(state.workspace, record);
+  if (workspace) state.workspace = workspace;
   if (record.offset === 0) state.startedAt = record.time;
   if ('texts' in record && record.texts) {
     const pin = 'pin' in record ? record.pin : present(state.pin, 'pin');
@@ -109,6 +112,7 @@ function applyRecord(state: SessionState, record: LogRecord): void {
     }
     case 'note':
       if (record.kind === 'briefing') state.briefing = shortDigest(record.text);
+      else if (record.kind === 'instance_lost') state.untoldReplacement = undefined;
       else {
         exchangeOf(state).invalidOutput = exchangeOf(state).objection = undefined;
         exchangeOf(state).repairs += 1;
@@ -166,6 +170,11 @@ function applyRecord(state: SessionState, record: LogRecord): void {
     case 'delivery_failed':
       state.outbox?.shift();
       break;
+    case 'instance_lost':
+      state.replacements = (state.replacements ?? 0) + 1;
+      state.untoldReplacement = true;
+      break;
+    case 'workspace':
     case 'imported':
     case 'hidden':
     case 'erased':

@@ -3,6 +3,7 @@ import { present } from '../present.js';
 import { filterWith, keyOf, type Receipts } from './receipts.js';
 import type { Settings } from './settings.js';
 import type { SessionState } from './state.js';
+import type { Home } from './workspace.js';
 
 /** A change to the state that is housekeeping, and so has no entry in the log. It is published beside the entries. */
 export type Fact =
@@ -18,6 +19,8 @@ export type Fact =
   /** The result of work whose wait had ended has come. */
   | { readonly fact: 'work_heard'; readonly wait: string }
   | { readonly fact: 'segments_kept' }
+  /** Without `home`, the session has left the one that it had. */
+  | { readonly fact: 'home'; readonly home?: Home }
   | { readonly fact: 'clock_moved'; readonly ms: number };
 
 export function applyFact(state: SessionState, fact: Fact, time: number): void {
@@ -49,6 +52,9 @@ export function applyFact(state: SessionState, fact: Fact, time: number): void {
       break;
     case 'work_heard':
       state.receipts[keyOf('work', fact.wait)] = {};
+      break;
+    case 'home':
+      state.home = fact.home;
       break;
     case 'segments_kept':
       state.segmentsKeptAt = time;

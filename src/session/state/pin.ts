@@ -47,6 +47,19 @@ export interface ToolPolicy {
   readonly input: string;
   readonly approval: 'never' | 'always' | 'conditional';
   readonly retry: 'at_most_once' | 'idempotent';
+  readonly workspace?: 'read' | 'write';
+  /** It has no effect outside the workspace. */
+  readonly contained?: true;
+}
+
+export interface WorkspacePolicy {
+  /** The sandbox's kind. */
+  readonly sandbox: string;
+  readonly network: boolean;
+  /** For a delegate that works on another loop's files: that loop's name. */
+  readonly of?: string;
+  /** The delegates that work on these files. Absent if there are none. */
+  readonly delegates?: readonly { readonly name: string; readonly access: 'read' | 'write' }[];
 }
 
 /** A loop's policy as secret-free data. Its lists are sorted by name. */
@@ -65,6 +78,7 @@ export interface Manifest {
   readonly checks?: readonly CheckPolicy[];
   /** The checks of its delegates and of theirs, each named by its path, as in `helper/no_cards`. Absent if there are none. */
   readonly delegateChecks?: readonly CheckPolicy[];
+  readonly workspace?: WorkspacePolicy;
 }
 
 /** What a session asks of the worker's runtime catalog. */
@@ -142,7 +156,14 @@ export function approvalBasis(pin: Pin, name: string): string {
   const tool = toolPolicy(pin, name);
   // An approval answers each check that asks, so it must not cover a check that came later.
   const checks = pin.manifest.checks?.flatMap((check) => (check.on === 'call' ? [check.name] : [])) ?? [];
-  return JSON.stringify([tool?.description, tool?.input, tool?.retry, pin.manifest.revision, ...checks]);
+  return JSON.stringify([
+    tool?.description,
+    tool?.input,
+    tool?.retry,
+    pin.manifest.revision,
+    ...checks,
+    ...(tool?.workspace ? [tool.workspace, pin.manifest.workspace?.network] : []),
+  ]);
 }
 
 /** The choice that selects the same runtime again. */

@@ -8,6 +8,8 @@ export interface ToolSettings {
   readonly approvalTimeoutMs?: number;
   readonly hold: boolean;
   readonly writesState?: true;
+  /** A factory makes it, so its calls go to the worker that has the session's instance. */
+  readonly fromFactory?: true;
 }
 
 export type NamedToolSettings = ToolSettings & { readonly name: string };
@@ -60,6 +62,8 @@ export interface Settings {
   /** The loop has a briefing, which must be fetched before each exchange. */
   readonly briefs?: true;
   readonly searchAttributes?: true;
+  /** How long the workspace's `setup` may take. */
+  readonly setupMs?: number;
   /** The hooks that the loop has. */
   readonly onReply?: true;
   readonly onRequest?: true;

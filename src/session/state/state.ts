@@ -1,5 +1,5 @@
 import { addUsage, NO_USAGE, type Json, type JsonObject, type Usage } from '../../messages/values.js';
-import type { Ending, Failure, Pending, Position, Refusal, Reply, SpanIds } from '../log/entries.js';
+import type { Ending, Failure, Pending, Position, Refusal, Reply, SpanIds, WorkspaceEntry } from '../log/entries.js';
 import { shortDigest } from '../frozen/ids.js';
 import { RECEIPTS } from '../frozen/thresholds.js';
 import type { Drift, Pin, RuntimeChoice } from './pin.js';
@@ -10,6 +10,7 @@ import { addByModel, type ModelUsage } from './spending.js';
 import type { Opening } from '../views/trace.js';
 import type { Call, Step } from '../calls/table.js';
 import { keyOf, type Receipts, type SealedReceipts } from './receipts.js';
+import type { Home, WorkspaceState } from './workspace.js';
 
 /** What a delegate knows of the session that started it. */
 export interface Parent {
@@ -27,6 +28,8 @@ export interface Parent {
   readonly cost?: number;
   /** The span of the parent's exchange. */
   readonly span?: SpanIds;
+  /** The parent's files, if the delegate works on them. */
+  readonly workspace?: Omit<WorkspaceEntry, 'type'>;
 }
 
 /** What is fixed when a session starts. */
@@ -156,6 +159,11 @@ export interface SessionState {
   /** The loop's own state, without its defaults, and the digest of the entry that last changed it. */
   values?: JsonObject;
   valuesAt?: string;
+  workspace?: WorkspaceState;
+  home?: Home;
+  /** How many instances of its factories it has lost, and whether the model has yet to be told of the last. */
+  replacements?: number;
+  untoldReplacement?: true;
   /** What `onReply` and `onRequest` have not been told yet. */
   outbox?: Delivery[];
   /** How far a test has moved the session's clock. */

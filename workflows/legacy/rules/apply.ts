@@ -145,6 +145,8 @@ export function apply(state: SessionState, record: LogRecord): void {
       state.background = state.events = state.eventIds = state.usageByModel = undefined;
       state.startedAt = record.time;
       break;
+    case 'workspace':
+    case 'instance_lost':
     case 'imported':
     case 'hidden':
     case 'erased':

@@ -1,0 +1,91 @@
+/**
+ * A coding agent. It works on a clone in a sandbox with no network, and pushes a branch once a person has approved the diff.
+ * It needs git and bubblewrap. `main.ts` runs it with a scripted model; give `codingAgent` a real client and model instead.
+ */
+import { execFile } from 'node:child_process';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { defineLoop, defineTool, type InferenceClient, type Loop, type Model } from 'longloop';
+import { bubblewrap, workspaceTools, type Workspace } from 'longloop/workspace';
+import { z } from 'zod';
+
+const context = z.object({
+  /** A path or a URL. The worker's git has the credentials for it, and the workspace has none. */
+  repository: z.string(),
+  /** The commit to start from, and the branch to push. */
+  base: z.hex().length(40),
+  branch: z.string().regex(/^agent\/[\w-]+$/),
+});
+type Context = z.infer<typeof context>;
+
+async function git(cwd: string, args: string[], signal: AbortSignal, input?: Buffer): Promise<void> {
+  const running = promisify(execFile)('git', args, { cwd, signal });
+  running.child.stdin?.on('error', () => undefined).end(input);
+  await running;
+}
+
+/** Describes a commit of the workspace's files, for `git fast-import`. The workspace's own `.git` plays no part in it. */
+async function commitOf(workspace: Workspace, base: string, message: string): Promise<Buffer> {
+  const data = (bytes: Buffer): Buffer[] => [Buffer.from(`data ${bytes.length}\n`), bytes, Buffer.from('\n')];
+  const escaped = (path: string): string =>
+    Array.from(Buffer.from(path), (byte) => `\\${byte.toString(8).padStart(3, '0')}`).join('');
+  const parts = [
+    Buffer.from(`commit refs/heads/new\ncommitter Agent <agent@example.com> ${Math.floor(Date.now() / 1_000)} +0000\n`),
+    ...data(Buffer.from(message)),
+    Buffer.from(`from ${base}\ndeleteall\n`),
+  ];
+  for (const { path, type, mode, target } of await workspace.list()) {
+    if (type === 'directory' || /(?:^|\/)\.git(?:\/|$)/i.test(path)) continue;
+    const kind = type === 'link' ? '120000' : mode & 0o100 ? '100755' : '100644';
+    parts.push(Buffer.from(`M ${kind} inline "${escaped(path)}"\n`));
+    parts.push(...data(target === undefined ? await workspace.read(path) : Buffer.from(target)));
+  }
+  return Buffer.concat(parts);
+}
+
+/**
+ * The approver sees the files, so the files are what is pushed, and not a commit that the model made. Git runs on the worker
+ * only in a fresh repository, since the hooks and the configuration in the workspace are the model's.
+ */
+const push = defineTool({
+  name: 'push',
+  description: 'Push all files of the workspace as one commit, once a person has approved them.',
+  input: z.object({ message: z.string().min(1) }),
+  approval: true,
+  workspace: 'read',
+  async run({ message }, { workspace, context, signal }) {
+    const { repository, base, branch } = context as Context;
+    const fresh = await mkdtemp(join(tmpdir(), 'push-'));
+    try {
+      await git(fresh, ['init', '--bare'], signal);
+      await git(fresh, ['fetch', '--', repository, base], signal);
+      await git(fresh, ['fast-import'], signal, await commitOf(workspace, base, message));
+      await git(fresh, ['push', '--force', '--', repository, `new:refs/heads/${branch}`], signal);
+      return `Pushed ${branch}.`;
+    } finally {
+      await rm(fresh, { recursive: true, force: true });
+    }
+  },
+});
+
+export function codingAgent(client: InferenceClient, model: Model): Loop<Context> {
+  return defineLoop({
+    name: 'coder',
+    client,
+    model,
+    system: 'You fix bugs in the repository in your workspace. Run its tests first, and push when they pass.',
+    context,
+    workspace: {
+      sandbox: bubblewrap(),
+      async setup({ dir, context: { repository, base }, signal }) {
+        // A clone would keep the URL, which may hold a token.
+        await git(dir, ['init'], signal);
+        await git(dir, ['fetch', '--no-write-fetch-head', '--', repository, base], signal);
+        await git(dir, ['checkout', '-b', 'work', base], signal);
+      },
+    },
+    tools: [workspaceTools(), push],
+  });
+}
