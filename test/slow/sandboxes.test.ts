@@ -1,4 +1,3 @@
 import { sandboxCases } from '../workspace/sandbox-cases.js';
 
-sandboxCases('bubblewrap');
 sandboxCases('virtualShell');

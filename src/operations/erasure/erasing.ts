@@ -20,6 +20,7 @@ import { Holdings } from '../deletion/holdings.js';
 import { AT_ONCE, removeRuns } from '../deletion/removal.js';
 import { workflowsWithText, type NotErased } from './elsewhere.js';
 import { Rewriting } from './rewriting.js';
+import { workspaceErasure } from './workspace.js';
 
 export interface Erasure extends Attribution {
   /** From 8 to 4,000 characters. It never leaves this process. */
@@ -82,7 +83,11 @@ export async function erase(address: Address, expect: Expectation, options: Eras
   for (;;) {
     const [eraser, nonce] = [new Eraser(text), newNonce(address.id, randomUUID())];
     const segments = segmentsAt(address, nonce, run.taskQueue);
-    const copy = { nonce, segments, rewriting: new Rewriting(eraser, nonce, segments) };
+    const copy = {
+      nonce,
+      segments,
+      rewriting: new Rewriting(eraser, nonce, segments, workspaceErasure(address, nonce, eraser)),
+    };
     const hasSwitched = await switchTo(address, copy, attribution).catch(async (error: unknown) => {
       if (hasCode(error, 'busy', 'invalid_input', 'tools_unavailable') && !isSilence(error))
         await discard(address, copy);
@@ -150,8 +155,12 @@ async function finish(address: Address, { segments, rewriting }: Copy, eraser: E
       'The session goes on without the text, but the server has not confirmed that all of the old history is deleted. Erase again.',
     );
   }
-  const notErased = [...(await workflowsWithText(address, holdings, eraser)), ...rewriting.notErased];
-  return { count: eraser.count, ...(notErased.length > 0 && { notErased }) };
+  const notErased = [
+    ...(await workflowsWithText(address, holdings, eraser)),
+    ...rewriting.notErased,
+    ...rewriting.notErasedFiles,
+  ];
+  return { count: eraser.count + rewriting.countInFiles, ...(notErased.length > 0 && { notErased }) };
 }
 
 /** Only today's rules can go on from a copy. A worker that has them rolls a legacy run over within moments. */

@@ -13,6 +13,7 @@ import { findReceipts, sealReceipts } from '../../store/receipt-index.js';
 import { lostSegmentIn, type Segments } from '../../store/segments.js';
 import { Changes } from './changes.js';
 import type { NotErased } from './elsewhere.js';
+import type { WorkspaceErasure } from './workspace.js';
 
 /** The keys under which an entry may have a value that is in segments. An entry has at most one. */
 const STORED_KEYS = ['body', 'input', 'replacement'] as const;
@@ -32,11 +33,17 @@ export class Rewriting {
   readonly #changes = new Changes();
   /** What the log shows to be out of an erasure's reach. */
   readonly notErased: NotErased[] = [];
+  /** The same of the workspace, as it was last copied. */
+  notErasedFiles: NotErased[] = [];
+  /** The occurrences in that copy, which the eraser's own count leaves out. */
+  countInFiles = 0;
+  readonly #eraseWorkspace?: WorkspaceErasure;
   /** The waits that were cut short, whose work may still be running. */
   readonly cutShort: string[] = [];
   #sealed: readonly SegmentLink[] = [];
 
-  constructor(eraser: Eraser, nonce: string, target: Segments) {
+  constructor(eraser: Eraser, nonce: string, target: Segments, eraseWorkspace?: WorkspaceErasure) {
+    this.#eraseWorkspace = eraseWorkspace;
     this.#nonce = nonce;
     this.#eraser = eraser;
     this.#target = target;
@@ -47,7 +54,11 @@ export class Rewriting {
     // A briefing or a tool may have put the context before any turn, so its occurrences count first.
     if (this.#sealed.length === 0) this.#eraser.fromData(state.origin.context);
     this.#sealed = await sealRecords(this.#target, this.#sealed, this.#records(source, state.length));
+    const inLog = this.#eraser.count;
+    const { snapshot, unsearched = [] } = (await this.#eraseWorkspace?.(state)) ?? {};
+    this.notErasedFiles = unsearched.map((name) => ({ kind: 'file', name, offset: state.length }));
     const { count } = this.#eraser;
+    this.countInFiles = count - inLog;
     const outbox = state.outbox?.map((delivery) => ({ ...delivery, key: deliveryKey(state.origin.nonce, delivery) }));
     const mended = this.#withNewDigests(this.#eraser.from({ ...state, outbox }));
     const next = this.#changes.mendState({ ...mended, origin: { ...mended.origin, nonce: this.#nonce } });
@@ -57,9 +68,9 @@ export class Rewriting {
       next.sealedReceipts = { ...state.sealedReceipts, index: await sealReceipts(this.#target, undefined, receipts) };
     }
     const time = Date.now() + (state.clockAhead ?? 0);
-    const erased: Entry = { type: 'erased', count, ...this.#eraser.from(attribution) };
+    const erased: Entry = { type: 'erased', count, snapshot, ...this.#eraser.from(attribution) };
     const tail = [erased, ...this.#changes.entriesForCalls(next)].map((entry) => append(next, entry, time));
-    this.#eraser.count = count;
+    this.#eraser.count = inLog;
     return { v: 2, state: next, sealed: this.#sealed, tail };
   }
 
