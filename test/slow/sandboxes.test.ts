@@ -1,3 +1,4 @@
 import { sandboxCases } from '../workspace/sandbox-cases.js';
 
+sandboxCases('bubblewrap');
 sandboxCases('virtualShell');
