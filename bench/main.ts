@@ -27,6 +27,7 @@ import { takeover } from './sections/takeover.js';
 import { throughput } from './sections/throughput.js';
 import { waits } from './sections/waits.js';
 import { watchers } from './sections/watchers.js';
+import { workspaces } from './sections/workspaces.js';
 
 /** In the order in which they run: those that leave much on the server come last. */
 const SECTIONS = {
@@ -45,6 +46,7 @@ const SECTIONS = {
   headline,
   reading,
   'state-memory': stateMemory,
+  workspaces,
   long,
   console: consoleSection,
   memory,
