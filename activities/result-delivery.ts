@@ -38,7 +38,11 @@ async function persist<T>(
 }
 
 /** Gives a result a workflow of its own, since its session has closed. */
-async function keepApart({ client, info }: Context, { nonce, turn, call }: RunInput, late: LateResult): Promise<void> {
+async function keepApart(
+  { client, info, log }: Context,
+  { nonce, turn, call }: RunInput,
+  late: LateResult,
+): Promise<void> {
   const { key, outcome } = late;
   const kept: KeptResult = { v: 1, key, outcome, turn: turn.offset, call };
   await client.workflow.start(LATE_RESULT_WORKFLOW, {
@@ -47,6 +51,8 @@ async function keepApart({ client, info }: Context, { nonce, turn, call }: RunIn
     taskQueue: info.taskQueue,
     args: [kept],
   });
+  const sessionId = info.workflowExecution?.workflowId;
+  log.warn('A tool ran to its end after its session had closed. `longloop status` shows its result', { sessionId });
 }
 
 async function isBeingDeleted({ client }: Context, { workflowId, runId, status }: Execution): Promise<boolean> {

@@ -3,6 +3,7 @@ import { errorText } from '../src/messages/text.js';
 import { afterReport } from '../src/session/calls/children.js';
 import { lateResultInput } from '../src/session/calls/late-results.js';
 import { reportInput, workReport } from '../src/session/calls/reports.js';
+import { onWorkReport } from '../src/session/calls/work-reports.js';
 import { LongloopError, parseInput } from '../src/session/errors.js';
 import { EVENTS_EACH } from '../src/session/frozen/thresholds.js';
 import { SOURCE } from '../src/session/log/publication.js';
@@ -24,7 +25,6 @@ import { asFailure } from './failures.js';
 import { setQueries } from './queries.js';
 import type { Run } from './run.js';
 import { refuseErasedRepeat } from './switch-log.js';
-import { takeWorkReport } from './work-reports.js';
 import { leave } from './home.js';
 
 /** The kind of receipt that each update or signal goes by. */
@@ -52,7 +52,9 @@ export function setHandlers(run: Run): void {
   setSignal(run, INTERNAL.report, (raw) => {
     run.log(afterReport(run.state, parseInput('report', reportInput, raw)));
   });
-  setSignal(run, INTERNAL.workEnded, (raw) => takeWorkReport(run, parseInput('report', workReport, raw)));
+  setSignal(run, INTERNAL.workEnded, (raw) => {
+    run.log(onWorkReport(run.state, parseInput('report', workReport, raw)));
+  });
   setSignal(run, INTERNAL.late, (raw) => {
     run.lateResults.push(parseInput('late result', lateResultInput, raw));
     run.changes += 1;
@@ -77,7 +79,7 @@ function idIn(input: unknown): string | undefined {
 
 /** The key of the receipt that would show this to be a repeat. A request that is still open has none. */
 function receiptFor({ state }: Run, name: string, input: unknown): string | undefined {
-  const [kind, id] = [state.sealedReceipts && RECEIPT_KINDS[name], idIn(input)];
+  const [kind, id] = [RECEIPT_KINDS[name], idIn(input)];
   if (!kind || id === undefined) return undefined;
   const isOpen = (): boolean =>
     pendingOf(state).some((request) => request.id === id) ||
@@ -108,7 +110,7 @@ function setUpdate(run: Run, name: string, { check, handle }: Command): void {
     intake.count('updates', input);
     const source = SOURCE.update(currentUpdateInfo()?.id ?? '');
     const work = (): Promise<unknown> => {
-      journal.sources.add(source, input);
+      journal.refer(source, input);
       return handle(input, envelopeOf(rawEnvelope));
     };
     // A message or an event keeps its place behind those that came before. Other commands expire, so they go first.
@@ -127,7 +129,7 @@ function setSignal(run: Run, name: string, handle: (input: unknown) => unknown):
   const handleOrLog = async (source: string, input: unknown): Promise<void> => {
     try {
       refuseUnreadable('signal', input);
-      run.journal.sources.add(source, input);
+      run.journal.refer(source, input);
       await handle(input);
     } catch (error) {
       if (!(error instanceof LongloopError)) throw error;

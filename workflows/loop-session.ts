@@ -62,8 +62,10 @@ async function drive(run: Run): Promise<void> {
       continue;
     }
     if (action.kind === 'append') {
+      run.chore('next task', () => intake.nextTask());
       publish();
-      await intake.nextTask();
+      const { changes } = run;
+      await condition(() => run.changes !== changes);
       continue;
     }
 

@@ -19,7 +19,6 @@ import { present } from '../src/session/present.js';
 import type { WorkReport } from '../src/session/calls/reports.js';
 import type { WaitRequest } from '../src/session/log/wait-entries.js';
 import { jobId } from '../src/session/frozen/ids.js';
-import { RULES_MARKER } from '../src/session/frozen/rules.js';
 
 const ACTIVITY_TIMEOUT_MS = 600_000;
 
@@ -36,6 +35,7 @@ export interface WorkInput extends Pick<WaitRequest, 'workflow' | 'activity'> {
  */
 export async function loopWork(input: WorkInput): Promise<WorkReport> {
   const { session, id } = input;
+  const since = Date.now();
   let failure: Error | undefined;
   const report: WorkReport = await work(input).then(
     (result) => ({ id, ...kept(result) }),
@@ -44,15 +44,25 @@ export async function loopWork(input: WorkInput): Promise<WorkReport> {
       // Temporal wraps the reason in a failure that only says that the work failed.
       const reason = failure.cause ?? failure;
       const wasStopped = [TimeoutFailure, TerminatedFailure, CancelledFailure].some((kind) => reason instanceof kind);
-      return { id, cause: wasStopped ? 'unknown' : 'failed', value: errorText(reason) };
+      return {
+        id,
+        cause: wasStopped || mayHaveLostAttempt(input, Date.now() - since) ? 'unknown' : 'failed',
+        value: errorText(reason),
+      };
     },
   );
   const wasCancelled = CancellationScope.current().consideredCancelled;
   const signal = (): Promise<void> => getExternalWorkflowHandle(session).signal(INTERNAL.workEnded, report);
   // Without the marker, this is the history of one that 0.2.0 ran, which said nothing once it was cancelled.
-  if (!wasCancelled || patched(RULES_MARKER)) await CancellationScope.nonCancellable(signal).catch(() => undefined);
+  if (!wasCancelled || patched('reports-when-cancelled'))
+    await CancellationScope.nonCancellable(signal).catch(() => undefined);
   if (wasCancelled && failure && isCancellation(failure)) throw failure;
   return report;
+}
+
+/** Only its timeout ends an attempt whose worker is lost, and the failure of the next attempt does not mention it. */
+function mayHaveLostAttempt({ activity }: WorkInput, tookMs: number): boolean {
+  return (activity?.attempts ?? 1) > 1 && tookMs >= (activity?.timeoutMs ?? ACTIVITY_TIMEOUT_MS);
 }
 
 function work({ workflow, activity }: WorkInput): Promise<unknown> {

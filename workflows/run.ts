@@ -119,7 +119,7 @@ export class Run implements RunCore {
     const publication = this.journal.take();
     try {
       const output = await activity(name, input, { ...options, activityId }, publication);
-      this.journal.sources.add(SOURCE.activity(activityId), output);
+      this.journal.refer(SOURCE.activity(activityId), output);
       return output;
     } catch (error) {
       // An activity that is cancelled in the task that schedules it never reaches history.

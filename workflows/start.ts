@@ -26,7 +26,7 @@ export function start(args: readonly unknown[]): Run {
   try {
     if (undecodableBytes(raw) !== undefined) refuseUnreadable('session input', raw);
     const { carried, ...input } = parseStart(raw);
-    return carried === undefined ? begin(input) : goOn(carried);
+    return carried === undefined ? begin(input, raw) : goOn(carried);
   } catch (error) {
     throw asFailure(error, NEVER_STARTED);
   }
@@ -36,11 +36,14 @@ function goOn(carried: unknown): Run {
   return new Run(readCarried(carried), false);
 }
 
-function begin({ message, messages = [], ...origin }: Omit<ReturnType<typeof parseStart>, 'carried'>): Run {
+function begin(
+  { message, messages = [], ...origin }: Omit<ReturnType<typeof parseStart>, 'carried'>,
+  raw: unknown,
+): Run {
   const nonce = newNonce(origin.parent?.root ?? workflowInfo().workflowId, uuid4());
   const run = new Run({ v: 2, state: initialState({ ...origin, nonce }), sealed: [], tail: [] }, true);
-  run.journal.sources.add(SOURCE.start, { message, messages });
   if (origin.parent?.workspace) run.log([{ type: 'workspace', ...origin.parent.workspace }]);
+  run.journal.refer(SOURCE.start, raw);
   const conversation = checkedConversation(messages.map((json, index) => ({ where: `messages.${index}`, json })));
   run.log(
     conversation.map(messageToJson).map((value): Entry => {

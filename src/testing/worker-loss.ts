@@ -34,6 +34,8 @@ export class WorkerWatch {
   readonly interceptor: ActivityInterceptorsFactory = ({ info }) => ({
     inbound: {
       execute: async (input, next) => {
+        // A local activity is part of a workflow task, which the server takes whole or not at all.
+        if (info.isLocal) return next(input);
         const activity = this.#names.started(info, input.args[0]);
         if (activity !== undefined) this.activities.push(activity);
         this.#pass('before', activity, info);

@@ -1,4 +1,5 @@
 import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
 import type { BundleOptions } from '@temporalio/worker';
 
 /** The compiled workflows, found by the package's own name so that code run from source finds them too. */
@@ -20,4 +21,13 @@ export function sharedModules(...customisations: unknown[]): Sharing | undefined
     preloadModules: [WORKFLOWS_PATH],
     webpackConfigHook: (config) => ({ ...config, optimization: { ...config.optimization, concatenateModules: true } }),
   };
+}
+
+/** Puts ours around an application's workflow interceptor modules. `workflows/originals/originals.ts` says why. */
+export function interceptorModules(
+  modules: readonly string[] = [],
+  plugins: readonly unknown[] = [],
+): string[] | undefined {
+  const own = (name: string): string => join(dirname(WORKFLOWS_PATH), 'originals', name);
+  return modules.length + plugins.length > 0 ? [own('inbound.js'), ...modules, own('outbound.js')] : undefined;
 }

@@ -31,7 +31,7 @@ import type { RunOutcome } from '../session/protocol/outcomes.js';
 import type { Housekeeping } from '../session/state/settings.js';
 import type { TraceSink } from '../session/views/trace.js';
 import { refuseUnfitConverter } from '../store/payloads.js';
-import { sharedModules, WORKFLOWS_PATH } from './bundle-options.js';
+import { interceptorModules, sharedModules, WORKFLOWS_PATH } from './bundle-options.js';
 import { refuseUnregistered } from './search-attributes.js';
 import { refuseOldServer } from './server.js';
 import { markingUndecodable } from './undecodable.js';
@@ -248,7 +248,13 @@ export async function createLoopWorker(options: LoopWorkerOptions): Promise<Work
     activities: createActivities(host),
     dataConverter: markingUndecodable(temporal.dataConverter),
     // The first interceptor is the outermost, so the application's own see a result before it is delivered.
-    interceptors: { ...temporal.interceptors, activity: [resultDelivery, ...(temporal.interceptors?.activity ?? [])] },
+    interceptors: {
+      ...temporal.interceptors,
+      ...(!temporal.workflowBundle && {
+        workflowModules: interceptorModules(temporal.interceptors?.workflowModules, temporal.plugins),
+      }),
+      activity: [resultDelivery, ...(temporal.interceptors?.activity ?? [])],
+    },
     sinks: { ...temporal.sinks, ...sinks },
     maxHeartbeatThrottleInterval: Math.floor(progressPaceMs * 0.8),
   };

@@ -1,5 +1,5 @@
 import { bundleWorkflowCode, DefaultLogger, type BundleOptions, type WorkflowBundle } from '@temporalio/worker';
-import { sharedModules, WORKFLOWS_PATH } from './bundle-options.js';
+import { interceptorModules, sharedModules, WORKFLOWS_PATH } from './bundle-options.js';
 
 /** Bundles longloop's workflows ahead of time, for a worker's `workflowBundle`. The bundle holds none of your loops. */
 export function bundleLoopWorkflows({
@@ -7,5 +7,6 @@ export function bundleLoopWorkflows({
   ...own
 }: Omit<BundleOptions, 'workflowsPath'> = {}): Promise<WorkflowBundle> {
   const shared = sharedModules(...(Object.values(own) as unknown[]));
-  return bundleWorkflowCode({ ...own, ...shared, logger, workflowsPath: WORKFLOWS_PATH });
+  const workflowInterceptorModules = interceptorModules(own.workflowInterceptorModules, own.plugins);
+  return bundleWorkflowCode({ ...own, ...shared, workflowInterceptorModules, logger, workflowsPath: WORKFLOWS_PATH });
 }

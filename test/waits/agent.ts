@@ -1,7 +1,7 @@
 // The loop that these tests share. Its model does as each message says, so that one worker serves many tests at once.
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, expect } from '@jest/globals';
-import { ApplicationFailure, Context } from '@temporalio/activity';
+import { ApplicationFailure, CompleteAsyncError, Context } from '@temporalio/activity';
 import { NativeConnection, Worker } from '@temporalio/worker';
 import { z } from 'zod';
 import { UnknownOutcomeError, waitFor, type Session } from '../../src/index.js';
@@ -137,6 +137,11 @@ export function useTeamWorker() {
     async charge(name: string) {
       await new Promise<void>((end) => team.ends.set(name, end));
       return `receipt ${name}`;
+    },
+    /** Its first attempt never answers. */
+    async chargeTwice() {
+      if (Context.current().info.attempt === 1) throw new CompleteAsyncError();
+      throw new Error('Already charged.');
     },
     huge: async () => 'x'.repeat(100_000),
   };

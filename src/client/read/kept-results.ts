@@ -87,7 +87,7 @@ async function ofWork(
       ? await findReceipts(log.segments, state.sealedReceipts.index, [key])
       : state.receipts;
   // A session that was terminated never ended its wait.
-  const unheard = receipts[key]?.awaited ?? callWithWork(state, report.id);
+  const unheard = receipts[key]?.work ?? callWithWork(state, report.id);
   return (
     unheard && {
       tool: unheard.tool,

@@ -95,6 +95,14 @@ export class Offer {
     return this.toolSettings.some(({ name, fromFactory }) => fromFactory && name === tool);
   }
 
+  /** Undefined for a tool of a factory, whose product may have the hook. */
+  hasOnWake(tool: string): boolean | undefined {
+    const entries = entriesOf(this.#definition);
+    const isNamed = ({ name }: { readonly name: string }): boolean => name === tool;
+    if (toolsOf(entries, this.#listings).find(isNamed)?.onWake) return true;
+    return toolsOf(entries.filter(isToolFactory)).some(isNamed) ? undefined : false;
+  }
+
   get hasOnDrift(): boolean {
     return this.#definition.onDrift.allow.length > 0;
   }

@@ -6,7 +6,7 @@ import type { LogRecord } from '../log/entries.js';
 import { isWork, leavesDoubt } from '../log/wait-entries.js';
 import { present } from '../present.js';
 import { approvalBasis } from '../state/pin.js';
-import { keyOf, type Receipt } from '../state/receipts.js';
+import { keyOf, receiptOf, type Receipt } from '../state/receipts.js';
 import { addByModel } from '../state/spending.js';
 import { exchangeOf, remember, spend, type SessionState } from '../state/state.js';
 import {
@@ -14,12 +14,13 @@ import {
   callsIn,
   callWithRequest,
   factsOf,
+  givenUpWork,
   idempotencyKeyOf,
   isBackground,
   moveCall,
   placeOf,
 } from './table.js';
-import type { Call, Delegation } from './table.js';
+import type { Call, Delegation, GivenUpWork } from './table.js';
 import { wakeResult } from './waits.js';
 import { noteApproved } from './workspace-rules.js';
 
@@ -83,6 +84,7 @@ function applyToRow(state: SessionState, call: Call, record: Extract<LogRecord, 
     case 'wait_ended':
       if (record.cause === 'cancelled') noteVerdict(state, record.id, { verdict: 'cancelled' });
       if (call.phase === 'waiting') applyWaitEnded(state, call, record);
+      if (record.late) applyLateEnd(state, call, record);
       break;
     case 'delegated': {
       const delegation = { session: record.session, since: time, pending: [], usage: NO_USAGE };
@@ -185,13 +187,8 @@ function applyWaitEnded(state: SessionState, call: Call & { phase: 'waiting' }, 
   const { wait } = call;
   const taken = cause === 'event' ? (state.events?.findIndex(({ event }) => event === wait.event) ?? -1) : -1;
   if (taken >= 0) state.events?.splice(taken, 1);
-  if (isWork(wait) && cause !== 'finished' && cause !== 'failed') {
-    const { turn, key, call: index } = placeOf(state, call);
-    const place = { turn, key, call: index, edit: call.edit };
-    state.receipts[keyOf('work', id)] = {
-      awaited: { tool: call.tool, id: call.id, place, key: idempotencyKeyOf(state, call) },
-    };
-  }
+  if (isWork(wait) && cause !== 'finished' && cause !== 'failed')
+    state.receipts[keyOf('work', id)] = { work: givenUpWork(state, call, wait.entry) };
   // If an operator reruns work whose outcome is unknown, the attempt that asked for it runs again, with its own key.
   const isInDoubt = leavesDoubt(wait, cause);
   const wake = isInDoubt
@@ -202,6 +199,32 @@ function applyWaitEnded(state: SessionState, call: Call & { phase: 'waiting' }, 
   const ending = { status, text: abridge(text, ENDING_BYTES) };
   if (wait.wakes && !isInDoubt && !quiet) moveCall(state, call, { phase: 'ready', lastWait: id, wake });
   else moveCall(state, call, { phase: 'woken', ending, quiet, lastWait: id, wake });
+}
+
+function applyLateEnd(state: SessionState, call: Call, record: Of<'wait_ended'>): void {
+  const { id, offset, digest } = record;
+  const began = present(hearWork(state, id)?.began, 'wait');
+  const { status, text } = wakeResult({ kind: 'activity' }, record);
+  const wake = { count: (call.wake?.count ?? 0) + 1, began, ended: { offset, digest } };
+  moveCall(state, call, {
+    phase: 'woken',
+    ending: { status, text: abridge(text, ENDING_BYTES) },
+    wake,
+    doubt: undefined,
+  });
+}
+
+/** Marks given-up work as heard, and gives what was remembered of it. With a `ref`, its call has a row again until it is checked. */
+export function hearWork(state: SessionState, wait: string, ref?: number): GivenUpWork | undefined {
+  const work = receiptOf(state, 'work', wait)?.work;
+  if (!work) return undefined;
+  state.receipts[keyOf('work', wait)] = {};
+  if (ref !== undefined) {
+    const { began, ...facts } = work;
+    const row = { ...facts, ref, arguments: '', signature: '', requests: 0, phase: 'woken', quiet: true } as const;
+    state.calls.splice(state.calls.filter(isBackground).length, 0, row);
+  }
+  return work;
 }
 
 /** The call's attempt is given up, so a result that still comes from it is accepted, once. */

@@ -187,3 +187,15 @@ export function idempotencyKeyOf(table: Table, call: Call): string {
 export function isEnding({ closing, exchange }: Table, call: Pick<Call, 'ref'>): boolean {
   return (isBackground(call) ? closing : exchange?.ending) !== undefined;
 }
+
+/** What is remembered of a call whose wait for a workflow or an activity was cut short, in case the result still comes. */
+export interface GivenUpWork extends Pick<CallFacts, 'tool' | 'id' | 'edit' | 'wake'> {
+  readonly place: Place;
+  /** The entry that began the wait. It is not known of work that 0.2.0 gave up. */
+  readonly began?: Position;
+}
+
+export function givenUpWork(table: Table, call: Call, began?: Position): GivenUpWork {
+  const { tool, id, edit, wake } = call;
+  return { tool, id, edit, wake, place: placeOf(table, call), began };
+}

@@ -1,7 +1,7 @@
 import type { Json } from '../../messages/values.js';
 import { LongloopError, upgradeNeeded } from '../errors.js';
 import { fold, type Happening } from '../state/apply.js';
-import type { SessionState } from '../state/state.js';
+import type { Origin, SessionState } from '../state/state.js';
 import type { LogRecord } from './entries.js';
 
 // A workflow task publishes what it has folded into the state, so that a reader of the history can fold the same. A value
@@ -34,7 +34,7 @@ export interface Publication {
   /** Counts a run's publications from 0, since one may be recorded twice, or after the next. */
   readonly n: number;
   /** In the first publication of a new session. */
-  readonly nonce?: string;
+  readonly origin?: Origin;
   readonly items: readonly Item[];
   /** The digest of the log after these items. */
   readonly digest: string;

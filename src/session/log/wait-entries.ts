@@ -53,6 +53,8 @@ export interface WaitEndedEntry {
   /** `unknown` means that the team's work timed out or was stopped, so it may or may not have had its effect. */
   readonly cause: Wake['reason'] | 'cancelled' | 'unknown';
   readonly value?: Json;
+  /** The wait had ended with an unknown outcome, for which its call was held. This is its true end. */
+  readonly late?: true;
   /** Who cancelled it, and why. */
   readonly actor?: string;
   readonly reason?: string;

@@ -1,6 +1,7 @@
+import { hearWork } from '../calls/apply-calls.js';
 import { callAt, moveCall } from '../calls/table.js';
 import { present } from '../present.js';
-import { filterWith, keyOf, type Receipts } from './receipts.js';
+import { filterWith, type Receipts } from './receipts.js';
 import type { Settings } from './settings.js';
 import type { SessionState } from './state.js';
 import type { Home } from './workspace.js';
@@ -16,8 +17,8 @@ export type Fact =
   | { readonly fact: 'delivery'; readonly failed: boolean }
   | { readonly fact: 'receipts_sealed'; readonly index: string; readonly keys: readonly string[] }
   | { readonly fact: 'receipts_found'; readonly receipts: Receipts }
-  /** The result of work whose wait had ended has come. */
-  | { readonly fact: 'work_heard'; readonly wait: string }
+  /** The result of work whose wait had ended has come. It is checked as the background call `call`. */
+  | { readonly fact: 'work_heard'; readonly wait: string; readonly call?: number }
   | { readonly fact: 'segments_kept' }
   /** Without `home`, the session has left the one that it had. */
   | { readonly fact: 'home'; readonly home?: Home }
@@ -51,7 +52,7 @@ export function applyFact(state: SessionState, fact: Fact, time: number): void {
       for (const [key, receipt] of Object.entries(fact.receipts)) state.receipts[key] ??= receipt;
       break;
     case 'work_heard':
-      state.receipts[keyOf('work', fact.wait)] = {};
+      hearWork(state, fact.wait, fact.call);
       break;
     case 'home':
       state.home = fact.home;

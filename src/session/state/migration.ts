@@ -1,6 +1,7 @@
+import { callsIn, givenUpWork } from '../calls/table.js';
 import type { Call, CallFacts, Consent, Delegation, OpenWait, Phase, Request, Step } from '../calls/table.js';
 import type { Position, ResultStatus } from '../log/entries.js';
-import { keyOf, type Receipts, type Verdict } from './receipts.js';
+import { KEY_PREFIX, keyOf, type Receipts, type Verdict } from './receipts.js';
 import type { Exchange, SessionState } from './state.js';
 
 // The state as 0.1.0 and 0.2.0 carried it, and the one way from there to today's.
@@ -49,12 +50,12 @@ function consentOf(
 
 function receiptsOf({ receipts, eventIds = [], verdicts, givenUp = [] }: FirstState): Receipts {
   const all: Receipts = {};
-  for (const key of eventIds) all[`e${key}`] = {};
+  for (const key of eventIds) all[KEY_PREFIX.event + key] = {};
   for (const [id, verdict, signature] of verdicts) all[keyOf('request', id)] = { verdict, signature };
   for (const [key, tool, id] of givenUp) all[keyOf('attempt', key)] = { awaited: { tool, id } };
   for (const [key, signature, reply] of receipts) {
-    if (signature.length === 32) all[`o${key}`] = { reply };
-    else all[`m${key}`] = { signature, reply };
+    if (signature.length === 32) all[KEY_PREFIX.outcome + key] = { reply };
+    else all[KEY_PREFIX.message + key] = { signature, reply };
   }
   return all;
 }
@@ -72,7 +73,7 @@ export function migrate(first: FirstState): SessionState {
     isResult: keyOf('outcome', exchange.id) in receipts || undefined,
   });
   const { calls = [], ...step } = first.exchange?.step ?? {};
-  return {
+  const state = {
     ...kept,
     receipts,
     calls: [
@@ -82,4 +83,8 @@ export function migrate(first: FirstState): SessionState {
     exchange: first.exchange && marked({ ...first.exchange, step: first.exchange.step && (step as Step) }),
     failed: first.failed && marked(first.failed),
   };
+  for (const call of callsIn(state, 'held')) {
+    if (call.ofWork && call.lastWait) receipts[keyOf('work', call.lastWait)] = { work: givenUpWork(state, call) };
+  }
+  return state;
 }

@@ -1,11 +1,11 @@
+import type { CallFacts, GivenUpWork } from '../calls/table.js';
 import { receiptKey } from '../frozen/ids.js';
-import type { Position } from '../log/entries.js';
 
 // A receipt remembers an id for the life of a session, so that a repeat is known however late it comes. The state holds
 // the newest receipts. Older ones are sealed into an index, and a Bloom filter says whether an id may be among them.
 
 /** An `outcome` is the result of a background call. An `attempt` or a wait's `work` was given up and may still report. */
-export type ReceiptKind = 'message' | 'outcome' | 'event' | 'request' | 'attempt' | 'work';
+export type ReceiptKind = keyof typeof KEY_PREFIX;
 
 export type Verdict = 'approved' | 'denied' | 'settled' | 'rerun' | 'answered' | 'cancelled';
 
@@ -15,16 +15,10 @@ export interface Receipt {
   /** Of a message or an outcome: the offset of its reply, once it has one. */
   readonly reply?: number;
   readonly verdict?: Verdict;
-  /** Of an attempt or of work, until its result has come: the call that it was for. */
-  readonly awaited?: AwaitedCall;
-}
-
-export interface AwaitedCall {
-  readonly tool: string;
-  readonly id: string;
-  /** Of work: where the call was made, so that checks can read it, and the key of the attempt that began the wait. */
-  readonly place?: { readonly turn: Position; readonly key: string; readonly call: number; readonly edit?: Position };
-  readonly key?: string;
+  /** Of an attempt, until its result has come: the call that it was for. */
+  readonly awaited?: Pick<CallFacts, 'tool' | 'id'>;
+  /** Of work, until its result has come. */
+  readonly work?: GivenUpWork;
 }
 
 /** By `keyOf`, oldest first. */
@@ -45,8 +39,10 @@ interface Holder {
 /** With 20,000 sealed ids, one new id in 80 costs a lookup. With 100,000, three in five do. */
 const FILTER_DIGITS = 49_152;
 
+export const KEY_PREFIX = { message: 'm', outcome: 'o', event: 'e', request: 'r', attempt: 'a', work: 'w' } as const;
+
 export function keyOf(kind: ReceiptKind, id: string): string {
-  return kind.charAt(0) + receiptKey(id);
+  return KEY_PREFIX[kind] + receiptKey(id);
 }
 
 export function receiptOf({ receipts }: Holder, kind: ReceiptKind, id: string): Receipt | undefined {

@@ -189,7 +189,7 @@ export class RunFold {
     for (let next; (next = this.#early.get(this.#published)); this.#early.delete(this.#published++)) {
       const values = new Map<string, unknown>();
       for (const source of sourcesOf(next)) values.set(source, await this.#sources.get(source)?.());
-      if (next.nonce !== undefined) this.state = initialState({ ...this.state.origin, nonce: next.nonce });
+      if (next.origin) this.state = initialState(next.origin);
       for (const record of foldPublication(this.state, next, values)) this.tail.add(record, undefined);
       this.values.set(this.state.valuesAt, this.state.values);
     }
