@@ -81,14 +81,14 @@ function sendCommand(run: Run): Command {
   });
 }
 
-/** If there is no room for an event, the refusal tells its sender whether to expect some soon. */
+/** If there is no room for an event, the refusal tells its sender whether to expect some soon, and shows any progress. */
 function notifyCommand(run: Run): Command {
   const { state } = run;
   const check = (input: z.infer<typeof inputs.notifyInput>): unknown => {
     try {
       return onNotify(state, input, run.now);
     } catch (error) {
-      throw asFailure(error, { makesRoom: isWorkingThrough(state, input.event) });
+      throw asFailure(error, { makesRoom: isWorkingThrough(state, input.event), oldest: state.events?.[0]?.time });
     }
   };
   return command('notify', inputs.notifyInput, check, (input) => {

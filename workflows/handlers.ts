@@ -24,6 +24,7 @@ import { refuseUntimely } from './expiry.js';
 import { asFailure } from './failures.js';
 import { setQueries } from './queries.js';
 import type { Run } from './run.js';
+import { onOtherSignals } from './signals.js';
 import { refuseErasedRepeat } from './switch-log.js';
 import { leave } from './home.js';
 
@@ -69,6 +70,11 @@ export function setHandlers(run: Run): void {
     throw ApplicationFailure.nonRetryable('The hint is taken.');
   };
   setHandler(defineUpdate(INTERNAL.watched), () => undefined, { validator });
+  // A signal of an unknown name does nothing, but it fills the history like any other.
+  onOtherSignals((args) => {
+    run.events += EVENTS_EACH;
+    run.intake.takeSignal(args);
+  });
   setQueries(run.state);
 }
 
@@ -136,10 +142,10 @@ function setSignal(run: Run, name: string, handle: (input: unknown) => unknown):
       run.log([{ type: 'signal_refused', id: idIn(input), error: { code: error.code, message: errorText(error) } }]);
     }
   };
-  setHandler(defineSignal<[unknown]>(name), (input) => {
+  setHandler(defineSignal<unknown[]>(name), (...args) => {
     const source = SOURCE.signal(name, ++count);
     run.events += EVENTS_EACH;
-    run.intake.count('signals', input);
+    const input = run.intake.takeSignal(args);
     return run.intake.inOrder(receiptFor(run, name, input), () => handleOrLog(source, input));
   });
 }

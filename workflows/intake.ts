@@ -13,6 +13,7 @@ import { isShallow, undecodableBytes } from '../src/session/protocol/inputs.js';
 import { mayBeSealed } from '../src/session/state/receipts.js';
 import { retries } from './activities.js';
 import type { RunCore } from './run-core.js';
+import { signalReader } from './signals.js';
 
 /** The most that the server accepts in one payload, which stands for the size of an input too deep to measure. */
 const PAYLOAD_BYTES = 2 * KB * KB;
@@ -30,6 +31,7 @@ interface Waiting {
 export class Intake {
   readonly #run: RunCore;
   readonly #received = { bytes: 0, signals: 0, updates: 0 };
+  readonly #readSignal = signalReader();
   #steps = 0;
   #backlog?: Waiting[];
   /** The keys that this index of receipts has been found to lack. */
@@ -49,10 +51,19 @@ export class Intake {
     return this.#backlog !== undefined;
   }
 
-  count(kind: 'signals' | 'updates', input: unknown): void {
+  /** Counts a signal, and gives its input. */
+  takeSignal(given: readonly unknown[]): unknown {
+    const args = this.#readSignal(given);
+    this.count('signals', ...args);
+    return args[0];
+  }
+
+  count(kind: 'signals' | 'updates', ...args: unknown[]): void {
     this.#received[kind] += 1;
-    this.#received.bytes +=
-      undecodableBytes(input) ?? (isShallow(input, INPUT_DEPTH) ? jsonBytes(input ?? null) : PAYLOAD_BYTES);
+    for (const arg of args) {
+      this.#received.bytes +=
+        undecodableBytes(arg) ?? (isShallow(arg, INPUT_DEPTH) ? jsonBytes(arg ?? null) : PAYLOAD_BYTES);
+    }
   }
 
   /** Takes one step of this task's allowance. False if none is left, and the caller must wait for `nextTask`. */

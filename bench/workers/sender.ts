@@ -17,7 +17,8 @@ const senderSettings = z.strictObject({
 export type SenderSettings = z.infer<typeof senderSettings>;
 
 const { address, session, event, events, atOnce } = senderSettings.parse(JSON.parse(process.argv[2] ?? ''));
-const sessions = new SessionClient(new Client({ connection: await Connection.connect({ address }) }));
+const client = new Client({ connection: await Connection.connect({ address }) });
+const sessions = new SessionClient(client, { timeoutMs: 60_000 });
 process.on('disconnect', () => process.exit(1));
 process.send?.('ready');
 await once(process, 'message');

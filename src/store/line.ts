@@ -13,7 +13,7 @@ const lines = new Registry<Line>();
 export class Line {
   /** How many may be under way at once. */
   width = 2;
-  /** When a request last succeeded, by `performance.now()`. */
+  /** When a request last succeeded or saw progress, by `performance.now()`. */
   movedAt = -Infinity;
   #running = 0;
   readonly #waiting = new Set<Waiter>();

@@ -246,7 +246,7 @@ export async function createLoopWorker(options: LoopWorkerOptions): Promise<Work
     ...temporal,
     taskQueue,
     activities: createActivities(host),
-    dataConverter: markingUndecodable(temporal.dataConverter),
+    dataConverter: markingUndecodable(temporal.dataConverter, temporal),
     // The first interceptor is the outermost, so the application's own see a result before it is delivered.
     interceptors: {
       ...temporal.interceptors,

@@ -1,14 +1,9 @@
-import { execFile } from 'node:child_process';
-import { promisify } from 'node:util';
 import { expect, test } from '@jest/globals';
-import type { Payload } from '@temporalio/common';
-import { findTemporalCli } from '../../src/server/find-cli.js';
 import { variedText } from '../support/history.js';
 import {
   callsThenEchoes,
   collect,
   concurrentTest,
-  entriesOf,
   eventually,
   heldModel,
   loopOf,
@@ -109,44 +104,4 @@ concurrentTest(
   },
   // By default the server deletes a workflow only once it has acknowledged its close, which this puts off.
   { ownServer: { tuned: false, dynamicConfig: { 'history.transferProcessorUpdateAckInterval': '1h' } } },
-);
-
-const SEALED = { metadata: { encoding: Buffer.from('binary/encrypted') }, data: Buffer.from('under a lost key') };
-const throwingCodec = {
-  encode: async (payloads: Payload[]) => payloads,
-  async decode(payloads: Payload[]) {
-    const isSealed = ({ metadata }: Payload) => SEALED.metadata.encoding.equals(metadata!.encoding!);
-    if (payloads.some(isSealed)) throw new Error('No such key');
-    return payloads;
-  },
-};
-
-concurrentTest(
-  'a signal on which a codec throws stops the session, and the documented reset cures it',
-  async (world) => {
-    let payments = 0;
-    const tools = [toolOf('pay', () => `Payment ${(payments += 1)}`)];
-    await world.deploy(loopOf({ tools, script: callsThenEchoes({ name: 'pay' }) }));
-    const session = world.session();
-    await session.ask('Before');
-    await world.client.workflowService.signalWorkflowExecution({
-      namespace,
-      workflowExecution: { workflowId: session.id },
-      signalName: 'send',
-      input: { payloads: [SEALED] },
-    });
-    await eventually(async () => (await world.taskFailures(session)).length > 0);
-
-    const { events } = await world.handle(session).fetchHistory();
-    const lastCompleted = events!.findLast((event) => event.workflowTaskCompletedEventAttributes)!.eventId;
-    await promisify(execFile)(await findTemporalCli(), [
-      ...['workflow', 'reset', '--address', world.address, '--workflow-id', session.id],
-      ...['--event-id', `${lastCompleted}`, '--reapply-exclude', 'Signal', '--reason', 'undecodable signal'],
-    ]);
-
-    expect((await session.ask('After')).text).toBe('Payment 2');
-    expect(await entriesOf(session, 'reply')).toMatchObject([{ text: 'Payment 1' }, { text: 'Payment 2' }]);
-    await session.close();
-  },
-  { dataConverter: { payloadCodecs: [throwingCodec] } },
 );

@@ -66,7 +66,7 @@ function fromFailure(failure: ApplicationFailure): LongloopError {
 }
 
 /** What a session told beside its refusal. */
-export function detailsOf({ cause }: LongloopError): { readonly now?: number; readonly makesRoom?: boolean } {
+export function detailsOf({ cause }: LongloopError): Readonly<{ now?: number; makesRoom?: boolean; oldest?: number }> {
   return (cause instanceof ApplicationFailure ? cause.details?.[0] : undefined) ?? {};
 }
 

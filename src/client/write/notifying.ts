@@ -13,6 +13,8 @@ import { copyOf, detailsOf, hasCode, isSilence } from '../transport/failures.js'
 import { update } from '../transport/updates.js';
 
 const ROOM_PAUSE_MS = 500;
+/** A sender that others keep beating to the room gives up after this many timeouts. */
+const ROOM_ROUNDS = 30;
 
 export interface Notification {
   /** The name that a tool gave to `waitFor`. */
@@ -46,22 +48,28 @@ export async function notify(
 
 /**
  * A burst of events can outrun the session that takes them one by one. So a sender waits while the session expects to
- * have room soon, but gives up once no event of its line has been taken for the client's `timeoutMs`.
+ * have room soon, but gives up once the session has taken no event for the client's `timeoutMs`.
  */
 function whenThereIsRoom(
   address: Address,
   event: string,
   send: (isFirst: boolean) => Promise<unknown>,
 ): Promise<unknown> {
-  const since = performance.now();
+  const [since, { timeoutMs }] = [performance.now(), address.endpoint];
   return Line.join(address.endpoint, JSON.stringify([address.id, event]), async (line) => {
-    for (let isFirst = true; ; isFirst = false) {
+    const lastTryAt = performance.now() + ROOM_ROUNDS * timeoutMs;
+    for (let isFirst = true, seen: number | undefined; ; isFirst = false) {
       try {
         return await send(isFirst);
       } catch (error) {
-        const isStuck = performance.now() - Math.max(since, line.movedAt) > address.endpoint.timeoutMs;
+        if (!hasCode(error, 'queue_full')) throw error;
         // A refusal that says nothing of room came after a backlog, and the server repeats it for that update's id.
-        if (!hasCode(error, 'queue_full') || !(detailsOf(error).makesRoom ?? isFirst) || isStuck) throw error;
+        const { makesRoom = isFirst, oldest } = detailsOf(error);
+        const now = performance.now();
+        // The room that was made may have gone to other senders.
+        if (!isFirst && oldest !== seen) line.movedAt = now;
+        seen = oldest;
+        if (!makesRoom || now > Math.min(Math.max(since, line.movedAt) + timeoutMs, lastTryAt)) throw error;
       }
       await sleep(ROOM_PAUSE_MS * (0.5 + Math.random()));
     }

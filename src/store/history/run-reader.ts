@@ -18,6 +18,8 @@ const LONG_POLL_MS = 70_000;
 const PAUSED_MS = 1_000;
 /** A reader that nobody follows keeps its place for this long, which also bounds how long it holds erased text. */
 const IDLE = { ttl: 300_000, ttlAutopurge: true, maxSize: 64 * 1024 * 1024, max: 10_000 };
+/** gRPC refuses an answer of over 4 MB, as if the server were overloaded. A larger history is read in the smallest pages. */
+const LARGE_HISTORY_BYTES = 4_000_000;
 const READER_BYTES = 8_192;
 
 const followed = new Registry<RunReader>();
@@ -26,6 +28,7 @@ const idle = new WeakMap<Client, LRUCache<string, RunReader>>();
 export interface RunId {
   readonly workflowId: string;
   readonly runId: string;
+  readonly historySize?: number;
 }
 
 /** A run's state and its unsealed log. The state is the reader's own and moves on, so copy what must stay. */
@@ -42,6 +45,7 @@ export class RunReader {
   readonly #client: Client;
   readonly #run: RunId;
   #token?: Uint8Array;
+  #historySize = 0;
   #folding: Promise<void> = Promise.resolve();
   #page?: SharedWork<void>;
   #waiting?: SharedWork<void>;
@@ -54,6 +58,7 @@ export class RunReader {
 
   static of(client: Client, run: RunId): RunReader {
     const reader = followed.find(client, run.runId) ?? idle.get(client)?.get(run.runId) ?? new RunReader(client, run);
+    reader.#historySize = run.historySize ?? reader.#historySize;
     reader.#keep();
     return reader;
   }
@@ -83,6 +88,7 @@ export class RunReader {
     if (this.fold.hasEnded) return;
     const run = await describeWorkflow(server, this.#run.workflowId, this.#run.runId);
     if (!run) throw this.#gone();
+    this.#historySize = run.historySize ?? 0;
     await this.catchUp(server, run.historyLength, signal);
   }
 
@@ -133,6 +139,7 @@ export class RunReader {
       execution: this.#run,
       nextPageToken: this.#token,
       waitNewEvent: true,
+      maximumPageSize: this.#historySize > LARGE_HISTORY_BYTES ? 1 : undefined,
     };
     const poll = (): ReturnType<Client['workflowService']['getWorkflowExecutionHistory']> =>
       client.withDeadline(Date.now() + LONG_POLL_MS, () => client.workflowService.getWorkflowExecutionHistory(request));
