@@ -1,15 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { inspect } from 'node:util';
 import pMap from 'p-map';
-import { LongloopError, type Reply, type Session, type SessionClient } from '../../src/index.js';
+import type { Reply, Session, SessionClient } from '../../src/index.js';
 import { collect, range } from '../harness/lists.js';
 import { draw } from '../harness/random.js';
-import { readLedger, record, refOf } from './ledger.js';
+import { followLedger, record, refOf } from './ledger.js';
 import { waitKind } from './orders.js';
+import { hasCode, type Persistence } from './persistence.js';
 
-const RETRY_MS = 500;
 const APPROVER_PAUSE_MS = 1_000;
-const SUPPLIER_PAUSE_MS = 250;
 const SHARES = { paired: 0.25, repeated: 0.2, denied: 0.25 };
 
 export interface Sent {
@@ -19,23 +17,17 @@ export interface Sent {
   reply?: Reply;
 }
 
-function hasCode(error: unknown, ...codes: LongloopError['code'][]): boolean {
-  return error instanceof LongloopError && codes.includes(error.code);
-}
-
 /** The people and programs that use the sessions, through the public API alone. */
 export class Callers {
   /** By session, in the order of sending. */
   readonly accepted = new Map<string, Sent[]>();
-  readonly counts = { retries: 0, resumes: 0, repeats: 0, closed: 0 };
-  /** Errors that the API gives a caller no way to handle. */
-  readonly surprises: string[] = [];
+  readonly counts = { resumes: 0, repeats: 0, closed: 0 };
   readonly #sessions: SessionClient;
-  readonly #deadline: AbortSignal;
+  readonly #caller: Persistence;
 
-  constructor(sessions: SessionClient, deadline: AbortSignal) {
+  constructor(sessions: SessionClient, caller: Persistence) {
     this.#sessions = sessions;
-    this.#deadline = deadline;
+    this.#caller = caller;
   }
 
   /** Keeps one session at work until `enough` aborts, and then closes it. */
@@ -53,7 +45,7 @@ export class Callers {
       }
       for (const message of batch) await this.#awaitReply(session, message, message === sent.at(-1));
     } while (!enough.aborted);
-    await this.#persist(`close ${id}`, () => session.close());
+    await this.#caller.persist(`close ${id}`, () => session.close());
     this.counts.closed += 1;
   }
 
@@ -66,7 +58,8 @@ export class Callers {
           await session.answer({ id: request.id, answer: ref, actor: 'chaos' });
           continue;
         }
-        const approved = draw(`decide ${ref}`) >= SHARES.denied;
+        // Only a refund needs approval. Any other call is asked about because it repeats one that may have had its effect.
+        const approved = request.tool === 'refund' && draw(`decide ${ref}`) >= SHARES.denied;
         if (approved) record(ledger, { what: 'approval', ref });
         await session.decide({ id: request.id, approved, actor: 'chaos' });
       }
@@ -74,10 +67,10 @@ export class Callers {
     const visit = ({ id }: { id: string }): Promise<void> =>
       decideAll(this.#sessions.session(id)).catch((error: unknown) => {
         // A parent shows a delegate's request until the delegate has reported on it.
-        if (!hasCode(error, 'not_found', 'session_closed')) this.#note(`decide in ${id}`, error);
+        if (!hasCode(error, 'not_found', 'session_closed')) this.#caller.note(`decide in ${id}`, error);
       });
     while (!done.aborted) {
-      const waiting = await this.#persist('list', () =>
+      const waiting = await this.#caller.persist('list', () =>
         collect(this.#sessions.list({ loop: 'clerk', state: 'waiting' })),
       );
       await pMap(waiting, visit, { concurrency: 25 });
@@ -95,21 +88,16 @@ export class Callers {
           .catch((error: unknown) => {
             if (!hasCode(error, 'session_closed')) throw error;
           });
-      await this.#persist(`notify ${ref}`, send);
-      if (draw(`repeat ${ref}`) < SHARES.repeated) await this.#persist(`notify ${ref}`, send);
+      await this.#caller.persist(`notify ${ref}`, send);
+      if (draw(`repeat ${ref}`) < SHARES.repeated) await this.#caller.persist(`notify ${ref}`, send);
     };
-    for (let seen = 0; !done.aborted;) {
-      await sleep(SUPPLIER_PAUSE_MS);
-      const lines = readLedger(ledger).slice(seen);
-      seen += lines.length;
-      for (const { what, ref, session = '' } of lines) {
-        if (what === 'order' && waitKind(ref) === 'event') void Promise.allSettled([notify(session, ref)]);
-      }
+    for await (const { what, ref, session = '' } of followLedger(ledger, done)) {
+      if (what === 'order' && waitKind(ref) === 'event') void Promise.allSettled([notify(session, ref)]);
     }
   }
 
   async #send(session: Session, id: string): Promise<void> {
-    const send = (): Promise<unknown> => this.#persist(`send ${id}`, () => session.send(id, { id }));
+    const send = (): Promise<unknown> => this.#caller.persist(`send ${id}`, () => session.send(id, { id }));
     await send();
     if (draw(`repeat ${id}`) >= SHARES.repeated) return;
     this.counts.repeats += 1;
@@ -119,28 +107,11 @@ export class Callers {
   /** Only the latest exchange can be resumed, and the outcome of a background call may have begun a later one. */
   async #awaitReply(session: Session, message: Sent, isLatest: boolean): Promise<void> {
     for (let mayResume = isLatest; ;) {
-      message.reply = await this.#persist(`reply ${message.id}`, () => session.reply(message.id));
+      message.reply = await this.#caller.persist(`reply ${message.id}`, () => session.reply(message.id));
       if (message.reply.outcome !== 'failed' || !mayResume) return;
       this.counts.resumes += 1;
-      const { exchange } = await this.#persist(`resume ${session.id}`, () => session.resume());
+      const { exchange } = await this.#caller.persist(`resume ${session.id}`, () => session.resume());
       mayResume = exchange === message.id;
     }
-  }
-
-  async #persist<T>(what: string, call: () => Promise<T>): Promise<T> {
-    for (;;) {
-      this.#deadline.throwIfAborted();
-      try {
-        return await call();
-      } catch (error) {
-        this.#note(what, error);
-      }
-      await sleep(RETRY_MS);
-    }
-  }
-
-  #note(what: string, error: unknown): void {
-    if (hasCode(error, 'no_worker', 'no_server', 'overloaded', 'busy')) this.counts.retries += 1;
-    else this.surprises.push(`${what}: ${inspect(error)}`);
   }
 }

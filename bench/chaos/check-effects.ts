@@ -1,6 +1,8 @@
 import { at } from '../harness/lists.js';
-import { entries, lateResults, type Trace } from './evidence.js';
+import { userTexts } from './check-sessions.js';
+import { entries, isCutOff, lateResults, type Trace } from './evidence.js';
 import type { LedgerLine } from './ledger.js';
+import { jobRef } from './orders.js';
 import { outcomesOf, type Outcome } from './outcomes.js';
 
 // Each check gives its violations, as sentences that name the call by its ref, which begins with its session's id.
@@ -55,8 +57,11 @@ export function* checkResults(ledger: readonly LedgerLine[], traces: readonly Tr
     if (status === 'ok' && !effects.has(ref)) yield `${ref} has an ok result and had no effect.`;
     if (status === 'ok' || status === 'unknown') explained.add(ref);
   }
+  // What a terminated delegate had running has no result. Its parent is told that it may have had effects.
+  const cutOff = traces.filter(isCutOff).flatMap(userTexts);
   for (const ref of effects.keys()) {
-    if (!explained.has(ref)) yield `${ref} had an effect, and no result says that it may have.`;
+    if (!explained.has(ref) && !cutOff.some((task) => ref.startsWith(`${task}/`)))
+      yield `${ref} had an effect, and no result says that it may have.`;
   }
 }
 
@@ -71,7 +76,7 @@ export function* checkStaleStarts(ledger: readonly LedgerLine[], traces: readonl
 }
 
 /**
- * A late result belongs to a call that its session gave up, and that had its effect. It is logged once, and the model is
+ * A late result belongs to a call or a job that its session gave up, and that had its effect. It is logged once, and the model is
  * told of it once, unless the session has no later turn. Not every such call has one, since its worker may have died.
  */
 export function* checkLateResults(ledger: readonly LedgerLine[], traces: readonly Trace[]): Generator<string> {
@@ -82,7 +87,11 @@ export function* checkLateResults(ledger: readonly LedgerLine[], traces: readonl
       const where = `${trace.id}: the late result at ${offset}`;
       const ref = ledger.find((line) => line.key === key)?.ref;
       if (ref === undefined) yield `${where} is of a call that had no effect.`;
-      else if (!unknown.some((result) => result.ref === ref && result.session === trace.id && result.offset < offset)) {
+      else if (
+        !unknown.some(
+          (result) => [ref, jobRef(ref)].includes(result.ref) && result.session === trace.id && result.offset < offset,
+        )
+      ) {
         yield `${where} is of ${ref}, which the session had not given up.`;
       }
       if (seen.has(key)) yield `${where} is a repeat.`;

@@ -2,10 +2,11 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Sent } from './callers.js';
 import { entries, type Trace } from './evidence.js';
 import { answerTo } from './model.js';
+import type { Stop } from './saboteur.js';
 
 // Each check gives its violations, as sentences that name the session.
 
-function userTexts({ transcript }: Trace): string[] {
+export function userTexts({ transcript }: Trace): string[] {
   return transcript.flatMap((message) => (message.role === 'user' && 'text' in message ? [message.text] : []));
 }
 
@@ -44,8 +45,9 @@ export function* checkTranscript({ id, transcript, error }: Trace): Generator<st
   if (open.length > 0) yield `${id} ends with a call that has no result.`;
 }
 
-/** A delegate whose exchange failed ends as a failed workflow. */
-export function* checkEnded(trace: Trace): Generator<string> {
+/** A delegate whose exchange failed ends as a failed workflow. One that was stopped may have ended first. */
+export function* checkEnded(trace: Trace, stop: Stop | undefined): Generator<string> {
+  if (stop && trace.status === { cancel: 'CANCELLED', terminate: 'TERMINATED' }[stop]) return;
   const failed = trace.isDelegate && entries([trace], 'reply').at(-1)?.outcome === 'failed';
   if (trace.status === (failed ? 'FAILED' : 'COMPLETED')) return;
   yield `${trace.id} is ${trace.status}. Its last entry is ${JSON.stringify(trace.log.at(-1) ?? null).slice(0, 300)}`;

@@ -1,10 +1,11 @@
 import { inspect } from 'node:util';
 import type { Client } from '@temporalio/client';
 import pMap from 'p-map';
-import { LongloopError, type LogEntry, type Message, type SessionClient } from '../../src/index.js';
+import { look } from '../../src/client/read/look.js';
+import type { LogEntry, Message, SessionClient } from '../../src/index.js';
 import { collect } from '../harness/lists.js';
 
-const READ_ATTEMPTS = 3;
+const READ_MS = 30_000;
 
 /** What a session or a delegate has left behind. */
 export interface Trace {
@@ -33,6 +34,17 @@ export function lateResults(traces: readonly Trace[]): Extract<LogEntry, { type:
   return entries(traces, 'late_result').filter(({ call }) => call === undefined);
 }
 
+/** A delegate that was terminated has left its log in the middle of a step. */
+export function isCutOff({ status }: Trace): boolean {
+  return status === 'TERMINATED';
+}
+
+/** True if a session has moved receipts out of its state and into its index. */
+export async function hasSealedReceipts(client: Client, id: string): Promise<boolean> {
+  const endpoint = { client, timeoutMs: READ_MS, taskQueue: '', searchAttributes: false };
+  return (await look({ endpoint, id })).state.sealedReceipts !== undefined;
+}
+
 /** Reads these sessions, and every other that a log or the listing names. */
 export async function readTraces(
   client: Client,
@@ -40,7 +52,7 @@ export async function readTraces(
   roots: readonly string[],
   deadline: AbortSignal,
 ): Promise<Trace[]> {
-  const read = async (id: string, attempt = 1): Promise<Trace> => {
+  const read = async (id: string): Promise<Trace> => {
     const known = { id, isDelegate: !roots.includes(id) };
     try {
       deadline.throwIfAborted();
@@ -54,8 +66,6 @@ export async function readTraces(
         state: await session.state(),
       };
     } catch (error) {
-      const unanswered = error instanceof LongloopError && error.code === 'no_worker';
-      if (unanswered && attempt < READ_ATTEMPTS) return read(id, attempt + 1);
       return { ...known, status: 'UNKNOWN', log: [], transcript: [], state: {}, error: inspect(error) };
     }
   };

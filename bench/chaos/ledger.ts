@@ -1,5 +1,8 @@
 import { appendFileSync, readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
+
+const FOLLOW_PAUSE_MS = 250;
 
 const ledgerLine = z.object({
   /** The tool whose effect this is, or `approval` for the approver's consent. */
@@ -7,7 +10,7 @@ const ledgerLine = z.object({
   /** Names one call of the model's plan. */
   ref: z.string(),
   key: z.string().optional(),
-  /** The id of the session or delegate that made the call. */
+  /** The id of the session or delegate that made the call, or of the workflow that ran the job. */
   session: z.string().optional(),
   /** When the tool was started. Its effect came at `time`. */
   started: z.number().optional(),
@@ -24,6 +27,16 @@ export function record(ledger: string, line: Omit<LedgerLine, 'time' | 'pid'>): 
 export function readLedger(ledger: string): LedgerLine[] {
   const lines = readFileSync(ledger, { encoding: 'utf8', flag: 'a+' }).split('\n').slice(0, -1);
   return lines.map((line) => ledgerLine.parse(JSON.parse(line)));
+}
+
+/** Gives each line soon after it is written, until `done` aborts. */
+export async function* followLedger(ledger: string, done: AbortSignal): AsyncGenerator<LedgerLine> {
+  for (let seen = 0; !done.aborted;) {
+    await sleep(FOLLOW_PAUSE_MS);
+    const lines = readLedger(ledger).slice(seen);
+    seen += lines.length;
+    yield* lines;
+  }
 }
 
 /** Every tool takes this, and so does a delegate: its `task` is the ref of the call. */

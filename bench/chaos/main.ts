@@ -5,18 +5,22 @@ import { Client, Connection } from '@temporalio/client';
 import { program } from 'commander';
 import { SessionClient } from '../../src/index.js';
 import { machineFacts } from '../harness/facts.js';
-import { range } from '../harness/lists.js';
+import { at, range } from '../harness/lists.js';
 import { Scratch } from '../harness/scratch.js';
 import { figure, markdown } from '../harness/table.js';
+import { Inbox } from './bursts.js';
 import { Callers } from './callers.js';
 import { Cluster } from './cluster.js';
-import { readTraces } from './evidence.js';
+import { hasSealedReceipts, readTraces } from './evidence.js';
 import { figures, violations } from './findings.js';
 import { readLedger } from './ledger.js';
 import { startFlakyProvider } from './model.js';
+import { Persistence } from './persistence.js';
+import { Saboteur } from './saboteur.js';
 
 const FULL = {
   sessions: 100,
+  inboxes: 2,
   faults: {
     'Workers killed': 50,
     'Servers killed': 3,
@@ -27,6 +31,7 @@ const FULL = {
 };
 const QUICK = {
   sessions: 6,
+  inboxes: 1,
   faults: {
     'Workers killed': 5,
     'Servers killed': 1,
@@ -67,10 +72,23 @@ const sessions = new SessionClient(client, { taskQueue });
 const facts = await machineFacts(client, process.execPath);
 
 const [enough, over] = [new AbortController(), new AbortController()];
-const callers = new Callers(sessions, over.signal);
+const caller = new Persistence(over.signal);
+const callers = new Callers(sessions, caller);
+const saboteur = new Saboteur(client);
 const ids = range(size.sessions).map((index) => `${encodeURIComponent(seed)}-s${index}`);
-const conversations = Promise.allSettled(ids.map((id) => callers.converse(id, enough.signal)));
-void Promise.allSettled([callers.approve(ledger, over.signal), callers.supply(ledger, over.signal)]);
+const inboxes = range(size.inboxes).map(
+  (index) => new Inbox(sessions, `${encodeURIComponent(seed)}-i${index}`, caller),
+);
+const roots = [...ids, ...inboxes.map(({ id }) => id)];
+const conversations = Promise.allSettled([
+  ...ids.map((id) => callers.converse(id, enough.signal)),
+  ...inboxes.map((inbox) => inbox.flood(enough.signal)),
+]);
+void Promise.allSettled([
+  callers.approve(ledger, over.signal),
+  callers.supply(ledger, over.signal),
+  saboteur.run(ledger, roots, over.signal),
+]);
 
 while (provider.requests.length < ids.length) await sleep(100);
 await cluster.wreck(seed, size.faults, (what) => {
@@ -84,7 +102,14 @@ await Promise.race([conversations, once(AbortSignal.timeout(SETTLE_MS), 'abort')
 over.abort();
 
 console.error(`${callers.counts.closed} of ${ids.length} have ended. Reading them back.`);
-const traces = await readTraces(client, sessions, ids, AbortSignal.timeout(READ_MS));
+const traces = await readTraces(client, sessions, roots, AbortSignal.timeout(READ_MS));
+const flooded = await Promise.all(
+  inboxes.map(async (inbox) => ({
+    inbox,
+    trace: at(traces, roots.indexOf(inbox.id)),
+    isSealed: await hasSealedReceipts(client, inbox.id),
+  })),
+);
 const { count: rollovers } = await client.workflow.count("ExecutionStatus = 'ContinuedAsNew'");
 const { count: segments } = await client.workflow.count("WorkflowType = 'loopSegment'");
 await cluster.stop();
@@ -94,8 +119,11 @@ const aftermath = {
   faults: size.faults,
   provider,
   callers,
+  caller,
+  stops: saboteur.stops,
   ledger: readLedger(ledger),
-  traces,
+  traces: traces.filter(({ id }) => !inboxes.some((inbox) => inbox.id === id)),
+  inboxes: flooded,
   rollovers,
   segments,
 };

@@ -55,6 +55,13 @@ function nextTurn({ messages: all, tools }: SeenRequest): Reply {
   };
 }
 
+/** An inbox begins to listen, and then only notes what it is sent. */
+function inboxTurn({ messages }: SeenRequest): Reply {
+  return messages.some(({ role }) => role === 'tool')
+    ? { text: 'Noted.' }
+    : { calls: [{ name: 'listen', arguments: {} }] };
+}
+
 export interface FlakyProvider extends LoopbackProvider {
   readonly failures: () => number;
 }
@@ -64,7 +71,7 @@ export async function startFlakyProvider(seed: string): Promise<FlakyProvider> {
   let failures = 0;
   const provider = await startProvider((request) => {
     const chance = draw(`${seed} request ${request.index}`);
-    if (chance >= FAILURE_SHARE) return nextTurn(request);
+    if (chance >= FAILURE_SHARE) return request.tools[0]?.name === 'listen' ? inboxTurn(request) : nextTurn(request);
     failures += 1;
     return pick(FAILURES, chance / FAILURE_SHARE);
   });

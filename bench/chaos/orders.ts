@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { activityInfo } from '@temporalio/activity';
 import { z } from 'zod';
 import { defineTool, waitFor, type Tool, type ToolRunOptions } from '../../src/index.js';
 import { draw, pick } from '../harness/random.js';
@@ -13,12 +14,18 @@ const LONGEST_SLEEP_MS = 3_000;
 /** Faults delay events by about this long, so some come at the moment of the timeout, and some after it. */
 const EVENT_TIMEOUT_MS = 3_000;
 const JOB_TIMEOUT_MS = 10_000;
+/** A slow job goes on after its effect for long enough to be cancelled or terminated. */
+const SLOW_JOB = { share: 0.5, ms: 3_000 };
 
 export const orderState = z.object({ booked: z.array(z.string()).default([]) });
 
 /** The refs of an order's later effects. The order's own ref names its placing. */
 export const wakeRef = (ref: string): string => `${ref}#wake`;
 export const jobRef = (ref: string): string => `${ref}#job`;
+
+export function isSlowJob(ref: string): boolean {
+  return draw(`slow ${ref}`) < SLOW_JOB.share;
+}
 
 export function waitKind(ref: string): 'time' | 'event' | 'question' | 'activity' {
   return pick(['time', 'event', 'question', 'activity'] as const, draw(`wait ${ref}`));
@@ -66,8 +73,9 @@ export function orderTool(ledger: string, heartbeatTimeout: number): Tool {
 export function jobActivities(ledger: string): { job: (ref: string) => Promise<string> } {
   return {
     async job(ref) {
-      record(ledger, { what: 'job', ref: jobRef(ref), key: jobRef(ref) });
-      await sleep(draw(`job ${ref}`) * LONGEST_PAUSE_MS);
+      const session = activityInfo().workflowExecution?.workflowId;
+      record(ledger, { what: 'job', ref: jobRef(ref), key: jobRef(ref), session });
+      await sleep(isSlowJob(jobRef(ref)) ? SLOW_JOB.ms : draw(`job ${ref}`) * LONGEST_PAUSE_MS);
       return ref;
     },
   };

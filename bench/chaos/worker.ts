@@ -8,6 +8,7 @@ import { prose } from '../harness/prose.js';
 import { draw } from '../harness/random.js';
 import { serve } from '../harness/serve.js';
 import { connect } from '../workers/connect.js';
+import { listenTool } from './bursts.js';
 import { BLOCK_MS, BLOCK_SIGNAL } from './faults.js';
 import { callInput, record, type LedgerLine } from './ledger.js';
 import { JOB_QUEUE, jobActivities, orderState, orderTool } from './orders.js';
@@ -43,10 +44,10 @@ await serve(async (settings) => {
       description: `Make one ${name}.`,
       input: callInput,
       ...handling,
-      run: async ({ task: ref }, { idempotencyKey: key }) => {
+      run: async ({ task: ref }, { idempotencyKey: key, loopId: session }) => {
         const started = Date.now();
         await sleep(draw(`before ${ref}`) * LONGEST_PAUSE_MS);
-        record(ledger, { what: name, ref, key, started });
+        record(ledger, { what: name, ref, key, session, started });
         if (name === 'charge') blockIfDue();
         await sleep(draw(`after ${ref}`) * LONGEST_PAUSE_MS);
         return prose(ref, RESULT_BYTES);
@@ -64,10 +65,11 @@ await serve(async (settings) => {
     state: orderState,
   };
   const assistant = defineLoop({ ...both, name: 'assistant', description: 'Does a part of the job.' });
+  const inbox = defineLoop({ name: 'inbox', client: both.client, model: both.model, tools: [listenTool()] });
   const options = await connect(settings, 'WARN');
   const sessions = await createLoopWorker({
     ...options,
-    loops: [defineLoop({ ...both, name: 'clerk', delegates: [assistant] })],
+    loops: [defineLoop({ ...both, name: 'clerk', delegates: [assistant] }), inbox],
     housekeeping: { rolloverEvents: ROLLOVER_EVENTS },
   });
   const jobs = await Worker.create({
