@@ -94,7 +94,7 @@ export function violations(aftermath: Aftermath): Record<string, string[]> {
       rejected ? [`${messages[0]?.text ?? ''}: ${rejected}`] : [],
     ),
     'Every session ends': all.flatMap((trace) => [...checkEnded(trace, stops.get(trace.id))]),
-    'Callers meet no error but `no_worker`, `no_server` and `busy`': caller.surprises,
+    'Callers meet no error but `no_worker`, `no_server`, `overloaded` and `busy`': caller.surprises,
     'No worker ends by itself': cluster.crashes > 0 ? [`${cluster.crashes} did. See workers.log.`] : [],
     'The run met all that these checks are about': Object.entries(exercised).flatMap(([what, count]) =>
       count === 0 ? [`It had none of this: ${what}. Make it larger.`] : [],
@@ -121,7 +121,7 @@ export function figures(aftermath: Aftermath): Row[] {
     'Messages that failed with another queued behind them': sent.filter(({ reply }) => reply?.outcome === 'failed')
       .length,
     'Failed exchanges resumed': callers.counts.resumes,
-    'Requests repeated after `no_worker`, `no_server` or `busy`': caller.retries,
+    'Requests repeated after `no_worker`, `no_server`, `overloaded` or `busy`': caller.retries,
     'Calls approved': decisions.filter(({ approved }) => approved).length,
     'Calls denied': decisions.filter(({ approved }) => !approved).length,
     'At-most-once effects': ledger.filter(({ what }) => what !== 'upsert' && what !== 'approval').length,

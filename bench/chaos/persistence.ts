@@ -33,7 +33,7 @@ export class Persistence {
   }
 
   note(what: string, error: unknown): void {
-    if (hasCode(error, 'no_worker', 'no_server', 'busy')) this.retries += 1;
+    if (hasCode(error, 'no_worker', 'no_server', 'overloaded', 'busy')) this.retries += 1;
     else this.surprises.push(`${what}: ${inspect(error)}`);
   }
 }
