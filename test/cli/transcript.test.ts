@@ -11,7 +11,7 @@ test.each([
     [['result', 'pay (failed, arrived late): Paid.']],
   ],
   [{ type: 'told', result: { offset: 7 } }, [['event', expect.stringContaining('late result at entry 7')]]],
-  [{ type: 'approval_withdrawn' }, [['event', expect.stringContaining('the tool has changed')]]],
+  [{ type: 'approval_withdrawn' }, [['event', expect.stringContaining('the tool or its arguments have changed')]]],
   [{ type: 'detached' }, [['event', expect.stringContaining('rolls over')]]],
   [{ type: 'log_lost', from: 3, to: 9, segment: 's' }, [['event', expect.stringContaining('Entries 3 to 8 are lost')]]],
   [

@@ -102,7 +102,7 @@ function eventText(entry: LogEntry, texts: readonly TextChange[]): string | unde
     case 'mode':
       return attributed(`Mode set to ${entry.mode ?? 'the base'}`, entry);
     case 'approval_withdrawn':
-      return 'The approval request is withdrawn, because the tool has changed';
+      return 'The approval request is withdrawn, because the tool or its arguments have changed';
     case 'detached':
       return 'The call goes on while the session rolls over';
     case 'told':

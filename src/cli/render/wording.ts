@@ -134,7 +134,9 @@ export function requestLines(request: Pending): string[] {
     `  ${visible(written)}`,
     ...(parsed === written ? [] : ['The tool will get this input:', `  ${visible(parsed)}`]),
     ...(reason?.split('\n').map((line) => `A check asks for this approval: ${visible(line)}`) ?? []),
-    ...(replaces === undefined ? [] : [`It replaces the request ${replaces}, because the tool has changed.`]),
+    ...(replaces === undefined
+      ? []
+      : [`It replaces the request ${replaces}, because the tool or its arguments have changed.`]),
     ...(since === undefined || Date.now() - since < UNITS.m ? [] : [`It was asked ${ago(since)}.`]),
   ];
 }

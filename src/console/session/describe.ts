@@ -48,7 +48,7 @@ export function describe(entry: LogEntry): Description | undefined {
     case 'approval_requested':
       return { text: 'Approval requested', tone: 'warn' };
     case 'approval_withdrawn':
-      return { text: 'Request withdrawn, because the tool has changed' };
+      return { text: 'Request withdrawn, because the tool or its arguments have changed' };
     case 'decision': {
       const verb = entry.approved ? (entry.arguments === undefined ? 'Approved' : 'Approved with edits') : 'Denied';
       return { text: verb + by(entry), tone: entry.approved ? 'good' : 'bad', more: entry.arguments };

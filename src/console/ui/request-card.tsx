@@ -101,7 +101,9 @@ function Subject({ pending }: { pending: Pending }): JSX.Element {
         <p>This call may or may not have had its effect. Find out, then say so.</p>
       )}
       {pending.reason && <p>A check asks for approval: {pending.reason}</p>}
-      {pending.replaces && <p>The tool has changed since this was first asked, so it is asked again.</p>}
+      {pending.replaces && (
+        <p>The tool or its arguments have changed since this was first asked, so it is asked again.</p>
+      )}
       {(pending.truncated ?? pending.inputAt) !== undefined && (
         <div class="notice bad">Part of this call is lost from storage, so what follows is incomplete.</div>
       )}
