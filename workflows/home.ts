@@ -47,12 +47,19 @@ export function settleAt(run: Run, queue: string | undefined): void {
 export function leave(run: Run, { id, queue }: Home, mayBeAlive: boolean): void {
   const { home, origin } = run.state;
   if (home?.id !== id) return;
-  run.log([{ fact: 'home' }, ...(home.hasInstance ? [{ type: 'instance_lost' } as const] : [])]);
+  const lost = { type: 'instance_lost', unseen: run.unseenInstance === id || undefined } as const;
+  run.log([{ fact: 'home' }, ...(home.hasInstance ? [lost] : [])]);
   if (!home.hasInstance || !mayBeAlive) return;
   const options = { ...retries(1), taskQueue: queue, scheduleToCloseTimeout: '1 hour' } as const;
   CancellationScope.nonCancellable(() => run.activity('leaveHome', { nonce: origin.nonce, id }, options)).catch(
     () => undefined,
   );
+}
+
+/** The model will read what this home's instance has answered, so it must hear of that instance's loss, even a past one. */
+function noteAnswer(run: Run, { id }: Home): void {
+  if (run.unseenInstance === id) run.unseenInstance = undefined;
+  if (run.state.home?.id !== id && !run.state.untoldReplacement) run.log([{ type: 'instance_lost' }]);
 }
 
 function timeoutOf(failure: unknown): TimeoutFailure['timeoutType'] {
@@ -100,7 +107,10 @@ export async function runAtHome(
       if (found.kind === 'found') settleAt(run, found.queue);
       continue;
     }
-    if (fromFactory && !home.hasInstance) run.log([{ fact: 'home', home: { ...home, hasInstance: true } }]);
+    if (fromFactory && !home.hasInstance) {
+      run.log([{ fact: 'home', home: { ...home, hasInstance: true } }]);
+      run.unseenInstance = home.id;
+    }
 
     const mayRetry = attempt < (input.attempts ?? 1);
     const scheduleToStartTimeout = state.home?.hasInstance ? START_MS.instance : START_MS.folder;
@@ -113,6 +123,7 @@ export async function runAtHome(
       if (answer.kind === 'drift' || answer.kind === 'moved') leave(run, home, true);
       if (answer.kind === 'drift') return drifted(answer);
       if (answer.kind === 'moved') continue;
+      if (fromFactory && (answer.kind === 'result' || answer.kind === 'wait')) noteAnswer(run, home);
       // A worker that is stopping, or a timeout, has cut the call off. That left no trace, so it can run again.
       if (answer.kind !== 'unknown' || !contained || !mayRetry || isEnding(state, call)) return answer;
     } catch (failure) {

@@ -58,6 +58,8 @@ export class Run implements RunCore {
   worked = false;
   /** Our own estimate of the events in this run's history. The true number may differ on replay, as `Alarms` explains. */
   events = 0;
+  /** The id of the home, if this run had its instance made and no call has had an answer from it. */
+  unseenInstance?: string;
   firstReply?: Reply<Json>;
   /** What an erasure has asked the session to go on from, and the digest of the log that it copied. */
   logCopy?: { readonly from: string; readonly carried: Carried };

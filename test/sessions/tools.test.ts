@@ -63,22 +63,31 @@ test('an idempotent call that fails after a lost attempt is unknown, not failed'
   expect((await world.session().ask('Go')).text).toMatch(/^Outcome unknown: an attempt was lost.*Refused/);
 });
 
-test('an idempotent tool that never ran, because the factory of another tool threw, is not run', async () => {
+test('an idempotent tool that never ran, because its factory threw, is not run, and other tools still are', async () => {
   let runs = 0;
   const crm = defineToolFactory({
-    tools: { lookUp: { description: 'Looks up.', input: z.object({}) } },
+    tools: {
+      lookUp: {
+        description: 'Looks up.',
+        input: z.object({}),
+        idempotent: true,
+        attempts: 2,
+        onUnknownOutcome: 'hold',
+      },
+    },
     create: () => Promise.reject(new Error('The CRM is down')),
   });
-  const charge = toolOf('charge', () => ++runs, { idempotent: true, attempts: 2, onUnknownOutcome: 'hold' });
-  await world.deploy(loopOf({ tools: [crm, charge], script: callsThenEchoes({ name: 'charge' }) }));
+  const charge = toolOf('charge', () => ++runs);
+  await world.deploy(loopOf({ tools: [crm, charge], script: callsThenEchoes({ name: 'charge' }, { name: 'lookUp' }) }));
   const session = world.session();
   await session.send('Go');
 
   await eventually(async () => (await session.status()).state !== 'running');
-  expect(await entriesOf(session, 'result')).toMatchObject([
+  expect((await entriesOf(session, 'result')).sort((a, b) => a.call - b.call)).toMatchObject([
+    { status: 'ok' },
     { status: 'failed', message: { content: expect.stringMatching(/^Not run: .*The CRM is down/) } },
   ]);
-  expect(runs).toBe(0);
+  expect(runs).toBe(1);
 });
 
 test('by default an at-most-once tool may be silent for 30 s, and what can be retried moves on within 10 s', async () => {

@@ -318,7 +318,11 @@ export type EventEntry =
     }
   | WorkspaceEntry
   /** What the loop's factories had made for the session is gone, and the next call of their tools makes it afresh. */
-  | { readonly type: 'instance_lost' }
+  | {
+      readonly type: 'instance_lost';
+      /** No call had had an answer from it, so there is nothing to tell the model. */
+      readonly unseen?: true;
+    }
   | WaitingEntry
   | WaitEndedEntry
   | NotifiedEntry

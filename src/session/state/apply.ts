@@ -172,7 +172,7 @@ function applyRecord(state: SessionState, record: LogRecord): void {
       break;
     case 'instance_lost':
       state.replacements = (state.replacements ?? 0) + 1;
-      state.untoldReplacement = true;
+      if (!record.unseen) state.untoldReplacement = true;
       break;
     case 'workspace':
     case 'imported':
