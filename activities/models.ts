@@ -1,3 +1,4 @@
+import { ClientLookupError } from '../src/definition/loop/client-source.js';
 import type { Target } from '../src/definition/loop/mode.js';
 import type { Offer } from '../src/definition/loop/offer.js';
 import { InferenceError, type InferenceClient } from '../src/messages/inference.js';
@@ -42,9 +43,15 @@ export class Models {
     const isLimited = hasCostLimit(this.#offer.resolve(this.#mode).limits) || parent?.cost !== undefined;
     const problem = isLimited ? priceProblem(this.target.model) : undefined;
     if (problem !== undefined) throw new LongloopError('invalid_definition', `${problem}.`);
-    return this.#host.clients.get(this.target.client, this.#guard.nonce, () =>
-      bindingOf(this.#host, this.#guard, this.#offer),
-    );
+    try {
+      return await this.#host.clients.get(this.target.client, this.#guard.nonce, () =>
+        bindingOf(this.#host, this.#guard, this.#offer),
+      );
+    } catch (error) {
+      // A fallback that has no client must not use up the attempts of the other models.
+      if (this.fallback && error instanceof ClientLookupError) throw new InferenceError('retryable', error.message);
+      throw error;
+    }
   }
 
   /** The provider has turned the request down for good, perhaps for its key. */

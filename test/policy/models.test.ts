@@ -55,6 +55,15 @@ const shared = useSharedWorker(() => [
     ...target('anthropic', 'first'),
     fallbacks: [target('openai', 'second', { capacity: { contextTokens: 4_000 } })],
   }),
+  loopOf({
+    name: 'keyless-fallback',
+    ...target('anthropic', 'first'),
+    fallbacks: [
+      { ...target('openai', 'second'), client: () => Promise.reject(new Error('No key.')) },
+      target('openai', 'third'),
+    ],
+    limits: { attempts: 3 },
+  }),
   loopOf({ name: 'patient', ...target('anthropic', 'first'), limits: { attempts: 1, patience: '6 hours' } }),
   loopOf({
     name: 'patient-tenants',
@@ -118,6 +127,11 @@ describe('fallbacks', () => {
   ])('the exchange fails on %s', async (_title, failure, tried) => {
     const { session, models } = await start('anthropic-openai', () => failure);
     expect([(await session.ask('Go')).error?.code, models()]).toEqual(['provider_error', tried]);
+  });
+
+  test('one whose client function throws gives way to the next', async () => {
+    const { session, models } = await start('keyless-fallback', ({ index }) => (index === 0 ? DOWN : { text: 'Hi.' }));
+    expect([said(await session.ask('Go')), models()]).toEqual(['Hi.', ['first', 'third']]);
   });
 
   test('one with a smaller window compacts before it is asked', async () => {
