@@ -14,7 +14,9 @@ test.each<object>([
   { model: { ...model, options: { web_search_options: {} } } },
   { model: { ...model, options: { plugins: [{ id: 'web' }] } } },
   { model: { ...model, options: { xai: { searchParameters: { mode: 'auto' } } } } },
-  { model: { ...model, name: 'one:online' } },
+  ...['one:online', 'one:online:nitro', 'gpt-4o-search-preview', 'sonar', 'perplexity/sonar-pro', 'groq/compound'].map(
+    (name) => ({ model: { ...model, name } }),
+  ),
   { fallbacks: [{ model: searching }] },
   { modes: { deep: { model: searching } } },
   { modes: { deep: { fallbacks: [{ model: searching }] } } },

@@ -7,6 +7,9 @@ import type { Definition } from '../loop/loop.js';
 /** The options, other than `tools`, by which providers turn on tools of their own. Each has several spellings. */
 const TURNS_ON_TOOLS = /^(mcp_?servers|web_?search(_?options)?|search_?parameters|enable_?search|data_?sources)$/i;
 
+/** The models that search or run code with no option to say so: OpenRouter's, OpenAI's, Perplexity's and Groq's. */
+const HAS_OWN_TOOLS = /:online\b|-search-(preview|api)\b|deep-research|(^|\/)(sonar|compound)(-|:|$)/;
+
 /** False of a function that is only declared: the provider hands its calls to us. */
 function isHostedTool(tool: Json): boolean {
   const keys = Object.keys(asObject(tool) ?? {});
@@ -35,7 +38,7 @@ export function hostedToolProblems(
   models: readonly Model[],
 ): string[] {
   const bypassed = checks.filter(({ on }) => on === 'call' || on === 'result').map(({ name }) => name);
-  const hosting = models.filter(({ name, options }) => name.endsWith(':online') || offersTools(options));
+  const hosting = models.filter(({ name, options }) => HAS_OWN_TOOLS.test(name) || offersTools(options));
   if (allowUncheckedHostedTools || bypassed.length === 0 || hosting.length === 0) return [];
   return [
     `checks: the model ${quoted(new Set(hosting.map(({ name }) => name)))} has hosted tools, which the provider runs ` +
