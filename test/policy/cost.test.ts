@@ -46,6 +46,12 @@ const shared = useSharedWorker(
         }),
       ],
     }),
+    loopOf({
+      name: 'stuck-alone',
+      model: dear,
+      script: callsOnce('pay'),
+      tools: [toolOf('pay', (_: unknown, { signal }: any) => aborted(signal))],
+    }),
     loopOf({ name: 'unpriced', script: answers }),
     loopOf({
       name: 'silent-boss',
@@ -189,6 +195,15 @@ describe('the command line', () => {
     const sum = async () => JSON.parse((await cli('usage', '--label', 'busy', '--json')).stdout).total.usage;
     await eventually(async () => (await sum()).cost >= 0.1);
     await session.interrupt();
+  });
+
+  test('usage counts the exchange in which a session was terminated', async () => {
+    const session = shared.session('stuck-alone', { labels: ['ended'] });
+    await session.send('Go');
+    await eventually(async () => (await session.status()).usage.cost);
+    await shared.world.handle(session).terminate();
+    await eventually(async () => (await collect(shared.list('stuck-alone')))[0]?.terminated);
+    expect(JSON.parse((await cli('usage', '--label', 'ended', '--json')).stdout).total.usage.cost).toBeCloseTo(0.1);
   });
 
   test('show gives the cost, its split and the fallback that served a turn', async () => {

@@ -63,9 +63,9 @@ const FIGURES: Column<Group>[] = [
   ['COST', ({ usage }) => costText(usage)],
 ];
 
-/** A listing has the usage as of a session's last reply or change of state, so that of an exchange under way is read. */
+/** A listing has the usage as of a session's last reply or change of state, so that of an unfinished exchange is read. */
 async function upToDate(sessions: SessionClient, listed: SessionSummary): Promise<SessionSummary> {
-  if (!listed.usage || listed.state === 'idle' || listed.state === 'closed') return listed;
+  if (!listed.usage || listed.state === 'idle' || (listed.state === 'closed' && !listed.terminated)) return listed;
   // The session may have been deleted since it was listed.
   const { usage, usageByModel } = await sessions
     .session(listed.id)

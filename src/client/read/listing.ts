@@ -31,6 +31,8 @@ export interface SessionSummary {
   readonly usageByModel?: Status['usageByModel'];
   /** Since when its exchange has been waiting out an outage. */
   readonly pausedSince?: number;
+  /** It was terminated before it could close, so its usage here may be behind that of its status. */
+  readonly terminated?: true;
   /** The first 16 requests that wait for a person, and since when. */
   readonly requests: readonly Pick<Pending, 'id' | 'tool' | 'kind' | 'since'>[];
 }
@@ -48,7 +50,8 @@ export interface ListOptions {
 }
 
 /** A session's memo, corrected by what the server knows. */
-export type Listed = Memo & { readonly id: string; readonly runId: string; readonly startedAt: number };
+export type Listed = Memo &
+  Pick<SessionSummary, 'terminated'> & { readonly id: string; readonly runId: string; readonly startedAt: number };
 
 /** Older servers refuse a query that names the status `Paused`, so we ask for the open ones by their close time. */
 const OPEN = 'CloseTime IS NULL';
@@ -77,7 +80,7 @@ export async function* listSessions(endpoint: Endpoint, options: ListOptions): A
 
 export function summaryOf(session: Listed): SessionSummary {
   const { id, loop, state, fingerprint, pending, parent, startedAt, activeAt, lastReply, usage } = session;
-  const { labels = [], usageByModel, pausedSince } = session;
+  const { labels = [], usageByModel, pausedSince, terminated } = session;
   const requests = (session.requests ?? []) as SessionSummary['requests'];
   return {
     ...{ id, loop, state, fingerprint, pending, labels, startedAt, requests },
@@ -87,6 +90,7 @@ export function summaryOf(session: Listed): SessionSummary {
     ...(usage && { usage }),
     ...(usageByModel && { usageByModel }),
     ...(pausedSince !== undefined && { pausedSince }),
+    ...(terminated && { terminated }),
   };
 }
 
@@ -103,7 +107,14 @@ function listed(workflow: Execution): Listed | undefined {
   // A terminated workflow never gets to say that it is closed.
   return isOpen(workflow)
     ? session
-    : { ...session, state: 'closed', pending: [], requests: [], pausedSince: undefined };
+    : {
+        ...session,
+        state: 'closed',
+        pending: [],
+        requests: [],
+        pausedSince: undefined,
+        ...(memo.state !== 'closed' && { terminated: true }),
+      };
 }
 
 /** A session that has been idle since 0.2.0 has no mark in its memo, so its start is read. */
