@@ -20,6 +20,7 @@ import { LongloopError } from '../session/errors.js';
 import { createLoopWorker, type LoopWorkerOptions } from '../worker/create-worker.js';
 import { bundleLoopWorkflows } from '../worker/workflow-bundle.js';
 import { directoryStore } from '../files/directory.js';
+import { openCalls } from './open-calls.js';
 
 /** The options of `createLoopWorker`, except those that the test kit sets. */
 export type TestWorkerOptions = Omit<LoopWorkerOptions, keyof BuildOptions | 'connection' | 'namespace'>;
@@ -145,15 +146,19 @@ async function connect(address: string): Promise<Link> {
     delayFunction: () => RETRY_MS,
     retryableDecider: (attempt, status) => isOpen && retryableDecider(attempt, status),
   });
-  const connection = await Connection.connect({ address, interceptors: [retry] }).catch((cause: unknown) => {
-    throw new LongloopError('no_server', `Cannot connect to Temporal at ${address}. Check that it runs.`, { cause });
-  });
+  const { interceptor, cancelAll } = openCalls();
+  const connection = await Connection.connect({ address, interceptors: [retry, interceptor] }).catch(
+    (cause: unknown) => {
+      throw new LongloopError('no_server', `Cannot connect to Temporal at ${address}. Check that it runs.`, { cause });
+    },
+  );
   return {
     connection,
     async close() {
       isOpen = false;
       await sleep(RETRY_MS);
       await connection.close();
+      cancelAll();
     },
   };
 }

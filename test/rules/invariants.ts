@@ -59,7 +59,7 @@ export class Invariants {
   }
 
   onActivity(activity: Activity) {
-    const { name, input } = activity;
+    const { name, input = {} } = activity;
     const { state, deployed, records, now } = this.world;
     const { pin, blocked, exchange } = state;
     const isDrifted = pin !== undefined && pin.fingerprints.restore !== deployed.fingerprints.restore;

@@ -85,6 +85,15 @@ export class Sandbox {
     );
   }
 
+  /** An assertion of the world's fails the task, since the workflow might catch it. */
+  tell(news: (world: World) => void) {
+    try {
+      if (!this.continued) news(this.world);
+    } catch (error) {
+      this.failure ??= error;
+    }
+  }
+
   record(event: object) {
     this.history.push(Object.assign(event, { eventId: this.history.length + 1 }));
   }
@@ -168,7 +177,7 @@ function sleep(duration: common.Duration) {
 
 function scheduleActivity(name: string, args: unknown[], { activityId, cancellationType }: any) {
   const sandbox = Sandbox.current;
-  const { activities, scheduled, commands, world } = sandbox;
+  const { activities, scheduled, commands } = sandbox;
   const command: any = {
     activityTaskScheduledEventAttributes: { activityId, activityType: { name }, input: payloadsOf(...args) },
   };
@@ -192,7 +201,7 @@ function scheduleActivity(name: string, args: unknown[], { activityId, cancellat
       if (scheduled.delete(activity) && commands.delete(command)) reject(cancellation());
       else if (cancellationType === 'TRY_CANCEL' && activities.delete(activity)) reject(cancellation());
     });
-    if (!sandbox.continued) world.onActivity(activity);
+    sandbox.tell((world) => world.onActivity(activity));
   });
 }
 
@@ -213,19 +222,19 @@ function scheduleLocalActivity(name: string, [input]: unknown[]) {
 }
 
 function upsertMemo(memo: any) {
-  const { info, commands, world } = Sandbox.current;
+  const { info, commands } = Sandbox.current;
   const fields = Object.fromEntries(Object.entries(memo).map(([key, value]) => [key, payloadOf(value)]));
   commands.add({ workflowPropertiesModifiedEventAttributes: { upsertedMemo: { fields } } });
   info.memo = { ...info.memo, ...asSent(memo) };
-  world.onMemo?.(info.memo);
+  Sandbox.current.tell((world) => world.onMemo?.(info.memo));
 }
 
 function makeContinueAsNewFunc({ memo }: any) {
   return (...args: unknown[]) => {
     const sandbox = Sandbox.current;
+    sandbox.tell((world) => world.onMemo?.(memo));
     sandbox.continued = asSent(args);
     sandbox.info.memo = asSent(memo);
-    sandbox.world.onMemo?.(memo);
     return never;
   };
 }
@@ -254,7 +263,7 @@ export const workflowApi = {
   upsertMemo,
   makeContinueAsNewFunc,
   async startChild(_type: string, { workflowId }: any) {
-    const result = new Promise<void>((end) => Sandbox.current.world.onChild(workflowId, end));
+    const result = new Promise<void>((end) => Sandbox.current.tell((world) => world.onChild(workflowId, end)));
     return { result: () => result };
   },
   executeChild: () => never,
@@ -263,7 +272,7 @@ export const workflowApi = {
     longloop: new Proxy(
       {
         record(_nonce: string, record: unknown) {
-          if (!Sandbox.current.continued) Sandbox.current.world.onRecord(asSent(record));
+          Sandbox.current.tell((world) => world.onRecord(asSent(record)));
         },
       },
       { get: (sinks: any, name) => sinks[name] ?? ignore },

@@ -37,6 +37,8 @@ const CHORES: Record<string, (world: Simulation, input: any) => unknown> = {
   sealReceipts: ({ segments }, { index, receipts }) => sealReceipts(segments, index, receipts),
   findReceipts: ({ segments }, { index, keys }) => findReceipts(segments, index, keys),
   keepSegments: () => 0,
+  // The worker of a detached call falls silent.
+  attend: () => LOST,
   misfitOf: () => undefined,
   checkChild: ({ children }, { session }) => children.get(session)?.found ?? { kind: 'open' },
   deliver(world, { delivery }) {
@@ -144,11 +146,13 @@ function runTool(world: Simulation, input: any, { tool, count, pin }: Scheduling
     const body = { value: textBody(`call_${input.call}`, world.resultText()) };
     return { kind: 'result', status: 'ok', body, state, checked };
   }
+  const activity = { kind: 'activity', activity: { type: 'any', taskQueue: 'any', args: [world.text()] } };
   const wait = world.pick<object>(
+    // Only an activity can leave a doubt, which this tool holds for an operator.
+    ...Array(tool === 'held' ? 8 : 1).fill(activity),
     { kind: 'time', afterMs: 20, at: 0 },
     { kind: 'event', event: world.pick(`${TEXT}-a`, `${TEXT}-b`) },
     { kind: 'question', question: world.text() },
-    { kind: 'activity', activity: { type: 'any', taskQueue: 'any', args: [world.text()] } },
     { kind: 'workflow', workflow: { type: 'any', taskQueue: 'any', args: [] } },
   );
   const options = { timeoutMs: world.pick(10, undefined), background: world.pick(world.text(), undefined) };

@@ -75,11 +75,13 @@ function expectSame(actual: unknown, expected: unknown) {
   if (!isDeepStrictEqual(one, other)) expect(one).toEqual(other);
 }
 
-/** The part of a state that the log alone determines. */
+/** The part of a state that the log alone determines. No entry says that a woken call went on to its tool's `onWake`. */
 function loggedPart(state: SessionState) {
   const { settings, restored, recheckDrift, outbox, segmentsKeptAt, receipts, sealedReceipts, briefing, ...rest } =
     state;
-  const calls = state.calls.map((call) => (call.phase === 'woken' ? { ...factsOf(call), phase: 'ready' } : call));
+  const calls = state.calls.map((call) =>
+    call.phase === 'woken' ? { ...factsOf(call), phase: 'ready' } : { ...call, ofWork: undefined },
+  );
   return { ...rest, calls, recentReplies: state.recentReplies.map(({ offset, reply }) => ({ offset, reply })) };
 }
 
@@ -199,7 +201,7 @@ export class Simulation implements World {
   }
 
   readonly events = {
-    finish: () => (this.sandbox.activities.size > 0 ? this.#finishActivity() : this.#finishDelegate()),
+    finish: () => (this.sandbox.activities.size > 0 ? this.#finishActivity() : this.#finishChild()),
     answer: () => this.#answerSomeone(),
     send: () => {
       const id = `${TEXT}-m${this.random(20)}`;
@@ -209,6 +211,9 @@ export class Simulation implements World {
     notify: () => {
       const event = this.pick(`${TEXT}-a`, `${TEXT}-b`);
       this.sandbox.signal('notify', { event, id: `e${this.random(30)}`, payload: this.#uncheckedText() });
+    },
+    flood: () => {
+      for (let left = RECEIVED_LIMITS.signals; left > 0; left -= 1) this.events.notify();
     },
     repeat: () => {
       if (this.#repeatable.length > 0) this.#update(...this.pick(...this.#repeatable), true);
@@ -312,7 +317,8 @@ export class Simulation implements World {
     return childrenOf(this.state).filter(({ workflowId }) => !this.children.get(workflowId)!.found);
   }
 
-  #finishDelegate() {
+  #finishChild() {
+    if (this.oneIn(4)) return this.#endChildUnheard();
     const delegate = this.pick(...this.#openChildren().filter(({ call }) => call.phase === 'delegated'));
     if (!delegate) return;
     const reply = { id: 'start', outcome: 'answered', text: this.#uncheckedText(), usage: NO_USAGE };
@@ -354,6 +360,7 @@ export class Simulation implements World {
   #answerSomeone() {
     const { id, kind } = this.pick<any>(...this.status.pending) ?? {};
     const text = this.#uncheckedText();
+    if (kind === 'unknown_outcome' && this.oneIn(3)) return this.#reportWork();
     if (kind === 'question') this.#update('answer', { id, answer: text });
     if (kind === 'unknown_outcome')
       this.#update('settle', { id, ...this.pick<object>({ rerun: true }, { result: text }) });

@@ -7,6 +7,7 @@ const WEIGHTS = {
   answer: 20,
   send: 16,
   notify: 6,
+  flood: 3,
   repeat: 6,
   work: 8,
   lose: 4,
@@ -107,7 +108,17 @@ test('each call, wait and message ends once, no tool starts unapproved, twice or
     ...['blocked', 'unblocked', 'adopted', 'compaction', 'hidden', 'resumed', 'approval_waived', 'delegate_dismissed'],
     ...['time', 'event', 'answer', 'finished', 'timeout', 'cancelled', 'unknown'],
     ...['message refuse', 'call refuse', 'call ask', 'result replace', 'answer retry', 'unchecked_result'],
-    ...['paused', 'out of patience', 'erased', 'misfitOf', 'seal', 'sealReceipts', 'findReceipts', 'detached'],
+    ...[
+      'paused',
+      'out of patience',
+      'erased',
+      'misfitOf',
+      'seal',
+      'sealReceipts',
+      'findReceipts',
+      'detached',
+      'attend',
+    ],
     ...['wakes', 'checkChild', 'lost delegate', 'late_result of work', 'result of work'],
   ];
   expect(rare.filter((kind) => !seen.has(kind))).toEqual([]);

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, afterEach, beforeAll, beforeEach, test } from '@jest/globals';
-import { Client, Connection } from '@temporalio/client';
+import { Client, Connection, defaultGrpcRetryOptions, makeGrpcRetryInterceptor } from '@temporalio/client';
 import type { DataConverter } from '@temporalio/common';
 import { DefaultLogger, NativeConnection, Runtime } from '@temporalio/worker';
 import { z } from 'zod';
@@ -9,6 +9,7 @@ import { defineLoop, defineTool, SessionClient, type LogEntry, type Loop, type S
 import * as providers from '../../src/providers/index.js';
 import { startDevServer, type DevServer, type DevServerOptions } from '../../src/server/dev-server.js';
 import { scriptedClient } from '../../src/testing/index.js';
+import { openCalls } from '../../src/testing/open-calls.js';
 import { createLoopWorker, type LoopWorkerOptions } from '../../src/worker/index.js';
 import { startProvider } from './provider.js';
 import { remoteLoop } from './remote-loop.js';
@@ -18,6 +19,8 @@ import { reuseWorkflowThreads } from './workflow-threads.js';
 export const ADDRESS = z.string().parse(process.env.TEST_TEMPORAL_ADDRESS);
 export const WORKFLOW_BUNDLE = { codePath: z.string().parse(process.env.TEST_WORKFLOW_BUNDLE) };
 export const MODEL = { provider: 'test', name: 'model-a' };
+
+reuseWorkflowThreads(WORKFLOW_BUNDLE.codePath);
 
 /** A loop named `agent` with whatever is not given filled in. */
 export function loopOf({ script = () => 'Hello.', ...options }: any = {}): Loop<any, any> {
@@ -87,6 +90,7 @@ export function aborted(signal: AbortSignal): Promise<never> {
 function createWorld(dataConverter?: DataConverter) {
   let workers: (() => Promise<unknown>)[] = [];
   let cleanups: (() => unknown)[] = [];
+  const { interceptor, cancelAll } = openCalls();
 
   const world = {
     address: ADDRESS,
@@ -195,7 +199,10 @@ function createWorld(dataConverter?: DataConverter) {
     async connect() {
       const { address } = world;
       const [connection, native] = await Promise.all([
-        Connection.connect({ address }),
+        Connection.connect({
+          address,
+          interceptors: [makeGrpcRetryInterceptor(defaultGrpcRetryOptions()), interceptor],
+        }),
         NativeConnection.connect({ address }),
       ]);
       world.native = native;
@@ -212,6 +219,7 @@ function createWorld(dataConverter?: DataConverter) {
     },
     async disconnect() {
       await world.client.connection.close();
+      cancelAll();
       await world.native.close();
     },
   };
@@ -234,7 +242,6 @@ export function useWorld({ dataConverter }: WorldOptions = {}): World {
   beforeEach(begin);
   afterEach(clear);
   afterAll(disconnect);
-  reuseWorkflowThreads(WORKFLOW_BUNDLE.codePath);
   return world;
 }
 

@@ -39,3 +39,20 @@ test.concurrent.each(['sleeper', 'boss'])('the clock of %s is moved up to a wait
   expect((await asking).text).toContain('woke: time');
   await expect(environment.advanceClock(session, 'soon')).rejects.toMatchObject({ code: 'invalid_input' });
 });
+
+test('closing an environment ends the waits for replies that are still open', async () => {
+  const worker = { workflowBundle: WORKFLOW_BUNDLE };
+  const own = await createTestEnvironment({ address: ADDRESS, loops: [sleeper], worker });
+  const session = own.sessions.session(randomUUID(), { loop: 'sleeper' });
+  const asking = session.ask('Go').catch((error) => error);
+  await own.nextWait(session);
+  // This poll waits for the run to close, so only its cancellation can end it.
+  const { runId } = await own.client.workflow.getHandle(session.id).describe();
+  const request = { namespace: 'default', execution: { workflowId: session.id, runId }, historyEventFilterType: 2 };
+  const polling = own.client.workflowService.getWorkflowExecutionHistory({ ...request, waitNewEvent: true });
+  const ended = polling.catch((error) => error);
+
+  await own.close();
+  expect(await ended).toMatchObject({ details: 'The connection was closed.' });
+  expect((await asking).message).toMatch(/shut down/);
+});

@@ -1,0 +1,34 @@
+import type { ConnectionOptions } from '@temporalio/client';
+
+type Interceptor = NonNullable<ConnectionOptions['interceptors']>[number];
+
+const CANCELLED = 1;
+
+/**
+ * Closing a gRPC channel leaves its requests running, so a long poll would go on for up to a minute, and its caller would
+ * then fail in some later test. `interceptor`, which goes after the one that retries, lets `cancelAll` end them at once.
+ */
+export function openCalls(): { interceptor: Interceptor; cancelAll: () => void } {
+  const calls = new Set<ReturnType<Parameters<Interceptor>[1]>>();
+  return {
+    interceptor(options, nextCall) {
+      const call = nextCall(options);
+      const start = call.start.bind(call);
+      call.start = (metadata, listener) => {
+        calls.add(call);
+        start(metadata, {
+          onReceiveMetadata: (received) => listener?.onReceiveMetadata?.(received),
+          onReceiveMessage: (message) => listener?.onReceiveMessage?.(message),
+          onReceiveStatus(status) {
+            calls.delete(call);
+            listener?.onReceiveStatus?.(status);
+          },
+        });
+      };
+      return call as ReturnType<Interceptor>;
+    },
+    cancelAll() {
+      for (const call of calls) call.cancelWithStatus(CANCELLED, 'The connection was closed.');
+    },
+  };
+}

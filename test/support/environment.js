@@ -1,0 +1,22 @@
+import vm from 'node:vm';
+import { TestEnvironment } from 'jest-environment-node';
+
+/** Outlives a test file: see workflow-threads.ts. */
+const idleWorkflowThreads = [];
+
+/**
+ * Jest's environment for Node, with an ordinary global object. Jest's own is a proxy behind an interceptor, which makes
+ * every use of a global such as `Object` or `Math` slow.
+ */
+export default class Environment extends TestEnvironment {
+  constructor(config, context) {
+    const { createContext } = vm;
+    vm.createContext = () => createContext(vm.constants.DONT_CONTEXTIFY);
+    try {
+      super(config, context);
+    } finally {
+      vm.createContext = createContext;
+    }
+    this.global.idleWorkflowThreads = idleWorkflowThreads;
+  }
+}
