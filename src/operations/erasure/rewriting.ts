@@ -80,8 +80,7 @@ export class Rewriting {
       const mended = await this.#mend(record, source.segments);
       const isChanged = this.#eraser.count > before;
       this.#note(record, mended, isChanged);
-      const signatures = 'signatures' in record ? record.signatures : 'signature' in record ? [record.signature] : [];
-      const digests = [record.digest, ...(isChanged ? signatures : [])];
+      const digests = [record.digest, ...(isChanged ? this.#tellingSignatures(record) : [])];
       for (const digest of digests) {
         if (digest && !this.#renamed.has(digest))
           this.#renamed.set(digest, shortDigest(randomUUID()).slice(0, digest.length));
@@ -96,6 +95,15 @@ export class Rewriting {
     for (const name of this.#eraser.unsearched.splice(0)) this.notErased.push({ kind: 'file', name, offset });
     if (record.type === 'forked' && this.#eraser.count > 0) this.notErased.push({ kind: 'session', id: record.from });
     if (record.type === 'wait_ended' && ['cancelled', 'timeout'].includes(record.cause)) this.cutShort.push(record.id);
+  }
+
+  /** A call whose arguments lack the text keeps its signature, by which a repeat of an unknown outcome is known. */
+  #tellingSignatures(record: LogRecord): readonly (string | undefined)[] {
+    if (record.type !== 'turn') return 'signature' in record ? [record.signature] : [];
+    // A turn in segments has only the start of its arguments here.
+    const mayHoldText = (index: number): boolean =>
+      record.segments !== undefined || this.#eraser.isIn(record.calls[index]?.arguments ?? '');
+    return record.signatures.filter((_, index) => mayHoldText(index));
   }
 
   async #mend(record: LogRecord, source: Segments): Promise<LogRecord> {
