@@ -131,7 +131,7 @@ function takeLateResults(run: Run): void {
 async function windUp(run: Run, reports: Reports, publish: () => void): Promise<void> {
   run.started = true;
   run.alarms.keep(new Map());
-  publish();
+  void keepPublishing(run, publish);
   if (run.state.origin.parent) {
     await condition(() => !run.chores.has('report'));
     await reports.send(true);
@@ -143,6 +143,15 @@ async function windUp(run: Run, reports: Reports, publish: () => void): Promise<
     takeLateResults(run);
     publish();
   } while (!isQuiet(run));
+}
+
+/** Takes over the ending of workflow tasks from `drive`, since handlers still log while the session winds up. */
+async function keepPublishing(run: Run, publish: () => void): Promise<never> {
+  for (;;) {
+    publish();
+    const { changes } = run;
+    await condition(() => run.changes !== changes);
+  }
 }
 
 function result({ state, firstReply }: Run): Reply<Json> | undefined {
