@@ -47,13 +47,13 @@ export class Invariants {
       this.#approved.set(request.call, request.basis);
     }
     if (type === 'settled' && record.rerun) this.#started.delete(request.attempt);
-    if (ONCE.includes(type)) this.#expectNew(`${type} ${id}`);
+    if (ONCE.includes(type)) this.#expectNew(`${record.late ? 'late ' : ''}${type} ${id}`);
 
     // A write that was made to a stale state would lose a count.
     if (record.state) expect(record.state.count).toBe(++this.#count);
     if (type !== 'result' && type !== 'late_result') return;
     const text = JSON.stringify(record.body);
-    if (record.late && WRITERS.includes(tool) && !text.includes('of work')) expect(record.state).toBeDefined();
+    if (record.late && WRITERS.includes(tool)) expect(record.state).toBeDefined();
     if (hasChecks(state.pin, 'result')) expect(text).not.toContain(UNCHECKED);
     for (const serial of text.match(/#\d+/g) ?? []) this.#expectNew(`result ${serial}`);
   }

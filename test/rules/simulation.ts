@@ -77,7 +77,7 @@ function expectSame(actual: unknown, expected: unknown) {
 
 /** The part of a state that the log alone determines. No entry says that a woken call went on to its tool's `onWake`. */
 function loggedPart(state: SessionState) {
-  const { settings, restored, recheckDrift, outbox, segmentsKeptAt, receipts, sealedReceipts, briefing, ...rest } =
+  const { settings, restored, recheckDrift, outbox, segmentsKeptAt, receipts, sealedReceipts, erasedIds, ...rest } =
     state;
   const calls = state.calls.map((call) =>
     call.phase === 'woken' ? { ...factsOf(call), phase: 'ready' } : { ...call, ofWork: undefined },

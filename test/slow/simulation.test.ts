@@ -58,7 +58,8 @@ function expectEachEndsOnce({ records, accepted }: Simulation) {
     if (type === 'turn') record.calls.forEach((_: unknown, index: number) => calls.add(index));
     if (type === 'waiting') expect(waits.size).toBeLessThan(waits.add(id).size);
     if (type === 'waiting' && record.wait.background) calls.add(-record.offset);
-    if (type === 'wait_ended') expect(waits.delete(id)).toBe(true);
+    if (record.lateWork) calls.add(call);
+    if (type === 'wait_ended' && !record.late) expect(waits.delete(id)).toBe(true);
     if (type === 'result' || (type === 'late_result' && call)) expect(calls.delete(call)).toBe(true);
     if (type === 'late_result' && record.wait) expected.set(record.wait, 1);
     if (type === 'reply') last = record.ids;
@@ -70,15 +71,16 @@ function expectEachEndsOnce({ records, accepted }: Simulation) {
   expect(replies).toEqual(expected);
 }
 
-function kindsOf({ type, late, cause, edited, on, verdict, error, body }: any): string[] {
+function kindsOf({ type, call, late, lateWork, cause, edited, on, verdict, error, body }: any): string[] {
   const text = JSON.stringify(body ?? '');
   return [
     cause ?? type,
-    late && 'late',
+    late && `late ${type}`,
     edited !== undefined && 'edited',
     verdict && `${on} ${verdict}`,
     type === 'stopping' && error?.message.includes('patience') && 'out of patience',
-    (late || type === 'late_result') && text.includes('of work') && `${type} of work`,
+    type === 'late_result' && !call && text.includes('of work') && 'late_result of work',
+    lateWork && 'checked late work',
     text.includes('it was terminated') && 'lost delegate',
   ].filter(Boolean);
 }
@@ -104,7 +106,7 @@ test('each call, wait and message ends once, no tool starts unapproved, twice or
   await fc.assert(property, { seed: 20_261_225, numRuns: 200, endOnFailure: true });
 
   const rare = [
-    ...['held', 'settled', 'attempt_lost', 'late', 'late_result', 'told', 'edited', 'approval_withdrawn'],
+    ...['held', 'settled', 'attempt_lost', 'late result', 'late_result', 'told', 'edited', 'approval_withdrawn'],
     ...['blocked', 'unblocked', 'adopted', 'compaction', 'hidden', 'resumed', 'approval_waived', 'delegate_dismissed'],
     ...['time', 'event', 'answer', 'finished', 'timeout', 'cancelled', 'unknown'],
     ...['message refuse', 'call refuse', 'call ask', 'result replace', 'answer retry', 'unchecked_result'],
@@ -119,7 +121,7 @@ test('each call, wait and message ends once, no tool starts unapproved, twice or
       'detached',
       'attend',
     ],
-    ...['wakes', 'checkChild', 'lost delegate', 'late_result of work', 'result of work'],
+    ...['wakes', 'checkChild', 'lost delegate', 'late_result of work', 'late wait_ended', 'checked late work'],
   ];
   expect(rare.filter((kind) => !seen.has(kind))).toEqual([]);
 });
