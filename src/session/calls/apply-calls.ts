@@ -34,6 +34,8 @@ const ENDING_BYTES = 2_048;
 
 /** The part of `apply` that follows a call from its turn to its result. */
 export function applyToCall(state: SessionState, record: CallRecord): void {
+  if (record.type === 'unchecked_result' && record.lateWork !== undefined)
+    hearWork(state, record.lateWork, record.call);
   if (record.type === 'late_result') applyLateResult(state, record);
   else if ('call' in record) applyToRow(state, callAt(state, record.call), record);
   else if (record.type === 'decision') applyDecision(state, record);

@@ -32,9 +32,5 @@ export function onWorkReport(state: SessionState, { id, cause, value }: WorkRepo
       { fact: 'work_heard', wait: id },
       { type: 'late_result', key, ...result },
     ];
-  const call = -state.length;
-  return [
-    { fact: 'work_heard', wait: id, call },
-    { type: 'unchecked_result', call, ...result },
-  ];
+  return [{ type: 'unchecked_result', call: -state.length, lateWork: id, ...result }];
 }

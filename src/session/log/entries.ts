@@ -231,6 +231,8 @@ export interface FileChange {
 /** A result from an operator, a delegate or a wait. It becomes the call's result once the result checks have seen it. */
 export interface UncheckedResultEntry extends Pick<ResultEntry, 'call' | 'tool' | 'status' | 'body' | 'snapshot'> {
   readonly type: 'unchecked_result';
+  /** The id of a wait that was cut short, if this is the late result of its work. `call` is then a new background call. */
+  readonly lateWork?: string;
 }
 
 export interface MessageEntry {

@@ -17,8 +17,8 @@ export type Fact =
   | { readonly fact: 'delivery'; readonly failed: boolean }
   | { readonly fact: 'receipts_sealed'; readonly index: string; readonly keys: readonly string[] }
   | { readonly fact: 'receipts_found'; readonly receipts: Receipts }
-  /** The result of work whose wait had ended has come. It is checked as the background call `call`. */
-  | { readonly fact: 'work_heard'; readonly wait: string; readonly call?: number }
+  /** The result of work whose wait had ended has come. */
+  | { readonly fact: 'work_heard'; readonly wait: string }
   | { readonly fact: 'segments_kept' }
   /** Without `home`, the session has left the one that it had. */
   | { readonly fact: 'home'; readonly home?: Home }
@@ -52,7 +52,7 @@ export function applyFact(state: SessionState, fact: Fact, time: number): void {
       for (const [key, receipt] of Object.entries(fact.receipts)) state.receipts[key] ??= receipt;
       break;
     case 'work_heard':
-      hearWork(state, fact.wait, fact.call);
+      hearWork(state, fact.wait);
       break;
     case 'home':
       state.home = fact.home;
