@@ -10,10 +10,8 @@ import type { Persistence } from './persistence.js';
 
 const BURST = { messages: 50, events: 20 };
 const TICK = 'tick';
-/** The ids that must follow one before the session has sealed it. */
-const SEALED_AFTER = RECEIPTS.most;
-/** An inbox goes on past the last fault until this many of its bursts have had such old ids. */
-const OLD_BURSTS = 3;
+/** This many bursts bring more ids than a session keeps unsealed. */
+const RECENT_BURSTS = Math.ceil(RECEIPTS.most / (BURST.messages + BURST.events));
 const REPEATS = 5;
 
 /** Takes an inbox's events, one wake for each, for as long as it is open. */
@@ -52,20 +50,22 @@ export class Inbox {
     this.#caller = caller;
   }
 
-  /** Sends one burst after another until `enough` aborts, and then closes the session. */
-  async flood(enough: AbortSignal): Promise<void> {
+  /** Sends bursts until the ids of the first are sealed, so that the faults meet repeats of them. */
+  async fill(): Promise<void> {
     // The first exchange that does not fail begins the listening.
     while ((await this.#burst(1, 0)).outcome !== 'answered');
-    for (let oldBursts = 0; !enough.aborted || oldBursts < OLD_BURSTS;) {
-      const old = this.bursts.slice(0, -Math.ceil(SEALED_AFTER / (BURST.messages + BURST.events)) - 1);
-      const hasOld = old.some(({ events }) => events.length > 0);
+    for (let count = 0; count <= RECENT_BURSTS; count += 1) await this.#burst(BURST.messages, BURST.events);
+  }
+
+  /** Sends one burst after another, with repeats, until `enough` aborts. Then it closes the session. */
+  async flood(enough: AbortSignal): Promise<void> {
+    do {
       await Promise.all([
         this.#burst(BURST.messages, BURST.events),
-        this.#repeat(this.bursts.slice(old.length), 'recent'),
-        this.#repeat(old, 'old'),
+        this.#repeat(this.bursts.slice(-RECENT_BURSTS), 'recent'),
+        this.#repeat(this.bursts.slice(0, -RECENT_BURSTS), 'old'),
       ]);
-      if (hasOld) oldBursts += 1;
-    }
+    } while (!enough.aborted);
     await this.#caller.persist(`close ${this.id}`, () => this.#session.close());
   }
 

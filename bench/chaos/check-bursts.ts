@@ -40,8 +40,8 @@ export function* checkEventBursts(trace: Trace, { id, bursts }: Inbox): Generato
 
 /** A repeat adds nothing to the log, and a message's gets the first reply. */
 export function* checkRepeats(trace: Trace, { changedReplies }: Inbox): Generator<string> {
-  const seen = new Set<string | undefined>();
-  for (const { id } of [...entries([trace], 'message'), ...entries([trace], 'notified')]) {
+  const seen = new Set<string>();
+  for (const { id = '' } of [...entries([trace], 'message'), ...entries([trace], 'notified')]) {
     if (seen.has(id)) yield `${id} was logged again.`;
     seen.add(id);
   }

@@ -80,6 +80,9 @@ const inboxes = range(size.inboxes).map(
   (index) => new Inbox(sessions, `${encodeURIComponent(seed)}-i${index}`, caller),
 );
 const roots = [...ids, ...inboxes.map(({ id }) => id)];
+console.error('Filling the inboxes.');
+await Promise.all(inboxes.map((inbox) => inbox.fill()));
+const requestsBefore = provider.requests.length;
 const conversations = Promise.allSettled([
   ...ids.map((id) => callers.converse(id, enough.signal)),
   ...inboxes.map((inbox) => inbox.flood(enough.signal)),
@@ -90,7 +93,7 @@ void Promise.allSettled([
   saboteur.run(ledger, roots, over.signal),
 ]);
 
-while (provider.requests.length < ids.length) await sleep(100);
+while (provider.requests.length < requestsBefore + ids.length) await sleep(100);
 await cluster.wreck(seed, size.faults, (what) => {
   const line = `${new Date().toISOString()} ${what}, after ${figure(provider.requests.length)} model requests`;
   appendFileSync(scratch.file('faults.log'), `${line}\n`);
