@@ -24,7 +24,7 @@ export function offeringHome<Input, Output extends object>(
 }
 
 /** The session has left this worker, so its instance goes. */
-export function leaveHome(host: Host, { id }: { readonly nonce: string; readonly id: string }): Promise<void> {
-  host.home.dispose(id);
+export function leaveHome(host: Host, stay: { readonly nonce: string; readonly id: string }): Promise<void> {
+  host.home.dispose(stay.id);
   return Promise.resolve();
 }

@@ -49,7 +49,8 @@ const { id } = await session.send('The test fails. Please fix it.');
 /** Prints the results of calls until `count` have come. */
 let [offset, results] = [0, 0];
 async function showResults(count: number): Promise<void> {
-  for (; results < count; await sleep(100)) {
+  while (results < count) {
+    await sleep(100);
     for await (const entry of session.log({ from: offset })) {
       offset = entry.offset + 1;
       if (entry.type === 'reply' && entry.error) throw new Error(entry.error.message);

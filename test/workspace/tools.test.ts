@@ -2,12 +2,12 @@ import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { virtualShell } from '../../src/workspace/index.js';
+import { virtualShell, type Workspace } from '../../src/workspace/index.js';
 import { bash } from '../../src/workspace/tools/bash.js';
 import { editFile } from '../../src/workspace/tools/edit-file.js';
 import { readFile } from '../../src/workspace/tools/read-file.js';
 import { searchFiles } from '../../src/workspace/tools/search-files.js';
-import { put, scratch, sessionFiles } from './support.js';
+import { NEVER, put, scratch, sessionFiles } from './support.js';
 
 test('no path or link leads a file tool out of the folder', async () => {
   const outside = scratch();
@@ -120,4 +120,21 @@ test('bash says when it killed a command', async () => {
   const files = await sessionFiles(() => undefined);
   const { value } = await files.write((workspace) => bash({ command: 'sleep 600', timeout: 0.05 }, workspace, 600_000));
   expect(value).toMatch(/killed after 0.05 s.*up to 540 s/);
+});
+
+test('attachments can be read beside the workspace, under safe names, for as long as they are listed', async () => {
+  const files = await sessionFiles(() => undefined, { sandbox: virtualShell() });
+  const attached = (id: string, name: string) => ({ id, name, size: 2, read: async () => Buffer.from(id) });
+  const using = <T>(listed: ReturnType<typeof attached>[], work: (workspace: Workspace) => Promise<T>) => {
+    const attachments = { session: 's', list: async () => listed };
+    const claim = { ...files.owner, snapshot: files.snapshot, access: 'write', signal: NEVER, attachments } as const;
+    return files.home.use(claim, ({ workspace }) => work(workspace));
+  };
+  await using([attached('a1', '../my sales.csv'), attached('a2', '')], async (workspace) => {
+    const { stdout } = await workspace.exec(['cat', '/attachments/a1/_._my_sales.csv', '/attachments/a2/file']);
+    expect(String(stdout)).toBe('a1a2');
+    await expect(workspace.write('/attachments/a2/file', '')).rejects.toThrow('can only be read');
+  });
+  const left = await using([attached('a2', '')], (workspace) => workspace.list('/attachments'));
+  expect(left.map(({ path }) => path)).toEqual(['/attachments/a2', '/attachments/a2/file']);
 });

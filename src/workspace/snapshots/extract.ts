@@ -31,6 +31,11 @@ interface Piece {
   readonly position: number;
 }
 
+/** A folder gets its own mode last, since that may forbid filling it. */
+function makeFolder(location: string | Buffer): void {
+  mkdirSync(location, { mode: 0o700 });
+}
+
 /**
  * Creates these paths below a folder, where none of them may exist yet. Nothing is ever written through a link or over a
  * file. Gives the paths that the file system refused.
@@ -72,7 +77,7 @@ export async function extract(
   const sorted = nodes.toSorted(([a], [b]) => (a < b ? -1 : 1));
   for (const [path, node] of sorted) {
     if (pace.isDue) await pace.rest();
-    if (node.type === 'directory') create(path, (location) => mkdirSync(location, { mode: 0o700 }));
+    if (node.type === 'directory') create(path, makeFolder);
     else if (node.type === 'link') create(path, symlinkSync.bind(null, onDisk(node.target)));
     else {
       const file = { path, node, chunksLeft: node.chunks.length };
