@@ -25,9 +25,11 @@ export function openCalls(): { interceptor: Interceptor; cancelAll: () => void }
           },
         });
       };
+      // eslint-disable-next-line @typescript-eslint/no-unsafe-class-instance-assignment -- gRPC uses only its interface, and the client package does not export the class
       return call as ReturnType<Interceptor>;
     },
     cancelAll() {
+      // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- the client package does not export the enum
       for (const call of calls) call.cancelWithStatus(CANCELLED, 'The connection was closed.');
     },
   };
