@@ -58,6 +58,9 @@ export async function runTool(host: Host, input: RunInput): Promise<Answer> {
     const { changes, ...draft } = tool.draftState(values);
     const options = { idempotencyKey, signal, ...draft };
     const finish = (value: unknown): Promise<RunOutcome> => outcomeOf(host, input, tool, opened, value, changes());
+    // An approver is not shown what `ignore` leaves out, so a tool that may ship files must not find changes there.
+    if (input.wasAsked && input.files && !input.wake && !opened.offer.isWorkspaceTool(tool.name))
+      host.workspaces?.folders.dropIfChangedUnshown(input.files.owner?.nonce ?? input.nonce);
     return withFiles(host, input, opened, signal, async () => {
       const withWorkspace = (): Promise<unknown> => work(parsed, { ...options, workspace: opened.files?.workspace });
       return (await startIfLive(input.stamp, () => start(opened, withWorkspace, finish))) ?? signalled();

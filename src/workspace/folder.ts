@@ -32,6 +32,8 @@ export class Folder {
   #snapshot: Snapshot = NOTHING;
   /** `suspect` may differ from the snapshot. `unprepared` may too, and its ignored folders are not to be trusted. */
   #condition: 'clean' | 'suspect' | 'unprepared' = 'unprepared';
+  /** A call may have written since `prepare` last ran. */
+  #isUsed = false;
   #checkedAt = 0;
   #bytes = 0;
   #ignoredWeight = 0;
@@ -52,12 +54,18 @@ export class Folder {
     return attached + this.#bytes + (this.#snapshot.manifest.size + 1) * PATH_WEIGHT + this.#ignoredWeight;
   }
 
+  /** True if a call may have changed what the patterns leave out, which no snapshot or diff shows. */
+  get mayHaveUnshownChanges(): boolean {
+    return this.#isUsed && this.#condition !== 'unprepared' && this.definition.ignore.length > 0;
+  }
+
   handle(access: WorkspaceAccess, signal: AbortSignal, mounts?: HandleOptions['mounts']): Handle {
     return new Handle({ sandbox: this.definition.sandbox, dir: this.dir, access, signal, mounts });
   }
 
   /** Says that a call may have changed the folder, and that its changes do not count. */
   distrust(access: WorkspaceAccess): void {
+    this.#isUsed = true;
     if (this.#condition !== 'unprepared') this.#condition = access === 'write' ? 'unprepared' : 'suspect';
   }
 
@@ -85,7 +93,7 @@ export class Folder {
   commit(objects: Objects, signal?: AbortSignal): Promise<Commit> {
     return this.#inTurn(async () => {
       const before = this.#condition;
-      this.#condition = 'unprepared';
+      [this.#condition, this.#isUsed] = ['unprepared', true];
       await this.#mendWorkspace();
       const done = await commit(this.#scanner, new SnapshotStore(objects), this.#snapshot, new Pace(signal)).catch(
         (error: unknown) => {
@@ -157,7 +165,7 @@ export class Folder {
     const { root } = this.#scanner;
     const { signal } = this.#removed;
     for (const path of stale) await remove(`${root}/${path}`, new Pace(signal));
-    this.#ignoredWeight = 0;
+    [this.#ignoredWeight, this.#isUsed] = [0, false];
     if (!this.definition.prepare) return;
     const handle = this.handle('write', signal);
     try {

@@ -158,6 +158,11 @@ export class Folders {
     this.#held.delete(key);
   }
 
+  /** Makes sure that the next call finds only its snapshot and what `prepare` makes of it, as on any other worker. */
+  dropIfChangedUnshown(key: string): void {
+    if (this.#held.peek(key)?.held.folder.mayHaveUnshownChanges) this.drop(key);
+  }
+
   async close(): Promise<void> {
     this.#held.clear();
     await Promise.all(this.#removals);

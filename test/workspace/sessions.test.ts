@@ -146,6 +146,31 @@ test('an approval is for the files that were shown', async () => {
   expect(await changed((await pendingOf(session))[0])).toEqual(['c']);
 });
 
+test('an approved tool finds no change among the ignored files, which no diff shows', async () => {
+  const { options } = withStore(world);
+  const ship = toolOf('ship', async (_, { workspace }) => String(await workspace.read('built')), {
+    workspace: 'read',
+    approval: true,
+  });
+  const workspace = {
+    sandbox: unconfined(),
+    setup,
+    ignore: ['built'],
+    prepare: ({ exec }: any) => exec(['cp', 'a', 'built']),
+  };
+  const tools = [workspaceTools({ overrides: { bash: { approval: true } } }), ship];
+  await world.addWorker(loopOf({ script: obedient, workspace, tools }), options);
+  const session = world.session();
+  const approved = async (one: object) => {
+    const { id } = await send(session, one);
+    await session.decide({ id: (await pendingOf(session))[0].id, approved: true });
+    return (await session.reply(id)).text;
+  };
+  await ask(session, call('write_file', { path: 'built', content: 'unseen' }));
+  expect(await approved(bash('cat built'))).toBe('unseen');
+  expect(await approved(call('ship'))).toBe('one\n');
+});
+
 test("a delegate works on its parent's files as one call, and leaves no trace if it is interrupted", async () => {
   const { options } = withStore(world);
   const tools = [workspaceTools(), reader('sign', { approval: true })];

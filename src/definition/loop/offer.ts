@@ -91,6 +91,11 @@ export class Offer {
     return this.#definition.workspace;
   }
 
+  /** True for one of `workspaceTools()`. Only those say whether they are contained. */
+  isWorkspaceTool(tool: string): boolean {
+    return toolsOf(entriesOf(this.#definition)).some(({ name, contained }) => name === tool && contained !== undefined);
+  }
+
   isFromFactory(tool: string): boolean {
     return this.toolSettings.some(({ name, fromFactory }) => fromFactory && name === tool);
   }
