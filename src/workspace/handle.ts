@@ -53,7 +53,10 @@ async function listBelow({ mount, path, location }: Resolved, recursive: boolean
         found.push({ ...info, type: 'link', size: 0, target: shownName(readlinkSync(at, 'latin1')) });
       if (!stats.isDirectory()) continue;
       found.push({ ...info, type: 'directory', size: 0 });
-      if (recursive && (stats.mode & 0o500) === 0o500) folders.push(`${folder}/${name}`);
+      if (!recursive) continue;
+      // To pass over it would give a list that looks whole, and a tool might ship that.
+      if ((stats.mode & 0o500) !== 0o500) throw badPath(info.path, 'is a folder whose mode forbids listing it');
+      folders.push(`${folder}/${name}`);
     }
   }
   return found.sort((a, b) => (a.path < b.path ? -1 : 1));

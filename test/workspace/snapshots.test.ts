@@ -55,6 +55,12 @@ test('an odd tree is restored exactly on another worker, and by a checkout', asy
   await expect(tree.read('../x')).rejects.toMatchObject({ code: 'not_found' });
 });
 
+test('a listing never leaves out what is in a closed folder', async () => {
+  const files = await sessionFiles((dir) => (put(dir, { 'shut/file': '' }), sh(dir, 'chmod 0 shut')));
+  await expect(files.read((workspace) => workspace.list())).rejects.toThrow('shut is a folder whose mode forbids');
+  expect(await files.read((workspace) => workspace.list('.', { recursive: false }))).toHaveLength(1);
+});
+
 test('a pipe is named as not kept, and is gone on this worker too', async () => {
   const files = await sessionFiles(() => undefined);
   expect((await files.write(({ dir }) => sh(dir, 'mkfifo "a pipe"'))).unkept).toEqual(['a pipe']);
