@@ -16,6 +16,8 @@ import { SnapshotStore } from './snapshots/store.js';
 
 /** A folder is compared with its snapshot again after this long, in case something like a cleaner of /tmp has been at it. */
 const TRUSTED_MS = 60_000;
+/** Ignored folders are large, so a commit weighs the same ones again only after this long. */
+const WEIGHED_MS = 60_000;
 /** What a path counts for besides its bytes, for its blocks on disk and its place in memory. */
 const PATH_WEIGHT = 8 * 1024;
 const ATTACHED = '-attachments';
@@ -37,6 +39,9 @@ export class Folder {
   #checkedAt = 0;
   #bytes = 0;
   #ignoredWeight = 0;
+  #weighedAt = 0;
+  /** The ignored paths at the last commit. */
+  #ignored = '';
   /** By session, since a delegate has attachments of its own. */
   readonly #attachedBytes = new Map<string, number>();
   #settled: Promise<unknown> = Promise.resolve();
@@ -102,7 +107,10 @@ export class Folder {
           throw error;
         },
       );
-      [this.#snapshot, this.#bytes, this.#condition, this.#checkedAt] = [done.snapshot, done.bytes, before, Date.now()];
+      [this.#snapshot, this.#bytes] = [done.snapshot, done.bytes];
+      const ignored = done.ignored.join('\0');
+      if (ignored !== this.#ignored || (ignored && Date.now() - this.#weighedAt > WEIGHED_MS)) await this.#weighIgnored();
+      [this.#ignored, this.#condition, this.#checkedAt] = [ignored, before, Date.now()];
       return done;
     });
   }
@@ -165,7 +173,7 @@ export class Folder {
     const { root } = this.#scanner;
     const { signal } = this.#removed;
     for (const path of stale) await remove(`${root}/${path}`, new Pace(signal));
-    [this.#ignoredWeight, this.#isUsed] = [0, false];
+    [this.#ignoredWeight, this.#ignored, this.#isUsed] = [0, '', false];
     if (!this.definition.prepare) return;
     const handle = this.handle('write', signal);
     try {
@@ -177,8 +185,13 @@ export class Folder {
     }
     // Only what the patterns leave out may differ from the snapshot.
     await this.#restore(store);
-    const all = await new Scanner(root, NO_RULES).scan(NOTHING.manifest, new Pace(signal));
+    await this.#weighIgnored();
+  }
+
+  async #weighIgnored(): Promise<void> {
+    const all = await new Scanner(this.#scanner.root, NO_RULES).scan(NOTHING.manifest, new Pace(this.#removed.signal));
     closeAgain(all);
-    this.#ignoredWeight = all.bytes + (all.spots.length + 1) * PATH_WEIGHT - this.weight;
+    this.#ignoredWeight = all.bytes - this.#bytes + (all.spots.length - this.#snapshot.manifest.size) * PATH_WEIGHT;
+    this.#weighedAt = Date.now();
   }
 }

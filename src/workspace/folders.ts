@@ -112,7 +112,8 @@ export class Folders {
   /** Lends a folder that matches the snapshot. Whatever `work` changes and does not commit is rolled back. */
   use<T>(claim: Claim, work: (lease: Lease) => Promise<T>): Promise<T> {
     const { objects, snapshot, access, signal, attachments } = claim;
-    return this.#using(claim, { access, snapshot }, async ({ folder }) => {
+    return this.#using(claim, { access, snapshot }, async (held) => {
+      const { folder } = held;
       await pTimeout(folder.match(objects, snapshot), { milliseconds: Infinity, signal });
       const mounts =
         attachments && (async (): Promise<Mount[]> => folder.attach(attachments.session, await attachments.list()));
@@ -120,7 +121,11 @@ export class Folders {
       const commit = async (): Promise<Committed> => {
         await handle.end();
         if (access === 'read' || !handle.mayHaveWritten) return { snapshot, unkept: [] };
-        const done = await committed(folder, objects);
+        const done = await committed(folder, objects).catch((error: unknown) => {
+          // What passed a limit has not been weighed, and the session's next call may never come.
+          if (error instanceof LongloopError && error.code === 'too_large' && !held.isRetired) this.drop(claim.key);
+          throw error;
+        });
         handle.mayHaveWritten = false;
         return done;
       };

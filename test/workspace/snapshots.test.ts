@@ -220,6 +220,19 @@ test('a failed setup leaves nothing, and the cache keeps to its size', async () 
   expect(await sessions[0].read((workspace) => workspace.read('a'))).toHaveLength(80_000);
 });
 
+test('what calls leave in ignored folders counts for the cache, and what passes a limit goes at once', async () => {
+  const folders = await openFolders({ cacheBytes: 250_000 });
+  const fill = async (name: string) => {
+    const files = await sessionFiles(() => undefined, { ignore: ['deps'], limits: { bytes: 1_000 } }, folders);
+    const dir = await files.read((workspace) => workspace.dir);
+    await files.write((workspace) => workspace.write(name, randomBytes(150_000))).catch(() => undefined);
+    return dir;
+  };
+  const [older, newer, tooLarge] = [await fill('deps/a'), await fill('deps/a'), await fill('a')];
+  await until(() => !fs.existsSync(older) && !fs.existsSync(tooLarge));
+  expect(fs.existsSync(newer)).toBe(true);
+});
+
 test("a worker removes a dead worker's folders when it starts, and no live one's", async () => {
   const directory = scratch();
   const files = await sessionFiles((dir) => put(dir, { a: '' }), {}, await openFolders({ directory }));

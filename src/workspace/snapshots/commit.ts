@@ -18,6 +18,8 @@ export interface Commit {
   readonly snapshot: Snapshot;
   /** The raw paths of sockets, pipes and devices. No snapshot holds those, so they have been removed. */
   readonly unkept: readonly string[];
+  /** The raw paths that the patterns leave out. */
+  readonly ignored: readonly string[];
   readonly bytes: number;
 }
 
@@ -119,5 +121,6 @@ export async function commit(scanner: Scanner, store: SnapshotStore, from: Snaps
   }
   closeAgain(scan);
   const paths = below.length === 0 ? [] : [...new Set([...merged, ...changed])];
-  return { snapshot: isNew ? await packer.finish(manifest, number, below, paths) : from, unkept, bytes: scan.bytes };
+  const snapshot = isNew ? await packer.finish(manifest, number, below, paths) : from;
+  return { snapshot, unkept, ignored: scan.ignored, bytes: scan.bytes };
 }
