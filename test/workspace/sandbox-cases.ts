@@ -39,6 +39,14 @@ export function sandboxCases(kind: 'bubblewrap' | 'unconfined' | 'virtualShell')
       expect(String(await (await files.tree()).read('long'))).toBe(`  é ${'x'.repeat(200_000)}\n`);
     });
 
+    test('a link that a command makes by an absolute path leads to its file', async () => {
+      const files = await sessionFiles(() => undefined, { sandbox: sandboxes[kind]() });
+      const command = 'echo text > a; mkdir d; ln -s "$PWD/a" d/link; cat d/link';
+      const { value } = await files.write((workspace) => bash({ command }, workspace, 600_000));
+      expect(value).toBe('text');
+      expect(String(await files.read((workspace) => workspace.read('d/link')))).toBe('text\n');
+    });
+
     test('a command can give bytes that are not text', async () => {
       const bytes = Buffer.from([0, 255, 200, 10, 195, 169]);
       const files = await sessionFiles(() => undefined, { sandbox: sandboxes[kind]() });

@@ -1,5 +1,6 @@
 // The process that interprets one command for `virtualShell`.
 import { once } from 'node:events';
+import { posix } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { Worker } from 'node:worker_threads';
 import { Bash, InMemoryFs, MountableFs, OverlayFs, ReadWriteFs, type IFileSystem } from 'just-bash';
@@ -17,9 +18,19 @@ const pipe = new (require('node:net').Socket)({ fd: 3 });
 require('node:readline').createInterface(pipe).once('line', (line) => require('node:worker_threads').parentPort.postMessage(line));
 pipe.on('error', () => {}).on('close', process.kill.bind(process, process.pid, 'SIGKILL'));`;
 
+/** The base class would put the folder's path on this worker in an absolute link, and bend one that leads out back in. */
+class WorkspaceFs extends ReadWriteFs {
+  override async symlink(target: string, link: string): Promise<void> {
+    const folder = posix.join(WORKSPACE_PATH, posix.dirname(link));
+    const reached = posix.resolve(folder, target);
+    if (!`${reached}/`.startsWith(`${WORKSPACE_PATH}/`)) throw new Error('a link cannot lead out of the workspace');
+    await super.symlink(posix.relative(folder, reached) || '.', link);
+  }
+}
+
 function fileSystemOf({ source: root, writable }: Mount): IFileSystem {
   const options = { root, allowSymlinks: true, maxFileReadSize: LARGEST_READ_BYTES };
-  return writable ? new ReadWriteFs(options) : new OverlayFs({ ...options, mountPoint: '/', readOnly: true });
+  return writable ? new WorkspaceFs(options) : new OverlayFs({ ...options, mountPoint: '/', readOnly: true });
 }
 
 function quoted(word: string): string {
