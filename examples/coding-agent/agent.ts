@@ -3,7 +3,7 @@
  * It needs git and bubblewrap. `main.ts` runs it with a scripted model; give `codingAgent` a real client and model instead.
  */
 import { execFile } from 'node:child_process';
-import { mkdtemp, rm } from 'node:fs/promises';
+import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
@@ -20,14 +20,20 @@ const context = z.object({
 });
 type Context = z.infer<typeof context>;
 
-async function git(cwd: string, args: string[], signal: AbortSignal, input?: Buffer): Promise<void> {
-  const running = promisify(execFile)('git', args, { cwd, signal });
+async function git(cwd: string, args: string[], signal: AbortSignal, input?: Buffer): Promise<string> {
+  const running = promisify(execFile)('git', args, { cwd, signal, maxBuffer: Infinity });
   running.child.stdin?.on('error', () => undefined).end(input);
-  await running;
+  return (await running).stdout;
 }
 
-/** Describes a commit of the workspace's files, for `git fast-import`. The workspace's own `.git` plays no part in it. */
-async function commitOf(workspace: Workspace, base: string, message: string): Promise<Buffer> {
+/**
+ * Describes a commit of the workspace's files, for `git fast-import`. The workspace's own `.git` plays no part in it.
+ * `tree` lists the base, whose submodules are empty folders in the workspace, and stay as long as those do.
+ */
+async function commitOf(workspace: Workspace, base: string, tree: string, message: string): Promise<Buffer> {
+  const submodules = new Map(
+    Array.from(tree.matchAll(/(?:^|\0)160000 commit (\w+)\t([^\0]+)/g), ([, commit, path]) => [path, commit]),
+  );
   const data = (bytes: Buffer): Buffer[] => [Buffer.from(`data ${bytes.length}\n`), bytes, Buffer.from('\n')];
   const escaped = (path: string): string =>
     Array.from(Buffer.from(path), (byte) => `\\${byte.toString(8).padStart(3, '0')}`).join('');
@@ -37,7 +43,13 @@ async function commitOf(workspace: Workspace, base: string, message: string): Pr
     Buffer.from(`from ${base}\ndeleteall\n`),
   ];
   for (const { path, type, mode, target } of await workspace.list()) {
-    if (type === 'directory' || /(?:^|\/)\.git(?:\/|$)/i.test(path)) continue;
+    if (/(?:^|\/)\.git(?:\/|$)/i.test(path)) continue;
+    if (/\p{Surrogate}/u.test(path + (target ?? ''))) throw new Error(`Rename ${JSON.stringify(path)}: it is not UTF-8.`);
+    if (type === 'directory') {
+      const commit = submodules.get(path);
+      if (commit) parts.push(Buffer.from(`M 160000 ${commit} "${escaped(path)}"\n`));
+      continue;
+    }
     const kind = type === 'link' ? '120000' : mode & 0o100 ? '100755' : '100644';
     parts.push(Buffer.from(`M ${kind} inline "${escaped(path)}"\n`));
     parts.push(...data(target === undefined ? await workspace.read(path) : Buffer.from(target)));
@@ -61,7 +73,8 @@ const push = defineTool({
     try {
       await git(fresh, ['init', '--bare'], signal);
       await git(fresh, ['fetch', '--', repository, base], signal);
-      await git(fresh, ['fast-import'], signal, await commitOf(workspace, base, message));
+      const tree = await git(fresh, ['ls-tree', '-rz', base], signal);
+      await git(fresh, ['fast-import'], signal, await commitOf(workspace, base, tree, message));
       await git(fresh, ['push', '--force', '--', repository, `new:refs/heads/${branch}`], signal);
       return `Pushed ${branch}.`;
     } finally {
@@ -83,6 +96,9 @@ export function codingAgent(client: InferenceClient, model: Model): Loop<Context
         // A clone would keep the URL, which may hold a token.
         await git(dir, ['init'], signal);
         await git(dir, ['fetch', '--no-write-fetch-head', '--', repository, base], signal);
+        // The files are pushed as they are, so the checkout must not convert them.
+        await mkdir(join(dir, '.git/info'), { recursive: true });
+        await writeFile(join(dir, '.git/info/attributes'), '* -text -ident -filter -working-tree-encoding\n');
         await git(dir, ['checkout', '-b', 'work', base], signal);
       },
     },

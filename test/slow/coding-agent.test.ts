@@ -29,7 +29,10 @@ test('the example loses two workers, and pushes the diff that it showed', async 
 test('a hook, a rewritten remote and a hidden commit have no effect on the worker or on what is pushed', async () => {
   const [repository, decoy, marks] = [scratch(), scratch(), scratch()];
   writeFileSync(join(repository, 'a'), 'one\n');
-  for (const args of [['init'], ['add', '.'], ['commit', '-m', 'First']]) git(repository, ...args);
+  writeFileSync(join(repository, 'run.bat'), 'one\n');
+  writeFileSync(join(repository, '.gitattributes'), '*.bat text eol=crlf\n');
+  const submodule = ['update-index', '--add', '--cacheinfo', `160000,${'1'.repeat(40)},vendor/lib`];
+  for (const args of [['init'], ['add', '.'], submodule, ['commit', '-m', 'First']]) git(repository, ...args);
   git(decoy, 'init', '--bare');
   await world.addWorker(codingAgent(scriptedClient(obedient), MODEL) as any, withStore(world).options);
   const context = { repository, base: git(repository, 'rev-parse', 'HEAD'), branch: 'agent/fix' };
@@ -53,5 +56,6 @@ test('a hook, a rewritten remote and a hidden commit have no effect on the worke
     'two',
     'Fix\nFirst',
   ]);
+  expect(git(repository, 'diff', '--name-only', context.base, 'agent/fix')).toBe('a');
   expect([readdirSync(marks), git(decoy, 'for-each-ref')]).toEqual([[], '']);
 });
