@@ -44,7 +44,8 @@ async function commitOf(workspace: Workspace, base: string, tree: string, messag
   ];
   for (const { path, type, mode, target } of await workspace.list()) {
     if (/(?:^|\/)\.git(?:\/|$)/i.test(path)) continue;
-    if (/\p{Surrogate}/u.test(path + (target ?? ''))) throw new Error(`Rename ${JSON.stringify(path)}: it is not UTF-8.`);
+    if (/\p{Surrogate}/u.test(path + (target ?? '')))
+      throw new Error(`Rename ${JSON.stringify(path)}: it is not UTF-8.`);
     if (type === 'directory') {
       const commit = submodules.get(path);
       if (commit) parts.push(Buffer.from(`M 160000 ${commit} "${escaped(path)}"\n`));

@@ -109,7 +109,8 @@ export class Folder {
       );
       [this.#snapshot, this.#bytes] = [done.snapshot, done.bytes];
       const ignored = done.ignored.join('\0');
-      if (ignored !== this.#ignored || (ignored && Date.now() - this.#weighedAt > WEIGHED_MS)) await this.#weighIgnored();
+      if (ignored !== this.#ignored || (ignored && Date.now() - this.#weighedAt > WEIGHED_MS))
+        await this.#weighIgnored();
       [this.#ignored, this.#condition, this.#checkedAt] = [ignored, before, Date.now()];
       return done;
     });
