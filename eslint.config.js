@@ -25,7 +25,7 @@ const MAY_IMPORT = {
   'src/http': [...CLIENT, 'src/files', ...PURE],
   'src/testing': LIBRARY,
   'src/index.ts': [...CLIENT, 'src/definition', 'src/files', ...PURE],
-  'src/worker': [...TEMPORAL_CODE, ...SERVICES, ...PURE],
+  'src/worker': ['src/operations', ...TEMPORAL_CODE, ...SERVICES, ...PURE],
   'src/client': ['src/operations', ...SERVICES, ...PURE],
   'src/operations': ['src/client', ...SERVICES, ...PURE],
   activities: [...SERVICES, ...PURE],

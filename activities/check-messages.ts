@@ -14,6 +14,11 @@ import { present } from '../src/session/present.js';
 import { checkImportedTurn } from './check-answer.js';
 import { checkContent, type Attempt, type CheckedContent } from './check-content.js';
 import { plainInput, type Checks } from './checks.js';
+import { uncheckedIn } from '../src/context/unchecked.js';
+import type { SessionFiles } from '../src/files/temporal.js';
+import { partsIn } from '../src/messages/attachments.js';
+import { MESSAGE_BYTES } from '../src/session/log/sizes.js';
+import { readable } from './attachments.js';
 
 export interface CheckedContext {
   /** What the model may read. Absent if no request may be made, after a refusal or because more remains to be checked. */
@@ -25,27 +30,6 @@ export interface CheckedContext {
 function textOf(message: Message): string {
   if ('parts' in message) return message.parts.flatMap((part) => (part.type === 'text' ? [part.text] : [])).join('\n');
   return 'content' in message ? message.content : 'text' in message ? message.text : message.turn.text;
-}
-
-/**
- * Finds the messages, imports and briefings that have yet to be checked. A pass is not logged, but the checks go in order.
- * So a message has passed if a turn follows it, or a verdict on a later one, unless a loss between may hide its own.
- */
-export function uncheckedIn(entries: readonly ReadEntry[], lost: readonly Loss[]): Map<number | undefined, ReadEntry> {
-  const unchecked = new Map<number | undefined, ReadEntry>();
-  for (const entry of entries) {
-    if (entry.type === 'taken' || entry.type === 'imported' || (entry.type === 'note' && entry.kind === 'briefing'))
-      unchecked.set(entry.offset, entry);
-    if (entry.type === 'checked') unchecked.delete(entry.of);
-    const reached = entry.type === 'turn' ? entry.offset : entry.type === 'checked' ? (entry.of ?? -1) : -1;
-    for (const { offset, type } of unchecked.values()) {
-      if (offset > reached) break;
-      // Briefings are checked last, so only a turn shows that one has passed.
-      if (type === 'note' && entry.type !== 'turn') continue;
-      if (!lost.some(({ from }) => from > offset && from < entry.offset)) unchecked.delete(offset);
-    }
-  }
-  return unchecked;
 }
 
 /** Gives the text that a check must see, which is all of it: a larger `resultBytes` would show the model more. */
@@ -62,14 +46,24 @@ async function checkItem(
   index: number,
   text: string,
   attempt: Attempt,
+  store: SessionFiles,
 ): Promise<CheckedContent> {
-  const { message, note } = present(items[index], 'item');
-  const parts = 'parts' in message ? message.parts : [];
+  const item = present(items[index], 'item');
+  const { message, note } = item;
+  const parts = checks.has(message.role === 'tool' ? 'result' : 'message') ? await readable(partsIn(item), store) : [];
   if (message.role === 'tool')
     return checkContent(checks, 'result', { ...callOf(items, index, message.callId), text }, parts, attempt);
   if (message.role === 'assistant') return checkImportedTurn(checks, message, text, attempt);
   if (!note) return checkContent(checks, 'message', { text }, parts, attempt);
   return checkContent(checks, 'message', { text, source: 'briefing' }, parts, attempt);
+}
+
+/** A stored file may be larger than a replacement can be. Its message is then refused, since it cannot be shown as it is. */
+function keepable(checked: CheckedContent): CheckedContent {
+  const last = checked.findings.at(-1);
+  if (!last || !checked.files || jsonBytes([checked.text, checked.files]) <= MESSAGE_BYTES) return checked;
+  const objection = { ...last, verdict: 'refuse', reason: 'A file is too large for the check to change it.' } as const;
+  return { findings: [...checked.findings, objection], objection };
 }
 
 /** Checks the messages, imports and briefings that the model has not read yet. */
@@ -78,6 +72,7 @@ export async function checkMessages(
   source: LogSource,
   { entries, lost }: { readonly entries: readonly ReadEntry[]; readonly lost: readonly Loss[] },
   resultBytes: number,
+  store: SessionFiles,
 ): Promise<CheckedContext> {
   const items = contextOf(entries);
   if (!checks.has('message', 'result', 'answer')) return { items, checked: [] };
@@ -102,8 +97,8 @@ export async function checkMessages(
     const attempt = { idempotencyKey: shortDigest(`${nonce}/${offset}`), signal: Context.current().cancellationSignal };
     const text = await wholeText(source, entry, message);
     const check = (): Promise<CheckedContent> =>
-      checkItem(checks, items, index, text, note ? { ...attempt, beside } : attempt);
-    const { findings, objection, files, text: replaced = text } = await checks.admit(text, attempt, check);
+      checkItem(checks, items, index, text, note ? { ...attempt, beside } : attempt, store);
+    const { findings, objection, files, text: replaced = text } = keepable(await checks.admit(text, attempt, check));
     const last = findings.at(-1);
     if (!last) continue;
 

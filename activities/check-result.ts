@@ -7,6 +7,8 @@ import { plainInput } from './checks.js';
 import { drifted, ownLog, withBinding, type Host } from './host.js';
 import { storeResult } from './tool-result.js';
 import { openCall, type CallInput, type OpenedCall } from './tools.js';
+import type { Content } from '../src/messages/values.js';
+import { withEventParts } from './attachments.js';
 
 export interface ResultInput extends CallInput {
   /** The `unchecked_result` entry. */
@@ -32,6 +34,7 @@ export async function checkedResult(
   input: CallInput,
   opened: OpenedCall,
   { status, text }: { readonly status: ResultStatus; readonly text: string },
+  ofEvent: readonly Content[] = [],
 ): Promise<CallOutcome> {
   const { offer, call, checks } = opened;
   checks.parsed = await withBinding(host, input, offer, async (bound) =>
@@ -44,7 +47,7 @@ export async function checkedResult(
       ),
   );
   return checks.report({
-    ...(await storeResult(host, input, opened, { status: 'ok', text, attachments: [] })),
+    ...(await storeResult(host, input, opened, withEventParts({ status: 'ok', text, attachments: [] }, ofEvent))),
     status,
   });
 }

@@ -124,6 +124,10 @@ export class CallChecks {
     this.#idempotencyKey = idempotencyKey;
   }
 
+  get checksResults(): boolean {
+    return this.#checks.has('result');
+  }
+
   /** Says whether a check refuses the call, or else why a person must be asked. An approval answers each `ask`. */
   async beforeCall(isApproved: boolean, signal: AbortSignal): Promise<{ refusal?: Finding; reason?: string }> {
     const attempt = { idempotencyKey: this.#idempotencyKey, signal };

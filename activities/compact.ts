@@ -11,6 +11,7 @@ import { SUMMARY_BYTES } from '../src/session/log/sizes.js';
 import { Checks } from './checks.js';
 import { drifted, pinnedOffer, type Host } from './host.js';
 import { ModelCall, type ModelCallInput } from './model-call.js';
+import { forSummary, ownFiles } from './attachments.js';
 
 const INSTRUCTIONS = `You summarise the record of an agent's work, so that the agent can go on from your summary alone.
 Keep what the user asked for and has not yet received, the rules they set, what was decided, every action that had an \
@@ -47,7 +48,12 @@ export function compact(host: Host, input: CompactInput): Promise<CompactOutcome
     const cut = chooseCut(context, target.contextTokens, input.drastic ?? false);
     if (!cut) return refusal(NOTHING_TO_COMPACT, 'The conversation is too short to compact.');
 
-    const summary = await summarise(call, offer, target, cut.summarised);
+    const summary = await summarise(
+      call,
+      offer,
+      target,
+      await forSummary(cut.summarised, ownFiles(host, input.nonce), target.contextTokens),
+    );
     const keepFrom = cut.keepFrom ?? input.last.offset + 1;
     host.cache.forget(input.nonce, input.last, keepFrom);
     const entry = { type: 'compaction' as const, keepFrom, summary, briefing: cut.briefing };

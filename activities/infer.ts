@@ -10,6 +10,9 @@ import { failedCall, ModelCall, type ModelCallInput } from './model-call.js';
 import { isProviderFault } from './models.js';
 import { settingsOf } from './restore.js';
 import { cutOffTurn, turnEntry } from './turn-entry.js';
+import { hasAnsweredAttachments } from '../src/context/fit.js';
+import { fitRequest } from '../src/store/request-fitting.js';
+import { ownShelf } from './attachments.js';
 
 export interface InferInput extends ModelCallInput {
   /** A compaction has just made room, so the request is made whatever its size seems to be. */
@@ -38,7 +41,8 @@ async function nextTurn(host: Host, input: InferInput, call: ModelCall): Promise
     return { kind: 'stale' };
   const mode = offer.resolve(input.mode);
   const checks = new Checks(host, input, offer);
-  const { target, fallback } = call.chooseModel(offer);
+  const models = call.chooseModel(offer);
+  const { target, fallback } = models;
   const { model } = target;
   const context = await call.readContext(checks, mode.limits.resultBytes);
   if (!context) return { kind: 'checked' };
@@ -46,25 +50,37 @@ async function nextTurn(host: Host, input: InferInput, call: ModelCall): Promise
   if (isSmaller && offer.compaction && !input.compacted && tokensIn(context) >= target.contextTokens * COMPACT_AT) {
     return { kind: 'overflow', fallback };
   }
-  const messages = model ? withoutForeignReplay(context.map(forRequest), model) : context.map(forRequest);
+  const mayCompact = !!offer.compaction && !input.lastTry;
+  const fixed = {
+    model,
+    system: mode.system.toWellFormed(),
+    tools: mode.tools,
+    outputSchema: offer.output?.jsonSchema,
+    cacheKey: input.nonce,
+  };
+  const shelf = ownShelf(host, input.nonce, offer.pin, call.noteLoss.bind(call));
+
+  const respond = async (onlyNew: boolean): Promise<InferenceResult> => {
+    const items = await fitRequest(context, { request: fixed, client: () => models.client(), onlyNew }, shelf);
+    const messages = model ? withoutForeignReplay(items.map(forRequest), model) : items.map(forRequest);
+    const request = { ...fixed, messages };
+    const result = withTrueStop(await call.request(request, !checks.has('answer')));
+    const window = Math.min(target.contextTokens, mode.contextTokens);
+    return { ...result, contextTokens: sizeAfter({ entries: call.entries, context, request, result }, window) };
+  };
 
   let response: InferenceResult;
   try {
-    const request = {
-      model,
-      system: mode.system.toWellFormed(),
-      messages,
-      tools: mode.tools,
-      outputSchema: offer.output?.jsonSchema,
-      cacheKey: input.nonce,
-    };
-    const result = withTrueStop(await call.request(request, !checks.has('answer')));
-    const window = Math.min(target.contextTokens, mode.contextTokens);
-    response = { ...result, contextTokens: sizeAfter({ entries: call.entries, context, request, result }, window) };
+    response = await respond(false).catch((error: unknown) => {
+      // With no compaction to make room, the old attachments go before anything new is hidden.
+      const isOverflow = error instanceof InferenceError && error.kind === 'context_overflow';
+      if (isOverflow && !mayCompact && hasAnsweredAttachments(context)) return respond(true);
+      throw error;
+    });
   } catch (error) {
     if (!(error instanceof InferenceError) || isProviderFault(error)) throw error;
     const overflow = error.kind === 'context_overflow';
-    if (overflow && offer.compaction && !input.lastTry) return { kind: 'overflow', fallback };
+    if (overflow && mayCompact) return { kind: 'overflow', fallback };
     const hide =
       overflow || error.contentRejected ? suspects(context, overflow ? undefined : error.message) : undefined;
     return { ...failedCall(error), hide };

@@ -13,7 +13,7 @@ import { errorText } from '../src/messages/text.js';
 import type { Progress } from '../src/messages/values.js';
 import type { ContextRange, Guard } from '../src/session/protocol/activity-inputs.js';
 import type { ConversationItem } from '../src/context/conversation.js';
-import type { CheckedEntry, Refusal } from '../src/session/log/entries.js';
+import type { CheckedEntry, Loss, Refusal } from '../src/session/log/entries.js';
 import type { LogEntry } from '../src/session/log/log-entry.js';
 import { LongloopError } from '../src/session/errors.js';
 import { REMEMBERED_LOSSES } from '../src/session/frozen/thresholds.js';
@@ -34,6 +34,7 @@ import { Meter } from '../src/definition/policy/meter.js';
 import { requestAttributes, requestContent, resultAttributes, resultContent } from './span-attributes.js';
 import { failSpan, inSpan, usageAttributes } from './spans.js';
 import { tracesContent } from './tool-span.js';
+import { ownFiles } from './attachments.js';
 
 const LONGEST_PROVIDER_DELAY_MS = 300_000;
 const ABORT_GRACE_MS = 250;
@@ -151,9 +152,20 @@ export class ModelCall {
     const { entries, lost } = await this.#host.cache.context(source, this.#input, resultBytes, checks.has('result'));
     this.#entries = entries;
     if (lost.length > 0) this.#facts = { lost: lost.slice(0, REMEMBERED_LOSSES) };
-    const { items, checked, refusal } = await checkMessages(checks, source, { entries, lost }, resultBytes);
+    const { items, checked, refusal } = await checkMessages(
+      checks,
+      source,
+      { entries, lost },
+      resultBytes,
+      ownFiles(this.#host, this.#input.nonce),
+    );
     this.noteVerdicts(checked, refusal);
     return items;
+  }
+
+  /** Puts on the record that the object of an attachment is gone. */
+  noteLoss(loss: Loss): void {
+    this.#facts = { ...this.#facts, lost: [...(this.#facts.lost ?? []), loss].slice(0, REMEMBERED_LOSSES) };
   }
 
   /** These go with the outcome, whatever that turns out to be. */

@@ -15,6 +15,6 @@ export async function waitResult(host: Host, input: CallInput): Promise<CallOutc
     offer.hasOnWake(call.name) ??
     (await withBinding(host, input, offer, (bound) => Promise.resolve(bound.tool(call.name)?.onWake !== undefined)));
   if (hasHook) return { kind: 'wakes' };
-  const { wait, end } = await pastWait(host, input, present(input.wake, 'wait'));
-  return checkedResult(host, input, opened, wakeResult(wait, end));
+  const { wait, end, parts } = await pastWait(host, input, present(input.wake, 'wait'));
+  return checkedResult(host, input, opened, wakeResult(wait, end), parts);
 }

@@ -11,6 +11,7 @@ import { accessOf, type FilesOwner } from '../src/session/state/workspace.js';
 import { hasIncarnationEnded } from '../src/store/incarnation.js';
 import type { Folders } from '../src/workspace/folders.js';
 import { byName, type Objects } from '../src/workspace/snapshots/objects.js';
+import { attachmentsFor } from './attachments.js';
 import { CallFiles, someOf } from './call-files.js';
 import { bindingOf, drifted, ownRun, pinnedOffer, type Host } from './host.js';
 import type { OpenedCall, RunInput } from './tools.js';
@@ -91,11 +92,12 @@ export async function setUp(host: Host, guard: Guard): Promise<SetUpOutcome | Dr
  */
 export function withFiles(
   host: Host,
-  { files, store, nonce }: RunInput,
+  input: RunInput,
   opened: OpenedCall,
   signal: AbortSignal,
   work: () => Promise<RunOutcome>,
 ): Promise<RunOutcome> {
+  const { files, store, nonce, hasParts } = input;
   const access = accessOf(opened.offer.pin, opened.call.name);
   if (!access) return work();
   if (!files || store === undefined)
@@ -109,6 +111,7 @@ export function withFiles(
     snapshot,
     access,
     signal,
+    attachments: hasParts && { session: nonce, list: async () => (await attachmentsFor(host, input, []))(signal)() },
   };
   return withFolders(host, owner, (folders) =>
     folders.use(claim, async (lease) => {

@@ -10,6 +10,7 @@ import { actions } from './sections/actions.js';
 import { bursts } from './sections/bursts.js';
 import { consoleSection } from './sections/console.js';
 import { checks } from './sections/checks.js';
+import { files } from './sections/files.js';
 import { headline, SHORT_RUN } from './sections/headline.js';
 import { history } from './sections/history.js';
 import { http } from './sections/http.js';
@@ -48,6 +49,7 @@ const SECTIONS = {
   'state-memory': stateMemory,
   workspaces,
   long,
+  files,
   console: consoleSection,
   memory,
   plan,

@@ -7,7 +7,19 @@ export {
   turnToJson,
 } from './messages/codecs.js';
 export { providerName, toolCall, toolResult } from './messages/values.js';
-export type { AssistantTurn, Content, Json, Message, Progress, Provider, ToolCall, Usage } from './messages/values.js';
+export type { Part } from './files/attachments.js';
+export type { Swept } from './operations/deletion/file-sweep.js';
+export type {
+  AssistantTurn,
+  Attachment,
+  Content,
+  Json,
+  Message,
+  Progress,
+  Provider,
+  ToolCall,
+  Usage,
+} from './messages/values.js';
 export { InferenceError } from './messages/inference.js';
 export type {
   Citation,
@@ -17,6 +29,7 @@ export type {
   InferenceRequest,
   InferenceResult,
   Model,
+  RequestLimits,
 } from './messages/inference.js';
 
 export { defineLoop } from './definition/loop/define-loop.js';

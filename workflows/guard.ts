@@ -14,9 +14,17 @@ import { gaveUp, retries, type ActivityInput, type ActivityOutput } from './acti
 import { undecodable } from './failures.js';
 import type { Run } from './run.js';
 
-export function guardOf({ state: { origin, pin, valuesAt, store } }: Run): Guard {
+export function guardOf({ state: { origin, pin, valuesAt, store, hasParts } }: Run): Guard {
   const runtime = choiceOf(pin?.runtime ?? null) ?? undefined;
-  return { nonce: origin.nonce, fingerprint: pin?.fingerprints.restore ?? '', runtime, rules: RULES, valuesAt, store };
+  return {
+    nonce: origin.nonce,
+    fingerprint: pin?.fingerprints.restore ?? '',
+    runtime,
+    rules: RULES,
+    valuesAt,
+    store,
+    hasParts,
+  };
 }
 
 type GuardedName =

@@ -13,6 +13,8 @@ const workerSettings = z.strictObject({
   progressPaceMs: z.number().optional(),
   searchAttributes: z.boolean().optional(),
   ledger: z.string().optional(),
+  /** The directory of a file store. */
+  files: z.string().optional(),
 });
 export type WorkerSettings = z.infer<typeof workerSettings>;
 

@@ -4,6 +4,7 @@ import { addAdoptCommand } from './commands/adopt.js';
 import { addConverseCommands } from './commands/converse.js';
 import { addDecideCommands } from './commands/decide.js';
 import { addEraseCommand } from './commands/erase.js';
+import { addFileCommands } from './commands/files.js';
 import { addInspectCommands } from './commands/inspect.js';
 import { addLifecycleCommands } from './commands/lifecycle.js';
 import { addPlanCommand } from './commands/plan.js';
@@ -21,6 +22,7 @@ import { note } from './render/terminal.js';
 const GROUPS = {
   'Run loops:': [addConverseCommands, addServeCommands],
   'Work with sessions:': [addSendCommand, addInspectCommands, addUsageCommand, addDecideCommands, addWaitCommands],
+  'Work with files:': [addFileCommands],
   'Change a loop:': [addPlanCommand, addRehearseCommand, addResumeCommand, addAdoptCommand],
   'Copy and end sessions:': [addLifecycleCommands, addEraseCommand],
 };

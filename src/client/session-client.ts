@@ -16,6 +16,7 @@ import type { Rehearsal } from '../operations/rehearsal/report.js';
 import { Session, type SessionOptions } from './session.js';
 import type { FileStore } from '../files/store.js';
 import { fileStoreShape } from '../files/temporal.js';
+import { sweep, type SweepOptions, type Swept } from '../operations/deletion/file-sweep.js';
 
 export interface SessionClientOptions {
   /** Default: `longloop`. */
@@ -112,6 +113,11 @@ export class SessionClient {
     // It needs the price table, which is too large for every client to load.
     const { rehearse } = await import('../operations/rehearsal/live.js');
     return rehearse(this.#endpoint, options);
+  }
+
+  /** Removes from the file store what no session needs. Workers do this once a day by themselves. */
+  sweep(options: SweepOptions = {}): Promise<Swept> {
+    return sweep(this.#endpoint, options);
   }
 
   /** Has every open session of a loop adopt a fingerprint that the running workers offer. */

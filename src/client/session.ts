@@ -1,12 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import type { Priority } from '@temporalio/common';
 import type { Loop, OutputOf, StateOf } from '../definition/loop/loop.js';
-import { messageToJson } from '../messages/codecs.js';
-import type { Content, Json, Message } from '../messages/values.js';
+import type { Attachment, Json, Message } from '../messages/values.js';
 import type { Attribution, Reply } from '../session/log/entries.js';
 import { LongloopError, parseInput } from '../session/errors.js';
 import { contextDigest } from '../session/frozen/ids.js';
-import { checkedConversation, type Sourced } from '../session/log/imports.js';
+import { checkedConversation, exportedJson, type Sourced } from '../session/log/imports.js';
 import { identifier, type Expectation } from '../session/protocol/inputs.js';
 import { INTERNAL, type UpdateName } from '../session/protocol/names.js';
 import type { RuntimeChoice } from '../session/state/pin.js';
@@ -15,7 +14,7 @@ import { parseStart } from '../session/protocol/start-input.js';
 import { valuesOf } from '../session/views/status.js';
 import { readEntries } from '../store/log-reader.js';
 import type { ReadEntry } from '../store/losses.js';
-import type { Address, Endpoint } from './transport/address.js';
+import { filesAt, type Address, type Endpoint } from './transport/address.js';
 import { ask, send, withMessageId } from './write/asking.js';
 import * as checks from './call-options.js';
 import { command } from './write/commands.js';
@@ -31,12 +30,16 @@ import { forkInto, importInto, storedMessages } from '../operations/fork/seeding
 import type { Outgoing } from './write/sending.js';
 import { startSession, type Start } from './write/starting.js';
 import { readStatus, type Status } from './read/status.js';
-import { messagesOf } from './read/transcript.js';
+import { itemsOf } from './read/transcript.js';
 import { update } from './transport/updates.js';
 import { untilCompacted, untilEnded } from './read/waiting.js';
 import { isWatched, watch, type WatchEvent } from './read/watch.js';
 import type { WorkspaceTree } from '../workspace/tree.js';
 import { readWorkspace, type WorkspaceAt } from './read/workspace.js';
+import type { SessionFiles } from '../files/temporal.js';
+import { noAttachment } from '../store/attachments.js';
+import { exportOf, readAttachments, withBytes } from './read/attachments.js';
+import type { Parts } from './write/attaching.js';
 
 /** Naming another loop or context than an existing session has is `session_mismatch`. */
 export interface SessionOptions<Context = unknown> {
@@ -104,15 +107,15 @@ export class Session<L extends Loop = Loop> {
     this.#expect = { loop, context: context === undefined ? undefined : contextDigest(origin.context) };
   }
 
-  /** Stores a message, starting the session if need be. The limit is 32 MB. */
-  async send(message: string | readonly Content[], options: SendOptions = {}): Promise<{ id: string }> {
+  /** Stores a message, starting the session if need be. A file may have 100 MB with a file store, and 24 MB without. */
+  async send(message: string | Parts, options: SendOptions = {}): Promise<{ id: string }> {
     const outgoing = this.#outgoing(message, options);
     await send(this.#address, outgoing);
     return { id: outgoing.id };
   }
 
   /** Sends a message and waits for its reply. A failed exchange is a reply too: look at its `outcome`. */
-  async ask(message: string | readonly Content[], options: SendOptions = {}): Promise<Reply<OutputOf<L>>> {
+  async ask(message: string | Parts, options: SendOptions = {}): Promise<Reply<OutputOf<L>>> {
     return ask(this.#address, this.#outgoing(message, options), options.id !== undefined);
   }
 
@@ -160,13 +163,27 @@ export class Session<L extends Loop = Loop> {
   /** The whole conversation, whatever compaction and `resultBytes` keep from the model. */
   async transcript(): Promise<Message[]> {
     const messages: Message[] = [];
-    for await (const message of messagesOf(this.log())) messages.push(message);
+    const { entries, files } = await this.#whole();
+    for await (const { message } of itemsOf(withBytes(entries, files, false))) messages.push(message);
     return messages;
   }
 
   /** The transcript as lines of `llm_wire.message.v1`, each with its newline. */
   async *export(): AsyncGenerator<string> {
-    for await (const message of messagesOf(this.log())) yield `${JSON.stringify(messageToJson(message))}\n`;
+    const { entries, files } = await this.#whole();
+    for await (const message of exportOf(entries, files)) yield `${JSON.stringify(exportedJson(message))}\n`;
+  }
+
+  /** The session's images and files that the model may see, oldest first. */
+  async attachments(): Promise<Attachment[]> {
+    return readAttachments(this.#address, await this.#look());
+  }
+
+  /** One of `attachments()`. Rejects with `not_found` if none has this id. */
+  async attachment(id: string): Promise<Attachment> {
+    const found = (await this.attachments()).find((one) => one.id === id);
+    if (found) return found;
+    throw noAttachment(parseInput('attachment id', identifier, id));
   }
 
   /** The entries from offset `from` up to `to` or the present end, or else the `last` so many. It reads a page at a time. */
@@ -296,14 +313,14 @@ export class Session<L extends Loop = Loop> {
   }
 
   /**
-   * Replaces a text with `[erased]` in all that the session has stored, and resolves once the server has deleted the old
+   * Replaces a text or an attachment with `[erased]` in all that the session has stored, and resolves once the server has deleted the old
    * bytes. It is `busy` while work is in flight. If it fails or its process dies, call it again.
    */
   erase(erasure: Erasure): Promise<Erased> {
     return erase(this.#address, this.#expect, erasure);
   }
 
-  #outgoing(content: string | readonly Content[], options: SendOptions): Outgoing {
+  #outgoing(content: string | Parts, options: SendOptions): Outgoing {
     const { id = randomUUID(), watch, ...others } = parseInput('send options', checks.sendOptions, options);
     const watched = watch ?? isWatched(this.#address);
     return { ...others, content, id, watched, expect: this.#expect, start: this.#start };
@@ -326,6 +343,11 @@ export class Session<L extends Loop = Loop> {
   /** Reads the session, and checks that it has the loop and context that this handle names. */
   #look(): Promise<Look> {
     return look(this.#address, { expect: this.#expect });
+  }
+
+  async #whole(): Promise<{ entries: AsyncIterable<ReadEntry>; files: SessionFiles }> {
+    const { log, state } = await this.#look();
+    return { entries: readEntries(log, 0, state.length), files: filesAt(this.#address, log.nonce) };
   }
 
   #command<T>(name: UpdateName, input: unknown): Promise<T> {

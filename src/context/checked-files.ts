@@ -1,6 +1,7 @@
 import { fileText } from '../messages/text-file.js';
 import type { Content } from '../messages/values.js';
 import type { FileChange } from '../session/log/entries.js';
+import { textOf } from '../messages/attachments.js';
 
 /** An image or a file, as a check sees it. */
 export interface CheckedAttachment {
@@ -28,6 +29,10 @@ export function checkedAttachment(part: Attachment): CheckedAttachment {
     if (start === undefined) return { name: part.url, mimeType: 'image/*', size: 0 };
     return { name: '', mimeType, size: Buffer.byteLength(part.url.slice(start.length), base64 ? 'base64' : 'utf8') };
   }
+  if (part.type === 'attachment') {
+    const [{ name, mimeType, size }, text] = [part, textOf(part)];
+    return { name, mimeType, size, ...(text !== undefined && { text }) };
+  }
   const { mimeType, data } = part;
   const name = part.type === 'inlineFile' ? part.fileName : '';
   const text = fileText(part);
@@ -40,9 +45,14 @@ export function withChanges(attachments: readonly Attachment[], changes: readonl
     const { fileName, text } = changes.find((change) => change.index === index) ?? {};
     if ((fileName ?? text) === undefined) return part;
     if (part.type === 'imageUrl') return [];
+    // A changed text is no longer the one in the store.
+    const place = part.type === 'attachment' && {
+      name: fileName ?? part.name,
+      ...(text !== undefined && { file: undefined, size: Buffer.byteLength(text) }),
+    };
     return {
       ...part,
-      ...(fileName !== undefined && { fileName }),
+      ...(place || (fileName !== undefined && { fileName })),
       // The new text is UTF-8, whatever character set the type named.
       ...(text !== undefined && {
         mimeType: part.mimeType.replace(/;.*/s, ''),

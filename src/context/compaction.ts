@@ -5,6 +5,7 @@ import { head } from '../messages/text.js';
 import type { Content } from '../messages/values.js';
 import type { LogEntry } from '../session/log/log-entry.js';
 import type { ConversationItem } from './conversation.js';
+import { inlinePart, labelOf } from '../messages/attachments.js';
 
 /** The share of the window at which the size of the context triggers a compaction. */
 export const COMPACT_AT = 0.8;
@@ -23,6 +24,10 @@ export interface Cut {
 
 function partText(part: Content): string {
   if (part.type === 'text') return part.text;
+  if (part.type === 'attachment') {
+    const text = part.data === undefined ? undefined : quotedFile(inlinePart(part, part.data));
+    return [`[${labelOf(part)}]`, text ?? []].flat().join('\n');
+  }
   return part.type === 'inlineFile' ? (quotedFile(part) ?? `[file ${part.fileName}]`) : '[image]';
 }
 

@@ -5,6 +5,7 @@ import { Conversation, type ConversationItem } from './conversation.js';
 import type { Hiding } from '../session/log/entries.js';
 import { RESULT_WITHHELD } from '../session/frozen/texts.js';
 import type { LogEntry } from '../session/log/log-entry.js';
+import { withIds } from './attachment-ids.js';
 
 /**
  * What the model sees. `entries` is the log from the last compaction's `keepFrom`, preceded by any earlier message that
@@ -14,10 +15,14 @@ export function contextOf(entries: readonly LogEntry[]): ConversationItem[] {
   const conversation = new Conversation();
   const verdicts = new Map(entries.flatMap((entry) => (entry.type === 'checked' ? [[entry.of, entry] as const] : [])));
   const items = entries
-    .flatMap((entry) => conversation.add(entry))
+    .flatMap((entry) => conversation.add(withIds(entry)))
     .map((item) => {
       const verdict = item.note && item.note !== 'briefing' ? undefined : verdicts.get(item.offset);
-      return verdict ? { ...item, message: afterVerdict(item, verdict) } : item;
+      if (!verdict) return item;
+      const isPassed = verdict.replacement !== undefined && verdict.files !== undefined && !('lost' in verdict);
+      const attachments =
+        item.attachments && isPassed ? withChanges(attachmentsIn(item.attachments), verdict.files) : undefined;
+      return { ...item, message: afterVerdict(item, verdict), ...(item.attachments && { attachments }) };
     });
 
   const compaction = entries.findLast((entry) => entry.type === 'compaction');

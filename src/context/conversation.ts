@@ -39,7 +39,8 @@ export class Conversation {
   add(entry: LogEntry): ConversationItem[] {
     const { offset } = entry;
     if (entry.type === 'message') this.#queued.set(offset, entry.message);
-    if (entry.type === 'imported') return [{ offset, message: entry.message }];
+    if (entry.type === 'imported')
+      return [{ offset, message: entry.message, ...(entry.attachments && { attachments: entry.attachments }) }];
     if (entry.type === 'note') return [{ offset, note: entry.kind, message: { role: 'system', text: entry.text } }];
     if (entry.type === 'taken') {
       const message = present(this.#queued.get(entry.message.offset), 'queued message');

@@ -9,6 +9,8 @@ import { HttpError } from './errors.js';
 import type { Action } from './options.js';
 import { publicStatus } from './public-view.js';
 import { bounded, type Route } from './visit.js';
+import type { Part } from '../files/attachments.js';
+import { parseInput } from '../session/errors.js';
 
 // The bodies are strict, so one that names an actor, a loop or a context is refused. Those come from `authorize` alone.
 
@@ -29,14 +31,39 @@ const part: z.ZodType<Content> = z.union([
   partJson,
 ]);
 
-const messageBody = z
-  .strictObject({
-    id: id.optional(),
-    text: z.string().min(1).optional(),
-    parts: bounded(z.array(part).min(1)).optional(),
-    whenBusy: z.enum(['queue', 'steer', 'reject']).optional(),
-  })
-  .refine(({ text, parts }) => (text === undefined) !== (parts === undefined), 'give either text or parts');
+const parts = bounded(z.array(part).min(1)).optional();
+const messageForm = z.strictObject({
+  id: id.optional(),
+  text: z.string().min(1).optional(),
+  parts,
+  whenBusy: z.enum(['queue', 'steer', 'reject']).optional(),
+});
+const messageBody = messageForm.refine(
+  ({ text, parts }) => (text === undefined) !== (parts === undefined),
+  'give either text or parts',
+);
+
+const eventBody = z.strictObject({ event: id, payload: jsonValue.optional(), id: id.optional(), parts });
+/** A form's fields are text, so its payload is JSON text. */
+const eventForm = eventBody.extend({
+  payload: z
+    .string()
+    .transform((text, context): unknown => {
+      try {
+        return JSON.parse(text);
+      } catch {
+        context.addIssue('must be JSON');
+        return z.NEVER;
+      }
+    })
+    .pipe(jsonValue)
+    .optional(),
+});
+
+async function* withText(text: string | undefined, files: AsyncIterable<Part>): AsyncGenerator<Part> {
+  if (text !== undefined) yield { type: 'text', text };
+  yield* files;
+}
 
 /** This is parsed before `authorize` is asked, so it must be cheap. The session checks the context that is granted. */
 const startBody = z.strictObject({
@@ -68,9 +95,13 @@ export const COMMAND_ROUTES: readonly Route[] = [
     path: '/sessions/:id/messages',
     async serve(visit) {
       const { session, grant } = await visit.admit('send');
-      const { text, parts, ...options } = await visit.body(messageBody);
+      const form = await visit.form();
+      const { text, parts, ...options } = form
+        ? parseInput('form', messageForm, form.fields)
+        : await visit.body(messageBody);
+      const content = form?.files ? withText(text, form.files) : (text ?? parts ?? []);
       // The caller most likely has an event stream open, and perhaps on another server.
-      const sent = await session.send(text ?? parts ?? [], { ...options, actor: grant.actor, watch: true });
+      const sent = await session.send(content, { ...options, actor: grant.actor, watch: true });
       return Response.json(sent, { status: 202 });
     },
   },
@@ -83,9 +114,16 @@ export const COMMAND_ROUTES: readonly Route[] = [
     { id, result: jsonValue.optional(), failed: z.boolean().optional(), rerun: z.literal(true).optional(), reason },
     (session, settlement) => session.settle(settlement as Settlement & { id: string }),
   ),
-  verb('notify', { event: id, payload: jsonValue.optional(), id: id.optional() }, (session, { actor, ...event }) =>
-    session.notify(event),
-  ),
+  {
+    method: 'POST',
+    path: '/sessions/:id/notify',
+    async serve(visit) {
+      const { session } = await visit.admit('notify');
+      const form = await visit.form();
+      if (!form) return session.notify(await visit.body(eventBody));
+      return session.notify({ ...parseInput('form', eventForm, form.fields), parts: form.files });
+    },
+  },
   verb('cancelWait', { id, reason }, (session, wait) => session.cancelWait(wait)),
   verb('interrupt', { id: id.optional(), reason }, (session, options) => session.interrupt(options)),
   verb('resume', { reason }, (session, attribution) => session.resume(attribution).then(publicStatus)),

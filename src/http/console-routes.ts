@@ -3,13 +3,13 @@ import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import type { Route } from './visit.js';
 
-/** The page may run its own script and call its own server. Images come only from `data:`, so none is ever fetched. */
+/** The page may run its own script and call its own server. Its only images are attachments, from that server. */
 const POLICY = [
   "default-src 'none'",
   "script-src 'self'",
   "style-src 'self'",
   "connect-src 'self'",
-  'img-src data:',
+  "img-src 'self' data:",
   "base-uri 'none'",
   "form-action 'none'",
   "frame-ancestors 'none'",

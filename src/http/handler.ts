@@ -1,4 +1,5 @@
 import { Hono } from 'hono';
+import { ATTACHMENT_ROUTES } from './attachments.js';
 import { CHAT_ROUTES } from './chat/routes.js';
 import { COMMAND_ROUTES } from './command-routes.js';
 import { CONSOLE_ROUTES } from './console-routes.js';
@@ -13,7 +14,13 @@ export type Handler = (request: Request) => Promise<Response>;
 const RETRY_AFTER_SECONDS = '5';
 
 /** @internal */
-export const API_ROUTES: readonly Route[] = [...READ_ROUTES, ...COMMAND_ROUTES, ...OPERATOR_ROUTES, ...CHAT_ROUTES];
+export const API_ROUTES: readonly Route[] = [
+  ...READ_ROUTES,
+  ...ATTACHMENT_ROUTES,
+  ...COMMAND_ROUTES,
+  ...OPERATOR_ROUTES,
+  ...CHAT_ROUTES,
+];
 
 /** Makes one Fetch handler that serves sessions over HTTP. It lets through only what `authorize` allows. */
 export function createHandler(options: HandlerOptions): Handler {
@@ -42,7 +49,7 @@ export function createHandler(options: HandlerOptions): Handler {
   return async (request) => {
     const response = await app.fetch(request);
     // `no-transform` keeps proxies and compression middleware from buffering a stream.
-    response.headers.set('cache-control', 'no-store, no-transform');
+    if (!response.headers.has('cache-control')) response.headers.set('cache-control', 'no-store, no-transform');
     response.headers.set('x-content-type-options', 'nosniff');
     return response;
   };

@@ -8,6 +8,7 @@ import { SESSION_STATES } from '../session/views/status.js';
 import { backwards } from '../client/read/log-search.js';
 import { wholeNumber, type Route, type Visit } from './visit.js';
 import { watchStream } from './watch-stream.js';
+import { linked } from './links.js';
 
 /** The visibility store cannot sort by a memo, so a sorted listing reads this many sessions at most, and sorts those. */
 const MOST_SESSIONS = 10_000;
@@ -67,7 +68,8 @@ async function logPage(visit: Visit): Promise<LogPage> {
   const range = visit.query(z.strictObject({ from: wholeNumber, to: wholeNumber, last: wholeNumber }).partial());
   const entries: LogEntry[] = [];
   let bytes = 0;
-  for await (const entry of session.log(range)) {
+  for await (const whole of session.log(range)) {
+    const entry = linked(whole, visit.linksOf(session));
     if (entries.length === PAGE_ENTRIES || bytes > PAGE_BYTES) return { entries, next: entry.offset };
     entries.push(entry);
     bytes += jsonBytes(entry);
@@ -92,7 +94,13 @@ export const OPERATOR_ROUTES: readonly Route[] = [
   {
     method: 'GET',
     path: '/sessions/:id/log/events',
-    serve: async (visit) => watchStream(visit, await visit.admit('inspect'), (event) => event),
+    async serve(visit) {
+      const admitted = await visit.admit('inspect');
+      const links = visit.linksOf(admitted.session);
+      return watchStream(visit, admitted, (event) =>
+        event.type === 'entry' ? { ...event, entry: linked(event.entry, links) } : event,
+      );
+    },
   },
   {
     method: 'GET',
@@ -100,7 +108,8 @@ export const OPERATOR_ROUTES: readonly Route[] = [
     async serve(visit): Promise<Details> {
       const { session } = await visit.admit('inspect');
       const status = await session.status();
-      return { ...status, unread: await unreadMessages(session, status) };
+      const unread = await unreadMessages(session, status);
+      return { ...status, unread: unread.map((entry) => linked(entry, visit.linksOf(session))) };
     },
   },
   {

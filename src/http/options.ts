@@ -50,7 +50,7 @@ export interface HandlerOptions {
   readonly basePath?: string;
   /** Other origins whose pages may post, such as `https://app.example.com`. Default: none. */
   readonly origins?: readonly string[];
-  /** A larger body is a 413. Default: 10 MB. */
+  /** A larger JSON body is a 413. A file in it counts at its own size, not at that of its base64. Default: 10 MB. */
   readonly maxBodyBytes?: number;
   /**
    * What the chat routes do about the text of a failed attempt, which AI SDK 6 cannot take back. `continue` streams

@@ -9,6 +9,7 @@ import { DELEGATE_UNFINISHED } from '../session/frozen/texts.js';
 import type { LogEntry } from '../session/log/log-entry.js';
 import type { WaitRequest, WaitStatus } from '../session/log/wait-entries.js';
 import { publicFailure } from './errors.js';
+import { linked } from './links.js';
 
 export type PublicRequest = Pick<
   Pending,
@@ -175,12 +176,12 @@ function loggedEvent(entry: LogEntry): LoggedEvent | undefined {
   }
 }
 
-/** Undefined for an event that a reader may not see. */
-export function publicEvent(event: WatchEvent): SessionEvent | undefined {
+/** Undefined for an event that a reader may not see. `links` is the path before an attachment's id. */
+export function publicEvent(event: WatchEvent, links: string): SessionEvent | undefined {
   if (event.type === 'reset') return { type: 'reset' };
   if (event.type === 'retry') return { type: 'retry', attempt: event.attempt };
   if (event.type === 'entry') {
-    const logged = loggedEvent(event.entry);
+    const logged = loggedEvent(linked(event.entry, links));
     return logged && { ...logged, offset: event.entry.offset, time: event.entry.time };
   }
   const { progress } = event;

@@ -23,6 +23,9 @@ export const READ_ROUTES: readonly Route[] = [
   {
     method: 'GET',
     path: '/sessions/:id/events',
-    serve: async (visit) => watchStream(visit, await visit.admit('read'), publicEvent),
+    async serve(visit) {
+      const admitted = await visit.admit('read');
+      return watchStream(visit, admitted, (event) => publicEvent(event, visit.linksOf(admitted.session)));
+    },
   },
 ];

@@ -6,6 +6,7 @@ import { parseInput } from '../session/errors.js';
 import { identifier } from '../session/protocol/inputs.js';
 import { HttpError } from './errors.js';
 import type { Access, Action, Grant, Settings } from './options.js';
+import { isForm, readForm, type Form } from './form.js';
 
 export interface Admitted {
   readonly session: Session;
@@ -36,7 +37,9 @@ export class Visit {
     this.request = context.req.raw;
     if (this.request.method !== 'POST') return;
     refuseCrossSite(this.request, settings.origins);
-    this.#refuseOver(Number(this.request.headers.get('content-length')));
+    // A form is streamed. A copy that nobody reads would keep all of it in memory.
+    if (isForm(this.request)) return;
+    this.#refuseOver(Number(this.request.headers.get('content-length')), BASE64_GROWTH);
     this.#copy = this.request.clone();
   }
 
@@ -49,6 +52,17 @@ export class Visit {
     const { req } = this.#context;
     const label = req.queries('label');
     return parseInput('query', schema, { ...req.query(), ...(label && { label }) });
+  }
+
+  /** The path before the id of one of a session's attachments. */
+  linksOf({ id }: Session): string {
+    const mount = MOUNT.exec(this.request.headers.get('x-forwarded-prefix') ?? '')?.[1] ?? '';
+    return `${mount}${this.settings.basePath}/sessions/${encodeURIComponent(id)}/attachments/`;
+  }
+
+  /** Reads a post of `multipart/form-data` up to its first file. It is undefined for any other post. */
+  async form(): Promise<Form | undefined> {
+    return isForm(this.request) ? readForm(this.request, this.settings.maxBodyBytes) : undefined;
   }
 
   /** Asks `authorize` about one session, and gives a handle that is held to the grant's loop and context. */
@@ -78,23 +92,37 @@ export class Visit {
     // Cancelling one of two copies of a body waits for the other, so we only stop reading.
     for await (const chunk of this.#copy?.body?.values({ preventCancel: true }) ?? []) {
       chunks.push(chunk as Uint8Array);
-      this.#refuseOver((bytes += (chunk as Uint8Array).length));
+      this.#refuseOver((bytes += (chunk as Uint8Array).length), BASE64_GROWTH);
     }
-    if (bytes > 0 && !/^application\/json\s*(;|$)/i.test(this.request.headers.get('content-type') ?? '')) {
+    if (
+      (bytes > 0 || isForm(this.request)) &&
+      !/^application\/json\s*(;|$)/i.test(this.request.headers.get('content-type') ?? '')
+    ) {
       throw new HttpError(
         415,
         'invalid_input',
         'Send the body as JSON, with the header Content-Type: application/json.',
       );
     }
-    return parseInput('body', schema, bytes === 0 ? {} : parseJson(Buffer.concat(chunks)));
+    const { json, encoded } = bytes === 0 ? { json: {}, encoded: 0 } : parseJson(Buffer.concat(chunks));
+    this.#refuseOver(bytes - encoded / 4, encoded > 0 ? ROOM_BESIDE_FILES : 1);
+    return parseInput('body', schema, json);
   }
 
-  #refuseOver(bytes: number): void {
+  /** The limit counts a file at its own size, and not at that of its base64. */
+  #refuseOver(bytes: number, allowance: number): void {
     const limit = this.settings.maxBodyBytes;
-    if (bytes > limit) throw new HttpError(413, 'too_large', `The body is over the limit of ${limit} bytes.`);
+    if (bytes <= limit * allowance) return;
+    const wayOut = 'Larger files can be posted as multipart/form-data.';
+    throw new HttpError(413, 'too_large', `The body, with its files, is over the limit of ${limit} bytes. ${wayOut}`);
   }
 }
+
+/** A file of just the limit's size needs some JSON around it. */
+const ROOM_BESIDE_FILES = 1.01;
+const BASE64_GROWTH = (4 / 3) * ROOM_BESIDE_FILES;
+/** The prefix that Express or a proxy has taken off the path. */
+const MOUNT = /^((?:\/[\w.~@%-]+)*)\/?$/;
 
 /** `authorize` is asked again this often about an open stream, so that it can revoke access. */
 export const GRANT_MS = 10 * 60_000;
@@ -112,9 +140,23 @@ export const wholeNumber = z
   .regex(/^\d{1,15}$/, 'must be a whole number')
   .transform(Number);
 
-function parseJson(bytes: Uint8Array): unknown {
+/** The characters of base64 in the parts of a body: those of a message or an event, or of a chat's messages. */
+function encodedIn(value: unknown, depth = 5): number {
+  if (typeof value !== 'object' || value === null || depth === 0) return 0;
+  const { type, data, url } = value as Partial<Record<string, unknown>>;
+  const file =
+    typeof type === 'string'
+      ? (data ?? (typeof url === 'string' && url.startsWith('data:') ? url : undefined))
+      : undefined;
+  return typeof file === 'string'
+    ? file.length
+    : Object.values(value).reduce((sum: number, inner) => sum + encodedIn(inner, depth - 1), 0);
+}
+
+function parseJson(bytes: Uint8Array): { json: unknown; encoded: number } {
   try {
-    return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
+    const json: unknown = JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
+    return { json, encoded: encodedIn(json) };
   } catch (error) {
     throw new HttpError(400, 'invalid_input', `Invalid body: it is not JSON (${errorText(error)}).`);
   }

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { issuesText } from './text.js';
-import type { AssistantTurn, Content, JsonObject, Message, Provider, ToolCall } from './values.js';
+import type { AssistantTurn, Content, Json, JsonObject, Message, Provider, ToolCall } from './values.js';
 
 const MESSAGE_FORMAT = 'llm_wire.message.v1';
 const TURN_FORMAT = 'llm_wire.turn.v1';
@@ -29,6 +29,11 @@ export function partToJson(part: Content): JsonObject {
       return { type: 'inline_image', mime_type: part.mimeType, data: part.data };
     case 'inlineFile':
       return { type: 'inline_file', mime_type: part.mimeType, file_name: part.fileName, data: part.data };
+    case 'attachment': {
+      const { type, name, mimeType, size, url, ...where } = part;
+      const given = Object.entries<Json | undefined>(where).filter(([, value]) => value !== undefined);
+      return { type, mime_type: mimeType, file_name: name, size, ...(Object.fromEntries(given) as JsonObject) };
+    }
   }
 }
 
@@ -83,6 +88,7 @@ const callJson = z
     ...(provider_state != null && { providerState: provider_state }),
   }));
 
+/** A part as a caller may send it. */
 export const partJson: z.ZodType<Content> = z
   .discriminatedUnion('type', [
     z.object({ type: z.literal('text'), text: z.string() }),
@@ -102,6 +108,27 @@ export const partJson: z.ZodType<Content> = z
         return { type: 'inlineFile', mimeType: part.mime_type, fileName: part.file_name, data: part.data };
     }
   });
+
+const attachmentJson = z
+  .object({
+    type: z.literal('attachment'),
+    mime_type: z.string(),
+    file_name: z.string(),
+    size: z.int().nonnegative(),
+    id: z.string().optional(),
+    file: z.object({ store: z.string(), object: z.string(), digest: z.string() }).optional(),
+    data: z.string().optional(),
+    again: z.literal(true).optional(),
+  })
+  .transform(({ mime_type, file_name, ...part }): Content => ({ ...part, name: file_name, mimeType: mime_type }));
+
+/** A part as a log may hold it. */
+export const storedPartJson: z.ZodType<Content> = z.unknown().transform((json, context) => {
+  const isAttachment = (json as { type?: unknown } | null)?.type === 'attachment';
+  const parsed = (isAttachment ? attachmentJson : partJson).safeParse(json);
+  for (const { path, message } of parsed.error?.issues ?? []) context.addIssue({ code: 'custom', path, message });
+  return parsed.data ?? z.NEVER;
+});
 
 const replayJson = z.object({
   provider: providerJson.nullish(),
@@ -124,7 +151,7 @@ const turnJson = replayJson
   .transform((turn) => toTurn(turn, turn.text, turn.calls));
 
 const format = z.literal(MESSAGE_FORMAT).nullish();
-const partsJson = z.object({ parts: z.array(partJson) });
+const partsJson = z.object({ parts: z.array(storedPartJson) });
 
 // `parts` is left unread here because a message with text or a turn ignores it, valid or not.
 const messageJson = z.discriminatedUnion('role', [
@@ -141,7 +168,7 @@ function decode<T>(what: string, schema: z.ZodType<T>, json: unknown): T {
 }
 
 export function decodePart(json: unknown): Content {
-  return decode('part', partJson, json);
+  return decode('part', storedPartJson, json);
 }
 
 export function decodeCall(json: unknown): ToolCall {

@@ -15,7 +15,14 @@ export function textTokens(text: string): number {
   return Buffer.byteLength(text) / BYTES_PER_TOKEN;
 }
 
+/** A larger attachment is left out of a request to most models. */
+const MOST_ATTACHMENT_TOKENS = 100_000;
+
 function partTokens(part: Content): number {
+  if (part.type === 'attachment') {
+    const tokens = part.size / (/^text\/|json|xml/i.test(part.mimeType) ? BYTES_PER_TOKEN : FILE_BYTES_PER_TOKEN);
+    return part.mimeType.startsWith('image/') ? ATTACHMENT_TOKENS : Math.min(tokens, MOST_ATTACHMENT_TOKENS);
+  }
   const text = part.type === 'text' ? part.text : fileText(part);
   if (text !== undefined) return textTokens(text);
   const isFile = part.type === 'inlineFile' && !part.mimeType.startsWith('image/');

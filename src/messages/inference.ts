@@ -138,10 +138,28 @@ export interface InferenceResult {
   readonly prefix?: string;
 }
 
+/** What one request may hold. An attachment that does not fit is replaced by a note, the oldest first. */
+export interface RequestLimits {
+  /** Of the whole request, with its attachments in base64. */
+  readonly bytes: number;
+  readonly images?: number;
+  /** Of all its PDFs together. */
+  readonly pages?: number;
+  /** Of one image, in base64. */
+  readonly imageBytes?: number;
+  /** Of an image's longer side. `many` gives a lower limit for a request with more attachments than `over`. */
+  readonly pixels?: number;
+  readonly many?: { readonly over: number; readonly pixels: number };
+  /** The MIME types that the model takes, beside text. Default: all. */
+  readonly types?: RegExp;
+}
+
 /** Makes one model call and never retries it: retries belong to Temporal. */
 export interface InferenceClient {
   /** Rejects with an `InferenceError`. Anything else that it throws counts as retryable. */
   infer(request: InferenceRequest, options: InferenceOptions): Promise<InferenceResult>;
+  /** Default: those of the provider that the model names, or else 50 MB. */
+  limits?(model: Model | undefined): RequestLimits;
 }
 
 export type FailureKind = 'retryable' | 'permanent' | 'context_overflow';

@@ -14,12 +14,16 @@ function decoded(bytes: Uint8Array, encoding: string): string | undefined {
   }
 }
 
+export function mayBeText(mimeType: string): boolean {
+  return !MEDIA_TYPE.test(mimeType);
+}
+
 /**
  * The text of an attached file, or undefined if the part is no text file. Browsers and servers give text many types, such
  * as `application/vnd.ms-excel` for CSV, so the bytes decide unless the type says text.
  */
 export function fileText(part: Content): string | undefined {
-  if (part.type !== 'inlineFile' || MEDIA_TYPE.test(part.mimeType)) return undefined;
+  if (part.type !== 'inlineFile' || !mayBeText(part.mimeType)) return undefined;
   const bytes = Buffer.from(part.data, 'base64');
   const marked = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)];
   const stated = /;\s*charset="?([\w-]+)/i.exec(part.mimeType)?.[1];

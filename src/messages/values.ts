@@ -9,12 +9,44 @@ export const DEEPEST_JSON = 64;
 export type Provider =
   { readonly kind: 'openai' | 'anthropic' | 'google' } | { readonly kind: 'custom'; readonly name: string };
 
+/** An image or a file that a log names, and whose bytes are elsewhere. No model client is ever given one. */
+export interface AttachmentPart {
+  readonly type: 'attachment';
+  /** Absent where it follows from the part's place in the log. */
+  readonly id?: string;
+  /** Empty for an inline image. */
+  readonly name: string;
+  readonly mimeType: string;
+  readonly size: number;
+  /** Over HTTP: the path that serves it. */
+  readonly url?: string;
+  /** The object that holds it, if it is in a file store. */
+  readonly file?: { readonly store: string; readonly object: string; readonly digest: string };
+  /** Its bytes in base64, if they are at hand. */
+  readonly data?: string;
+  /** It only points to the attachment that has its `id`, which may have been erased. */
+  readonly again?: true;
+}
+
+/** An image or a file of a session, as tools and clients get it. */
+export interface Attachment {
+  readonly id: string;
+  readonly name: string;
+  readonly mimeType: string;
+  /** In bytes. */
+  readonly size: number;
+  readonly read: () => Promise<Uint8Array>;
+  /** Gives the bytes a piece at a time. */
+  readonly stream: () => AsyncIterable<Uint8Array>;
+}
+
 /** One part of a message. Later releases may add variants. `data` is base64. */
 export type Content =
   | { readonly type: 'text'; readonly text: string }
   | { readonly type: 'imageUrl'; readonly url: string }
   | { readonly type: 'inlineImage'; readonly mimeType: string; readonly data: string }
-  | { readonly type: 'inlineFile'; readonly mimeType: string; readonly fileName: string; readonly data: string };
+  | { readonly type: 'inlineFile'; readonly mimeType: string; readonly fileName: string; readonly data: string }
+  | AttachmentPart;
 
 export interface ToolCall {
   /** Unique within its turn only: some providers number every turn's calls from zero. */

@@ -51,6 +51,7 @@ function gapEntry(offset: number, time: number, { from, to, segment }: Loss): Re
 
 function placeholderBody(record: LogRecord): unknown {
   if (record.type === 'message') return messageToJson({ role: 'user', text: LOST_MESSAGE });
+  if (record.type === 'notified') return messageToJson({ role: 'user', parts: [{ type: 'text', text: LOST_MESSAGE }] });
   if (record.type === 'checked') return LOST_MESSAGE;
   // The call's id was in the body. `Mender` restores it from the turn.
   if (record.type !== 'turn') return { message: messageToJson(toolResult('lost', LOST_RESULT)) } satisfies ResultBody;

@@ -40,6 +40,7 @@ import { fileStoreShape } from '../files/temporal.js';
 import type { WorkspaceCacheOptions } from '../workspace/folders.js';
 import { createOwnWorker, joinWorkers } from './own-queue.js';
 import { openWorkspaces, workspaceCacheFields } from './workspaces.js';
+import { startSweeping } from './sweeping.js';
 
 /** The heartbeat throttle is worker-wide and carries live progress, so the application's code needs its own worker. */
 type Reserved =
@@ -265,11 +266,14 @@ export async function createLoopWorker(options: LoopWorkerOptions): Promise<Work
   if (workspaces ?? build.hasFactories) joinWorkers(worker, await createOwnWorker(workerOptions, home), home);
 
   const run = worker.run.bind(worker);
-  worker.run = () =>
-    run().finally(async () => {
+  worker.run = () => {
+    const stopSweeping = startSweeping({ ...temporal, taskQueue: worker.options.taskQueue, files });
+    return run().finally(async () => {
+      stopSweeping();
       await Promise.all([bindings.close(), home.instances.close(), workspaces?.watched.close()]);
       await workspaces?.folders.close();
       await build.close();
     });
+  };
   return worker;
 }

@@ -40,7 +40,14 @@ test('a tool gets parsed input, the parsed context and the call', async () => {
   const bound = (await defined.bind(binding)).tool('echo')!;
   expect(await bound.run(await bound.parse({ order: 'a' }), call)).toEqual([
     { order: 'a', cents: 5 },
-    { ...binding, ...call, context: { tier: 'free' }, state: {}, setState: expect.any(Function) },
+    {
+      ...binding,
+      ...call,
+      context: { tier: 'free' },
+      state: {},
+      setState: expect.any(Function),
+      attachments: expect.any(Function),
+    },
   ]);
   expect(await failure(() => bound.parse({ cents: 'x', order: 'gone' }))).toMatch(/cents: .*order: /);
 });

@@ -39,3 +39,47 @@ export function sealingCodec(secret: string): PayloadCodec {
       }),
   };
 }
+
+export const pdfPart = (fileName: string, bytes: Uint8Array = pdfOf(1)) =>
+  ({ type: 'inlineFile', mimeType: 'application/pdf', fileName, data: Buffer.from(bytes).toString('base64') }) as const;
+
+export const textPart = (text: string) => ({ type: 'text', text }) as const;
+
+export const csvPart = (fileName: string, text: string) => ({
+  ...pdfPart(fileName, Buffer.from(text)),
+  mimeType: 'text/csv',
+});
+
+/** A valid PDF of blank pages, with about `padding` random bytes in a comment. */
+export function pdfOf(pages: number, padding = 16): Buffer {
+  const kids = Array.from({ length: pages }, (_, index) => `${index + 3} 0 R`);
+  const objects = [
+    '<</Type/Catalog/Pages 2 0 R>>',
+    `<</Type/Pages/Kids[${kids.join(' ')}]/Count ${pages}>>`,
+    ...kids.map(() => '<</Type/Page/Parent 2 0 R/MediaBox[0 0 9 9]>>'),
+  ];
+  let text = `%PDF-1.4\n%${randomBytes(Math.ceil(padding * 0.75)).toString('base64')}\n`;
+  const rows = objects.map((object, index) => {
+    const row = `${String(text.length).padStart(10, '0')} 00000 n \n`;
+    text += `${index + 1} 0 obj\n${object}\nendobj\n`;
+    return row;
+  });
+  const table = `xref\n0 ${rows.length + 1}\n0000000000 65535 f \n${rows.join('')}`;
+  return Buffer.from(
+    `${text}${table}trailer\n<</Size ${rows.length + 1}/Root 1 0 R>>\nstartxref\n${text.length}\n%%EOF\n`,
+  );
+}
+
+/** A PNG of one pixel, whose header claims this width. */
+export function pngOf(width = 1): Buffer {
+  const png = Buffer.from(
+    'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==',
+    'base64',
+  );
+  png.writeUInt32BE(width, 16);
+  return png;
+}
+
+/** The paths of the objects that hold attachments. */
+export const objectsIn = (directory: string) =>
+  filesIn(directory).filter((path) => /\/sessions\//.test(path) && !/\/(owner|swept\/\d+)$/.test(path));

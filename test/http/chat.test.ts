@@ -97,6 +97,7 @@ test('text, files and tool calls stream, and load again as the same messages', a
   expect([chat.status, chat.error]).toEqual(['ready', undefined]);
   expect(seen[0].map(({ message }: any) => message.parts)).toEqual([
     [
+      { type: 'text', text: expect.stringContaining('"a.pdf"') },
       { type: 'inlineFile', mimeType: 'application/pdf', fileName: 'a.pdf', data: 'aGk=' },
       { type: 'text', text: 'Where is it?' },
     ],
@@ -111,7 +112,11 @@ test('text, files and tool calls stream, and load again as the same messages', a
 
   await chat.sendMessage({ text: 'And again?' });
   const { body: messages } = await api.get(`/chat/${chat.id}`);
-  expect(chat.messages.slice(1)).toMatchObject(await validateUIMessages({ messages }));
+  // The history has a link where the page still has the file that it sent.
+  const link = messages[0].parts[0].url;
+  expect(await (await fetch(api.url + link)).text()).toBe('hi');
+  const shown = JSON.parse(JSON.stringify(chat.messages.slice(1)).replace(file.url, link));
+  expect(shown).toMatchObject(await validateUIMessages({ messages }));
   expect((await api.get(`/chat/${chat.id}?limit=1`)).body).toEqual(messages.slice(2));
   expect((await api.get(`/chat/${chat.id}/stream`)).status).toBe(204);
 });

@@ -77,13 +77,17 @@ test.each<[Reply, string, number?]>([
   [{ raw: ['data: {"choices":[{"delta":{"content":"Hel'] }, 'retryable'],
   [{ raw: ['data: {"choices":7}\n\n'] }, 'retryable'],
   [{ raw: ['<html>Sign in</html>'] }, 'retryable'],
+  [{ status: 413, body: 'Request Entity Too Large' }, 'context_overflow'],
+  [
+    { status: 413, message: 'The request needs 9000 tokens per minute (TPM), and the limit is 6000' },
+    'context_overflow',
+  ],
 ])('%j is %s', async (reply, kind, ...[retryAfterMs]) => {
   expect(await classOf(reply)).toMatchObject({ kind, retryAfterMs });
 });
 
 test.each<[Reply, boolean]>([
   [{ status: 400, message: 'Something is wrong' }, false],
-  [{ status: 413, body: 'Request Entity Too Large' }, true],
   [{ status: 415 }, true],
   [{ status: 422, body: { detail: [{ loc: ['body', 'messages', 1], msg: 'Bad part' }] } }, true],
   [{ status: 400, message: 'messages.0.content.1: Extra inputs are not permitted' }, true],
@@ -108,7 +112,6 @@ test.each<[Reply, boolean]>([
   [{ status: 400, message: 'messages.0.content.0.cache_control: Extra inputs are not permitted' }, false],
   [{ status: 400, message: 'max_tokens must be less than the maximum context_window of this model' }, false],
   [{ status: 400, message: "Invalid 'tools[0].name': too long, the maximum length is 64" }, false],
-  [{ status: 413, message: 'The request needs 9000 tokens per minute (TPM), and the limit is 6000' }, true],
 ])('%j blames the content: %s', async (reply, contentRejected) => {
   expect(await classOf(reply)).toMatchObject({ kind: 'permanent', contentRejected });
 });

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { uncheckedIn } from '../../activities/check-messages.js';
+import { uncheckedIn } from '../../src/context/unchecked.js';
 import { contextOf } from '../../src/context/context.js';
 import { Mender } from '../../src/store/mender.js';
 

@@ -36,13 +36,15 @@ function leftIn(place: NotErased): string {
   }
 }
 
-async function erase(id: string, options: OperatorOptions & Attribution): Promise<ExitCode> {
-  const text = await readSecret();
+async function erase(id: string, options: OperatorOptions & Attribution & { attachment?: string }): Promise<ExitCode> {
+  const { attachment } = options;
+  const what = attachment === undefined ? { text: await readSecret() } : { attachment };
   return operateOn(id, options, 'workflows', async (session) => {
     const { count, notErased = [] } = await withProgress('Erasing', () =>
-      session.erase({ text, ...attributionOf(options) }),
+      session.erase({ ...what, ...attributionOf(options) }),
     );
-    const found = count === 0 ? 'The log did not hold the text' : `Erased the text in ${counted(count, 'place')}`;
+    const ofText = count === 0 ? 'The log did not hold the text' : `Erased the text in ${counted(count, 'place')}`;
+    const found = attachment === undefined ? ofText : `Erased the attachment ${attachment}`;
     note(oneLine(`${found}, and the earlier history of ${id} is deleted. Forks and providers keep their own copies.`));
     for (const place of notErased) note(oneLine(leftIn(place)));
     return EXIT.ok;
@@ -52,10 +54,14 @@ async function erase(id: string, options: OperatorOptions & Attribution): Promis
 export function addEraseCommand(program: Command): void {
   addCommand(program, {
     usage: 'erase <session>',
-    summary: 'Remove a text from all that a session has stored',
+    summary: 'Remove a text or an attachment from all that a session has stored',
     details: 'It reads the text from stdin, or asks for it. White space around the text is ignored.',
     examples: ['erase ticket-42 --reason "Card number"', 'erase ticket-42 < secret.txt'],
-    options: [attributionOptions, fileOption],
+    options: [
+      (command) => command.option('--attachment <id>', 'erase this attachment, and no text'),
+      attributionOptions,
+      fileOption,
+    ],
     run: erase,
   });
 }

@@ -11,13 +11,16 @@ import type { OperatorOptions, StartOptions } from '../options.js';
 import { shellWord } from '../render/safe-text.js';
 import { stopSignal } from '../signals.js';
 import { print, printJson } from '../render/terminal.js';
+import { attachedParts, attachOption } from './files.js';
 
 interface Options extends OperatorOptions, StartOptions, Pick<SendOptions, 'id' | 'whenBusy' | 'actor'> {
   readonly wait: boolean;
+  readonly attach?: readonly string[];
 }
 
 async function send(sessionId: string, given: string, options: Options): Promise<ExitCode> {
-  const message = await readMessage(given);
+  const [text, files] = [await readMessage(given), await attachedParts(options.attach)];
+  const message = files.length > 0 ? [{ type: 'text', text } as const, ...files] : text;
   const needs = options.wait || options.loop !== undefined ? 'loop' : 'workflows';
   return operateOn(sessionId, options, needs, async (session, access) => {
     const { id } = await session
@@ -60,6 +63,7 @@ export function addSendCommand(program: Command): void {
           .option('--actor <name>', 'who sends it, for the record')
           .addOption(whenBusy.choices(['queue', 'steer', 'reject']))
           .option('--no-wait', 'print the message id once it is stored, and end'),
+      attachOption,
       startOptions,
       jsonOption('the reply as JSON, and ask nothing'),
       fileOption,

@@ -19,17 +19,20 @@ import { oneLine } from '../render/safe-text.js';
 import { note, print, printJson } from '../render/terminal.js';
 import { giveVerdict } from '../verdict.js';
 import { requestLines, waitText } from '../render/wording.js';
+import { attachedParts, attachOption } from './files.js';
 
 type Options = OperatorOptions & Attribution;
 
 interface NotifyOptions extends OperatorOptions {
   readonly payload?: unknown;
   readonly id?: string;
+  readonly attach?: readonly string[];
 }
 
-function notify(sessionId: string, event: string, options: NotifyOptions): Promise<ExitCode> {
+async function notify(sessionId: string, event: string, options: NotifyOptions): Promise<ExitCode> {
+  const parts = options.attach && (await attachedParts(options.attach));
   return operateOn(sessionId, options, 'workflows', async (session, connected) => {
-    const { id } = await session.notify({ event, payload: options.payload, id: options.id });
+    const { id } = await session.notify({ event, payload: options.payload, id: options.id, parts });
     if (options.json) printJson({ id });
     else print(id);
     await noteIfNoWorker(session, connected);
@@ -104,6 +107,7 @@ export function addWaitCommands(program: Command): void {
         command
           .option('--payload <json>', 'what the waiting tool is given', json)
           .option('--id <id>', 'the id of the event: sending it again never doubles the event'),
+      attachOption,
       jsonOption('{"id": the id of the event}'),
       fileOption,
     ],

@@ -17,6 +17,7 @@ import {
   spanText,
   waitText,
 } from './wording.js';
+import { withIds } from '../../context/attachment-ids.js';
 
 /** A labelled piece of a transcript. `event` is what the session did, as opposed to what was said. */
 type Row = readonly [label: Message['role'] | 'call' | 'input' | 'result' | 'source' | 'state' | 'event', text: string];
@@ -162,9 +163,11 @@ function eventText(entry: LogEntry, texts: readonly TextChange[]): string | unde
 
 /** Returns the rows that show an entry. An entry that is only bookkeeping has none. */
 export function rowsOf(entry: LogEntry, texts: readonly TextChange[] = []): Row[] {
-  const rows = mainRows(entry, texts);
+  const named = withIds(entry);
+  const rows = mainRows(named, texts);
   if (entry.type === 'message' && entry.actor) rows.push(['event', attributed('Sent', entry)]);
   if (entry.type === 'notified' && entry.payload !== undefined) rows.push(['input', jsonText(entry.payload)]);
+  if (named.type === 'notified' && named.message) rows.push(['input', messageText(named.message)]);
   if ('state' in entry && entry.state) rows.push(['state', jsonText(entry.state)]);
   return rows;
 }

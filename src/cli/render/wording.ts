@@ -9,6 +9,7 @@ import type { WaitStatus } from '../../session/log/wait-entries.js';
 import { diffLines } from './diff-text.js';
 import { commandLine, type OperatorOptions } from '../options.js';
 import { oneLine, plain, visible } from './safe-text.js';
+import { labelOf } from '../../messages/attachments.js';
 
 const NAMED = 5;
 const UNITS = { d: 86_400_000, h: 3_600_000, m: 60_000 };
@@ -46,6 +47,7 @@ export function messageText(message: Message): string {
     .map((part) => {
       if (part.type === 'text') return part.text;
       if (part.type === 'imageUrl') return `[image ${part.url}]`;
+      if (part.type === 'attachment') return `[${labelOf(part)}]`;
       return `[${part.type === 'inlineFile' ? part.fileName : part.mimeType}]`;
     })
     .join('\n');

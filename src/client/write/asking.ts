@@ -4,21 +4,34 @@ import type { Address } from '../transport/address.js';
 import { copyOf, hasCode } from '../transport/failures.js';
 import { awaitReply } from '../read/replies.js';
 import { sendMessage, type Outgoing } from './sending.js';
+import { keyOf } from '../../session/state/receipts.js';
+import { hasFiles, isPlainMessage, storeParts } from './attaching.js';
 
-export function send(address: Address, outgoing: Outgoing): Promise<void> {
-  return withMessageId(outgoing.id, () => !!outgoing.mustArrive, sendMessage(address, outgoing));
+/** Gives the message as it can be sent again, since a stream of its files can be read only once. */
+export function send(address: Address, outgoing: Outgoing): Promise<Outgoing> {
+  const sending = async (): Promise<Outgoing> => {
+    const { id, content, stored } = outgoing;
+    const isReady = stored !== undefined || !hasFiles(content) || (await isPlainMessage(address, content));
+    const written = isReady
+      ? stored
+      : await storeParts(address, content, { ...outgoing, receipt: keyOf('message', id) });
+    if (isReady || written) await sendMessage(address, { ...outgoing, stored: written });
+    return { ...outgoing, stored: written };
+  };
+  return withMessageId(outgoing.id, () => !!outgoing.mustArrive, sending());
 }
 
 /** Stores a message and waits for its reply. `mayBeRepeat` is true if the caller chose the id. */
 export async function ask(address: Address, outgoing: Outgoing, mayBeRepeat: boolean): Promise<Reply> {
   const { id, signal } = outgoing;
+  let sent = outgoing;
   try {
-    await send(address, outgoing);
+    sent = await send(address, outgoing);
     return await withMessageId(id, () => true, awaitReply(address, id, { signal }));
   } catch (error) {
     // A message makes a blocked session check the worker's loop again, but a repeat may have gone only to the server.
     if (!mayBeRepeat || !hasCode(error, 'drift')) throw error;
-    return ask(address, { ...outgoing, mustArrive: true }, false);
+    return ask(address, { ...sent, mustArrive: true }, false);
   }
 }
 

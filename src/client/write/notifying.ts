@@ -11,15 +11,21 @@ import { Line } from '../../store/line.js';
 import type { Address } from '../transport/address.js';
 import { copyOf, detailsOf, hasCode, isSilence } from '../transport/failures.js';
 import { update } from '../transport/updates.js';
+import { keyOf } from '../../session/state/receipts.js';
+import { storeParts, type Parts } from './attaching.js';
 
 const ROOM_PAUSE_MS = 500;
 /** A sender that others keep beating to the room gives up after this many timeouts. */
 const ROOM_ROUNDS = 30;
 
+const eventFields = notifyInput.omit({ parts: true, stored: true });
+
 export interface Notification {
   /** The name that a tool gave to `waitFor`. */
   readonly event: string;
   readonly payload?: unknown;
+  /** Text, images and files, which join the result of the call that waits for the event. */
+  readonly parts?: Parts;
   /** A repeated id is one event. Default: a random one. */
   readonly id?: string;
 }
@@ -30,13 +36,16 @@ export async function notify(
   notification: Notification,
   expect: Expectation,
 ): Promise<{ id: string }> {
-  const { id = randomUUID(), payload } = notification;
-  const input = parseInput('notification', notifyInput, { ...notification, id, payload: payloadJson(payload) });
+  const { id = randomUUID(), payload, parts, ...others } = notification;
+  const input = parseInput('notification', eventFields, { ...others, id, payload: payloadJson(payload) });
   refuseLargePayload(input.payload);
+  const hasParts = parts !== undefined && !(Array.isArray(parts) && parts.length === 0);
+  const stored = hasParts ? await storeParts(address, parts, { expect, receipt: keyOf('event', id) }) : undefined;
+  if (hasParts && !stored) return { id };
   const updateId = `notify-${shortDigest(JSON.stringify([id, expect]))}`;
   try {
     await whenThereIsRoom(address, input.event, (isFirst) =>
-      update(address, 'notify', [input, { expect }], { updateId: isFirst ? updateId : randomUUID() }),
+      update(address, 'notify', [{ ...input, stored }, { expect }], { updateId: isFirst ? updateId : randomUUID() }),
     );
     return { id };
   } catch (error) {

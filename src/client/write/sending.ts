@@ -3,7 +3,7 @@ import { isSpanContextValid, trace, TraceFlags } from '@opentelemetry/api';
 import { z } from 'zod';
 import { decodeMessage, messageToJson } from '../../messages/codecs.js';
 import { errorText, jsonBytes } from '../../messages/text.js';
-import type { Content, JsonObject, Message } from '../../messages/values.js';
+import type { JsonObject, Message } from '../../messages/values.js';
 import { LongloopError, parseInput } from '../../session/errors.js';
 import { messageSignature, shortDigest } from '../../session/frozen/ids.js';
 import { INLINE_BYTES } from '../../session/frozen/thresholds.js';
@@ -17,6 +17,7 @@ import { copyOf, hasCode, isSilence, startRefusal } from '../transport/failures.
 import { look } from '../read/look.js';
 import { startSession, type Start } from './starting.js';
 import { stageOf, update } from '../transport/updates.js';
+import type { Parts, StoredParts } from './attaching.js';
 
 /** A message may wait behind a burst of others for much longer than a command or a query does. */
 const SEND_ROUNDS = 30;
@@ -32,7 +33,9 @@ export const messageValue = z.unknown().transform((value, context): JsonObject =
 });
 
 export interface Outgoing {
-  readonly content: string | readonly Content[];
+  readonly content: string | Parts;
+  /** Set once its parts have been written. */
+  readonly stored?: StoredParts;
   readonly id: string;
   readonly whenBusy?: string;
   readonly actor?: string;
@@ -49,6 +52,10 @@ export interface Outgoing {
 /** Has the session store a message. We check it first, since a refused update still leaves the workflow that it started. */
 export async function sendMessage(address: Address, outgoing: Outgoing): Promise<void> {
   const { content, id, whenBusy, actor, expect, start, signal } = outgoing;
+  if (outgoing.stored) {
+    const input = { id, whenBusy, actor, expect, stored: outgoing.stored };
+    return deliver(address, input, outgoing.stored.signature, { ...outgoing, start: undefined });
+  }
   const given = parseInput('message', z.union([z.string(), z.array(z.unknown())], 'expected text or parts'), content);
   const message = parseInput('message', messageValue, {
     role: 'user',

@@ -4,10 +4,10 @@ import { useMemo } from 'preact/hooks';
 import type { Content } from '../../messages/values.js';
 import { count } from '../lib/format.js';
 import { Clipped } from './exact.js';
+import { AttachmentView } from './attachment.js';
 
 /** Parsing can take quadratic time on odd text, so what lies past this length is shown as plain text. */
 const MARKDOWN_CHARACTERS = 20_000;
-const SHOWN_IMAGES = /^image\/(png|jpeg|gif|webp)$/;
 
 /** A link only if its address is for the web or for mail. */
 export function Link({ href, children }: { href: string; children: ComponentChild }): JSX.Element {
@@ -126,11 +126,7 @@ export function Parts({ parts }: { parts: readonly Content[] }): JSX.Element {
     if (part.type === 'text')
       return <Clipped text={part.text}>{(text) => <div class="prose plain">{text}</div>}</Clipped>;
     if (part.type === 'imageUrl') return <Link href={part.url}>{`[Image: ${part.url.slice(0, 200)}]`}</Link>;
-    if (part.type === 'inlineImage' && SHOWN_IMAGES.test(part.mimeType)) {
-      return <img class="attachment" alt="An attached image" src={`data:${part.mimeType};base64,${part.data}`} />;
-    }
-    const name = part.type === 'inlineFile' ? part.fileName : 'An image';
-    return <p class="file">{`${name} · ${part.mimeType} · ${count(Math.ceil(part.data.length * 0.75))} bytes`}</p>;
+    return part.type === 'attachment' && <AttachmentView part={part} />;
   });
   return <>{shown}</>;
 }

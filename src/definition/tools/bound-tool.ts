@@ -6,7 +6,14 @@ import { draftState, type StateAccess, type StateDraft, type StateSchema, type U
 import type { Workspace } from '../loop/workspace.js';
 import { isToolFactory, isToolSet, isToolSource, type Listings, type ToolEntry } from './tool-entry.js';
 import { produce } from './tool-factory.js';
-import { approvalClass, type Binding, type RunnableTool, type ToolAttempt, type RunOptions } from './tool.js';
+import {
+  approvalClass,
+  type AttachmentAccess,
+  type Binding,
+  type RunnableTool,
+  type ToolAttempt,
+  type RunOptions,
+} from './tool.js';
 import type { Wake } from './wait.js';
 
 /** A tool that is ready to run for one session. */
@@ -26,7 +33,7 @@ export interface BoundTool extends ToolDescription {
 }
 
 /** Without `state` and `setState`, a tool sees a new session's state, and its changes are checked and then dropped. */
-type BoundRunOptions = ToolAttempt & Partial<StateAccess> & { readonly workspace?: Workspace };
+type BoundRunOptions = ToolAttempt & Partial<StateAccess & AttachmentAccess> & { readonly workspace?: Workspace };
 
 export type Disposer = () => unknown;
 
@@ -54,8 +61,10 @@ function bindTool(tool: RunnableTool, binding: Binding, stateSchema: StateSchema
     signal,
     state = draft().state,
     setState = draft().setState,
+    attachments = () => Promise.resolve([]),
     workspace,
-  }: BoundRunOptions): RunOptions => withFiles({ ...binding, idempotencyKey, signal, state, setState }, workspace);
+  }: BoundRunOptions): RunOptions =>
+    withFiles({ ...binding, idempotencyKey, signal, state, setState, attachments }, workspace);
   return Object.freeze<BoundTool>({
     name,
     description,

@@ -11,6 +11,7 @@ import { objectSchema } from '../schema.js';
 import type { StateAccess, UntypedState } from '../loop/state.js';
 import type { Workspace, WorkspaceAccess } from '../loop/workspace.js';
 import type { Wake } from './wait.js';
+import type { Attachment } from '../../messages/values.js';
 
 /** The session that a tool or a factory is working for. */
 export interface Binding<Context = unknown> {
@@ -29,8 +30,13 @@ export interface ToolAttempt {
   readonly signal: AbortSignal;
 }
 
+export interface AttachmentAccess {
+  /** Lists the session's images and files that the model may see, oldest first. */
+  readonly attachments: () => Promise<Attachment[]>;
+}
+
 export interface RunOptions<Context = unknown, State = UntypedState>
-  extends Binding<Context>, ToolAttempt, StateAccess<State> {
+  extends Binding<Context>, ToolAttempt, AttachmentAccess, StateAccess<State> {
   /** The session's files. Only a tool that declares `workspace` has them. */
   readonly workspace: Workspace;
 }
@@ -41,6 +47,7 @@ export interface RunOptions<Context = unknown, State = UntypedState>
  */
 export type ToolRunOptions<Context = unknown, State = never> = Binding<Context> &
   ToolAttempt &
+  Partial<AttachmentAccess> &
   ([State] extends [never] ? Partial<StateAccess> : StateAccess<State>);
 
 /** Returns a string, data, `toolContent(parts)` or `waitFor(options)`. What it throws is a result for the model. */

@@ -30,7 +30,7 @@ export async function* followExchange(
   session: Session,
   status: Status,
   { from, messageId, answered = [] }: Target,
-  retriedText: Settings['retriedText'],
+  { retriedText, links }: Pick<Settings, 'retriedText'> & { readonly links: string },
   left: AbortSignal,
 ): AsyncGenerator<Chunk> {
   const stop = new AbortController();
@@ -51,7 +51,7 @@ export async function* followExchange(
     for await (const watched of session.watch({ from, signal: stop.signal })) {
       const offset = watched.type === 'entry' ? watched.entry.offset : undefined;
       const isCurrent = offset !== undefined && offset >= status.length - 1;
-      const event = publicEvent(watched);
+      const event = publicEvent(watched, links);
       if (event?.type === 'blocked' || event?.type === 'unblocked') isBlocked = event.type === 'blocked';
       if (event?.type === 'delegate') isBlocked = event.blocked;
 

@@ -5,7 +5,12 @@ import { Answer, answerId } from './answer.js';
 import { uiPartOf, type Chunk, type ToolPart, type UiMessage } from './protocol.js';
 
 /** Reads the newest `limit` user messages and their answers, in the form that `useChat` takes as `messages`. */
-export async function readMessages(session: Session, length: number, limit: number): Promise<UiMessage[]> {
+export async function readMessages(
+  session: Session,
+  length: number,
+  limit: number,
+  links: string,
+): Promise<UiMessage[]> {
   let seen = 0;
   const first = await findLast(
     session,
@@ -17,7 +22,7 @@ export async function readMessages(session: Session, length: number, limit: numb
   const queued = new Map<string, UiMessage>();
   let open: { answer: Answer; message: UiMessage } | undefined;
   for await (const entry of session.log({ from: first?.offset ?? 0, to: length })) {
-    const event = publicEvent({ type: 'entry', entry });
+    const event = publicEvent({ type: 'entry', entry }, links);
     if (event?.type === 'imported') {
       messages.push({ id: `imported-${event.offset}`, role: event.role, parts: event.parts.map(uiPartOf) });
     } else if (event?.type === 'message') {

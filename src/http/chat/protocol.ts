@@ -1,6 +1,6 @@
 // The part of the AI SDK's UI message protocol that we speak. The tests check it against the SDK's own client.
 
-import type { Content } from '../../messages/values.js';
+import type { AttachmentPart, Content } from '../../messages/values.js';
 
 export type Prose = 'text' | 'reasoning';
 
@@ -60,13 +60,10 @@ export interface UiMessage {
   metadata?: object;
 }
 
+/** Takes a part of a public event, where each image and file is a link. */
 export function uiPartOf(content: Content): FilePart | { type: 'text'; text: string } {
   if (content.type === 'text') return { type: 'text', text: content.text };
   if (content.type === 'imageUrl') return { type: 'file', mediaType: 'image/*', url: content.url };
-  const file = {
-    type: 'file',
-    mediaType: content.mimeType,
-    url: `data:${content.mimeType};base64,${content.data}`,
-  } as const;
-  return content.type === 'inlineFile' ? { ...file, filename: content.fileName } : file;
+  const { mimeType, url = '', name } = content as AttachmentPart;
+  return { type: 'file', mediaType: mimeType, url, filename: name };
 }

@@ -13,7 +13,8 @@ export interface Approval {
 
 /** The one new thing in a post from `useChat`. The rest of its messages are ignored, since the log is the history. */
 export type ChatRequest =
-  | { readonly action: 'send'; readonly id: string; readonly content: string | Content[]; readonly isRetry: boolean }
+  /** `content` is absent if the message has our links for its files, as one does that the page loaded from the history. */
+  | { readonly action: 'send'; readonly id: string; readonly content?: string | Content[]; readonly isRetry: boolean }
   | { readonly action: 'decide'; readonly approvals: readonly Approval[] };
 
 /** A history, or a long answer, has any number of items. We parse only the few that we use. */
@@ -36,16 +37,18 @@ const uiMessage = z.object({
 
 const DATA_URL = /^data:[^,]*;base64,/;
 
+const OWN_LINK = /^\/.*\/attachments\/att_\w+$/;
+
 const filePart = z
-  .object({ type: z.literal('file'), mediaType: z.string(), url: z.string(), filename: z.string().default('file') })
+  .object({ type: z.literal('file'), mediaType: z.string(), url: z.string(), filename: z.string().optional() })
   .transform(({ mediaType, url, filename }, context): Content => {
     const isImage = mediaType.startsWith('image/');
     const data = DATA_URL.test(url) ? z.base64().safeParse(url.replace(DATA_URL, '')).data : undefined;
     const mimeType = mediaType || 'application/octet-stream';
     if (data !== undefined) {
-      return isImage
+      return isImage && !filename
         ? { type: 'inlineImage', mimeType, data }
-        : { type: 'inlineFile', mimeType, fileName: filename, data };
+        : { type: 'inlineFile', mimeType, fileName: filename ?? 'file', data };
     }
     if (isImage && /^https?:\/\//i.test(url)) return { type: 'imageUrl', url };
     context.addIssue({
@@ -86,6 +89,8 @@ export function chatRequestOf({ messages, message, trigger, messageId }: z.infer
     );
   }
 
+  if (parts.some((part) => OWN_LINK.test(String((part as { url?: unknown } | null)?.url).slice(0, 4_000))))
+    return { action: 'send', id, isRetry };
   const content = parseInput('message', userMessage, { parts }).parts.filter((part) => !('text' in part) || part.text);
   const [first] = content;
   if (!first) throw new HttpError(400, 'invalid_input', 'Invalid message: parts: it has neither text nor a file.');

@@ -3,13 +3,15 @@ import type { Session } from '../../client/session.js';
 import type { Status } from '../../client/read/status.js';
 import { LongloopError } from '../../session/errors.js';
 import type { LogEntry } from '../../session/log/log-entry.js';
-import { describeError, isNotFound } from '../errors.js';
+import { describeError, HttpError, isNotFound } from '../errors.js';
 import { eventStream, type Frame } from '../event-stream.js';
 import { findLast } from '../../client/read/log-search.js';
 import { GRANT_MS, wholeNumber, type Admitted, type Route, type Visit } from '../visit.js';
 import { followExchange, type Target } from './follow.js';
 import { readMessages } from './history.js';
 import { chatBody, chatRequestOf, type Approval, type ChatRequest } from './request.js';
+
+const LINK_REFUSAL = 'Invalid message: a new message must hold its files as base64 data URLs, and not as links.';
 
 function chatStream(visit: Visit, { session, access }: Admitted, status: Status, target: Target): Response {
   async function* frames(left: AbortSignal): AsyncGenerator<Frame> {
@@ -20,9 +22,10 @@ function chatStream(visit: Visit, { session, access }: Admitted, status: Status,
         revoked.abort(error);
       });
     }, GRANT_MS).unref();
+    const showing = { retriedText: visit.settings.retriedText, links: visit.linksOf(session) };
     const stop = AbortSignal.any([left, revoked.signal]);
     try {
-      for await (const data of followExchange(session, status, target, visit.settings.retriedText, stop)) {
+      for await (const data of followExchange(session, status, target, showing, stop)) {
         revoked.signal.throwIfAborted();
         yield { data };
       }
@@ -43,13 +46,14 @@ function chatStream(visit: Visit, { session, access }: Admitted, status: Status,
 async function send(visit: Visit, admitted: Admitted, request: ChatRequest & { action: 'send' }): Promise<Response> {
   const { session, grant } = admitted;
   const { id, content, isRetry } = request;
-  await session.send(content, { id, actor: grant.actor, watch: true });
+  if (content !== undefined) await session.send(content, { id, actor: grant.actor, watch: true });
   let status = await session.status();
   let later = 0;
   const start = await findLast(session, status.length, (entry) => {
     if (entry.type === 'exchange' && entry.id !== id) later += 1;
     return (entry.type === 'exchange' || entry.type === 'message') && entry.id === id;
   });
+  if (content === undefined && !start) throw new HttpError(400, 'invalid_input', LINK_REFUSAL);
   // The log cannot be rewritten, so `regenerate` continues an exchange that failed, and repeats any other answer.
   if (isRetry && later === 0 && status.state === 'idle' && status.lastReply?.outcome === 'failed') {
     status = await session.resume({ actor: grant.actor });
@@ -130,7 +134,7 @@ export const CHAT_ROUTES: readonly Route[] = [
       const { session } = await visit.admit('read');
       const { limit } = visit.query(z.object({ limit: wholeNumber.pipe(z.int().min(1).max(1_000)).default(100) }));
       const status = await statusIfStarted(session);
-      return status ? readMessages(session, status.length, limit) : [];
+      return status ? readMessages(session, status.length, limit, visit.linksOf(session)) : [];
     },
   },
 ];

@@ -9,6 +9,7 @@ import { notASessionError, notFoundError } from '../../client/transport/failures
 import { Holdings, runsUpTo } from './holdings.js';
 import { removeRuns, terminate, until } from './removal.js';
 import { addListed, listFamily, listWhenCurrent } from './sweep.js';
+import { deleteFiles, refuseWithoutStore } from './file-sweep.js';
 
 export interface Deletion {
   /** False if something may still be readable when the wait ends. The server goes on, and another call checks again. */
@@ -32,13 +33,15 @@ export async function deleteSession(given: Address, timeoutMs: number): Promise<
   if (current && current.type !== SESSION_WORKFLOW) throw notASessionError(address);
   const holdings = new Holdings(endpoint);
   if (current) {
+    await refuseWithoutStore(endpoint, memoIn(current)?.store);
     const mustEnd = isOpen(current) && !(await standsAlone(address, current));
     await holdings.addRuns(await runsUpTo(endpoint, mustEnd ? await terminate(endpoint, current) : current));
   }
   const known = [...holdings.runs.values()];
   const { listed, isCurrent } = await listWhenCurrent(address, holdings, known, Date.now() + endpoint.timeoutMs);
   await addListed(address, holdings, listed, () => true);
-  if (holdings.runs.size === 0) throw notFoundError(address);
+  const strays = await deleteFiles(address, holdings.incarnations, () => true);
+  if (holdings.runs.size + strays === 0) throw notFoundError(address);
 
   const deadline = Date.now() + timeoutMs;
   const left = await removeHoldings(address, holdings, deadline);
@@ -94,6 +97,7 @@ export async function deleteEarlierIncarnations(
   const isStray = ({ workflowId, startTime }: Execution): boolean =>
     startTime.getTime() < since && !workflowId.startsWith(ownedIdPrefix('segment', nonce));
   await addListed(address, holdings, listed, isStray);
+  await deleteFiles(address, holdings.incarnations, (owner) => owner.time < since && owner.nonce !== nonce);
   const left = await removeHoldings(address, holdings, Date.now() + timeoutMs);
   return { finished: isCurrent && left !== undefined, holdings };
 }
@@ -108,13 +112,14 @@ async function removeHoldings(
   deadline: number,
 ): Promise<Execution[] | undefined> {
   for (let removed = 0; ;) {
-    // Whatever `holdings.incarnations` keep outside Temporal must go first, since only their runs lead to it.
+    // The files go first, since only the runs say which store they are in.
+    if (removed > 0) await deleteFiles(address, holdings.incarnations);
     const runs = [...holdings.runs.values()];
     if (!(await removeRuns(address.endpoint, runs.slice(removed), deadline))) return undefined;
     removed = runs.length;
     // Work that was in flight may have written since, and a run that was open may have rolled over.
     const [listed, current] = [await listFamily(address, holdings), await describe(address)];
     await addListed(address, holdings, current ? [...listed, current] : listed);
-    if (holdings.runs.size === removed) return listed;
+    if (holdings.runs.size === removed) return deleteFiles(address, holdings.incarnations).then(() => listed);
   }
 }

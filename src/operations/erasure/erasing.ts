@@ -7,7 +7,7 @@ import { ERASED, Eraser, SHORTEST_ERASABLE } from '../../session/log/erasure.js'
 import { folded } from '../../session/log/text-search.js';
 import { LongloopError, parseInput } from '../../session/errors.js';
 import { newNonce, workId } from '../../session/frozen/ids.js';
-import { attributionInput, type Expectation } from '../../session/protocol/inputs.js';
+import { attributionInput, identifier, type Expectation } from '../../session/protocol/inputs.js';
 import { INTERNAL } from '../../session/protocol/names.js';
 import { describeWorkflow, isOpen } from '../../store/executions.js';
 import type { Segments } from '../../store/segments.js';
@@ -21,11 +21,20 @@ import { AT_ONCE, removeRuns } from '../deletion/removal.js';
 import { workflowsWithText, type NotErased } from './elsewhere.js';
 import { Rewriting } from './rewriting.js';
 import { workspaceErasure } from './workspace.js';
+import { deleteFiles, refuseWithoutStore } from '../deletion/file-sweep.js';
+import { AttachmentMending } from './attachments.js';
 
-export interface Erasure extends Attribution {
-  /** From 8 to 4,000 characters. It never leaves this process. */
-  readonly text: string;
-}
+export type Erasure = Attribution &
+  (
+    | {
+        /** From 8 to 4,000 characters. It never leaves this process. */
+        readonly text: string;
+      }
+    | {
+        /** The id of an attachment. */
+        readonly attachment: string;
+      }
+  );
 
 export interface Erased {
   /** The number of places in which the text was replaced. */
@@ -44,6 +53,8 @@ const erasure = attributionInput.unwrap().extend({
     )
     .refine((text) => !folded(text).includes(folded(ERASED)), `must not hold ${ERASED}`),
 });
+
+const attachmentErasure = attributionInput.unwrap().extend({ attachment: identifier });
 
 /** How often the log may grow under an erasure before it gives up as busy. */
 const ROUNDS = 5;
@@ -65,7 +76,10 @@ interface Copy {
  * what came before. The switch is one step of the workflow, so a crash leaves either the old session or the new.
  */
 export async function erase(address: Address, expect: Expectation, options: Erasure): Promise<Erased> {
-  const { text, ...attribution } = parseInput('erase options', erasure, options);
+  const shape: z.ZodType<Attribution & { text?: string; attachment?: string }> =
+    'attachment' in Object(options) ? attachmentErasure : erasure;
+  // Erasing an attachment is erasing it beside a text that is nowhere.
+  const { text = randomUUID(), attachment, ...attribution } = parseInput('erase options', shape, options);
   if (new Eraser(text).isIn(address.id)) {
     throw new LongloopError(
       'invalid_input',
@@ -80,16 +94,19 @@ export async function erase(address: Address, expect: Expectation, options: Eras
     );
   }
 
+  await refuseWithoutStore(address.endpoint, state.store);
+
   for (;;) {
     const [eraser, nonce] = [new Eraser(text), newNonce(address.id, randomUUID())];
     const segments = segmentsAt(address, nonce, run.taskQueue);
+    const attachments = new AttachmentMending(eraser, address, nonce, attachment);
     const copy = {
       nonce,
       segments,
-      rewriting: new Rewriting(eraser, nonce, segments, workspaceErasure(address, nonce, eraser)),
+      rewriting: new Rewriting(eraser, nonce, segments, attachments, workspaceErasure(address, nonce, eraser)),
     };
     const hasSwitched = await switchTo(address, copy, attribution).catch(async (error: unknown) => {
-      if (hasCode(error, 'busy', 'invalid_input', 'tools_unavailable') && !isSilence(error))
+      if (hasCode(error, 'busy', 'invalid_input', 'not_found', 'tools_unavailable') && !isSilence(error))
         await discard(address, copy);
       throw error;
     });
@@ -140,7 +157,9 @@ async function refuseRunningWork({ endpoint }: Address, nonce: string, waits: re
   );
 }
 
-async function discard({ endpoint }: Address, { segments }: Copy): Promise<void> {
+async function discard(address: Address, { nonce, segments }: Copy): Promise<void> {
+  const { endpoint } = address;
+  await deleteFiles(address, [{ nonce }]);
   const unused = new Holdings(endpoint);
   await unused.addWorkflows(segments.written);
   await removeRuns(endpoint, [...unused.runs.values()], Date.now() + endpoint.timeoutMs);

@@ -14,6 +14,7 @@ import { lostSegmentIn, type Segments } from '../../store/segments.js';
 import { Changes } from './changes.js';
 import type { NotErased } from './elsewhere.js';
 import type { WorkspaceErasure } from './workspace.js';
+import type { AttachmentMending } from './attachments.js';
 
 /** The keys under which an entry may have a value that is in segments. An entry has at most one. */
 const STORED_KEYS = ['body', 'input', 'replacement'] as const;
@@ -28,6 +29,7 @@ export class Rewriting {
   readonly #nonce: string;
   readonly #eraser: Eraser;
   readonly #target: Segments;
+  readonly #attachments: AttachmentMending;
   /** A guess at a short secret can be tested against a digest of it, so digests get random values in their place. */
   readonly #renamed = new Map<string, string>();
   readonly #changes = new Changes();
@@ -42,8 +44,15 @@ export class Rewriting {
   readonly cutShort: string[] = [];
   #sealed: readonly SegmentLink[] = [];
 
-  constructor(eraser: Eraser, nonce: string, target: Segments, eraseWorkspace?: WorkspaceErasure) {
+  constructor(
+    eraser: Eraser,
+    nonce: string,
+    target: Segments,
+    attachments: AttachmentMending,
+    eraseWorkspace?: WorkspaceErasure,
+  ) {
     this.#eraseWorkspace = eraseWorkspace;
+    this.#attachments = attachments;
     this.#nonce = nonce;
     this.#eraser = eraser;
     this.#target = target;
@@ -54,9 +63,14 @@ export class Rewriting {
     // A briefing or a tool may have put the context before any turn, so its occurrences count first.
     if (this.#sealed.length === 0) this.#eraser.fromData(state.origin.context);
     this.#sealed = await sealRecords(this.#target, this.#sealed, this.#records(source, state.length));
+    this.#attachments.refuseIfUnmet();
     const inLog = this.#eraser.count;
     const { snapshot, unsearched = [] } = (await this.#eraseWorkspace?.(state)) ?? {};
-    this.notErasedFiles = unsearched.map((name) => ({ kind: 'file', name, offset: state.length }));
+    this.notErasedFiles = (this.#attachments.isSearching ? unsearched : []).map((name) => ({
+      kind: 'file',
+      name,
+      offset: state.length,
+    }));
     const { count } = this.#eraser;
     this.countInFiles = count - inLog;
     const outbox = state.outbox?.map((delivery) => ({ ...delivery, key: deliveryKey(state.origin.nonce, delivery) }));
@@ -77,6 +91,7 @@ export class Rewriting {
   async *#records(source: LogSource, to: number): AsyncGenerator<LogRecord> {
     for await (const record of readRecords(source, sealedLength(this.#sealed), to)) {
       const before = this.#eraser.count;
+      this.#attachments.note(record, source.nonce);
       const mended = await this.#mend(record, source.segments);
       const isChanged = this.#eraser.count > before;
       this.#note(record, mended, isChanged);
@@ -92,7 +107,9 @@ export class Rewriting {
   #note(record: LogRecord, mended: LogRecord, isChanged: boolean): void {
     const { offset } = record;
     this.#changes.note(mended, isChanged);
-    for (const name of this.#eraser.unsearched.splice(0)) this.notErased.push({ kind: 'file', name, offset });
+    const unsearched = this.#eraser.unsearched.splice(0);
+    for (const name of this.#attachments.isSearching ? unsearched : [])
+      this.notErased.push({ kind: 'file', name, offset });
     if (record.type === 'forked' && this.#eraser.count > 0) this.notErased.push({ kind: 'session', id: record.from });
     if (record.type === 'wait_ended' && ['cancelled', 'timeout'].includes(record.cause)) this.cutShort.push(record.id);
   }
@@ -114,9 +131,9 @@ export class Rewriting {
     const key = STORED_KEYS.find((name) => name in record);
     if (!key) return eraser.from(record);
     const { [key]: stored, ...others } = record as LogRecord & Partial<Record<typeof key, Stored<unknown>>>;
-    const mend = (value: unknown): unknown => {
+    const mend = async (value: unknown): Promise<unknown> => {
       if (key === 'input') return eraser.fromData(value);
-      const mended = eraser.from(value) as { turn?: Pick<TurnBody, 'calls'> };
+      const mended = eraser.from(await this.#attachments.mend(record, value)) as { turn?: Pick<TurnBody, 'calls'> };
       if (record.type !== 'imported' || !mended.turn || eraser.count === 0) return mended;
       return { ...mended, turn: { ...mended.turn, ...NO_REPLAY, calls: withoutReplay(mended.turn.calls) } };
     };
@@ -124,11 +141,11 @@ export class Rewriting {
   }
 
   /** A value that is lost stays lost. */
-  async #mendStored<T>(stored: Stored<T>, source: Segments, mend: (value: T) => T): Promise<Stored<T>> {
-    if ('value' in stored) return { ...stored, value: mend(stored.value) };
+  async #mendStored<T>(stored: Stored<T>, source: Segments, mend: (value: T) => T | Promise<T>): Promise<Stored<T>> {
+    if ('value' in stored) return { ...stored, value: await mend(stored.value) };
     const loaded = await source.load(stored.segments).then((value) => ({ value: value as T }), lostSegmentIn);
     if (typeof loaded === 'string') return stored;
-    return { store: stored.store, ...(await this.#target.store(mend(loaded.value), 'An entry')) };
+    return { store: stored.store, ...(await this.#target.store(await mend(loaded.value), 'An entry')) };
   }
 
   /**

@@ -1,25 +1,28 @@
 import { randomUUID } from 'node:crypto';
-import { messageToJson } from '../../messages/codecs.js';
+import { hasBytes, keep, storeIn } from '../../files/attachments.js';
+import { findStore } from '../../files/temporal.js';
+import { partsIn, withParts } from '../../messages/attachments.js';
 import { errorText } from '../../messages/text.js';
-import type { Message } from '../../messages/values.js';
+import type { Content } from '../../messages/values.js';
 import { append, apply } from '../../session/state/apply.js';
-import { segmentsOf, type LogRecord } from '../../session/log/entries.js';
+import { segmentsOf, storeOf, type LogRecord } from '../../session/log/entries.js';
 import { LongloopError } from '../../session/errors.js';
 import { forkEntries } from '../../session/rules/fork.js';
 import { newNonce } from '../../session/frozen/ids.js';
-import { importError, type Sourced } from '../../session/log/imports.js';
+import { exportedJson, importError, type ImportedMessage, type Sourced } from '../../session/log/imports.js';
 import type { Expectation } from '../../session/protocol/inputs.js';
 import { initialState, type SessionState } from '../../session/state/state.js';
 import { readEntries, readRecords } from '../../store/log-reader.js';
 import { sealRecords } from '../../store/log-writer.js';
 import { isGap, lostError } from '../../store/losses.js';
-import { refuseOversized, type Segments } from '../../store/segments.js';
-import { describe, segmentsAt, type Address } from '../../client/transport/address.js';
+import { objectsOf } from '../../store/named-objects.js';
+import { lostSegmentIn, refuseOversized, type Segments } from '../../store/segments.js';
+import { describe, filesAt, segmentsAt, type Address } from '../../client/transport/address.js';
 import { existsError, hasCode, startRefusal } from '../../client/transport/failures.js';
 import { look } from '../../client/read/look.js';
 import { applyFact } from '../../session/state/facts.js';
 import { startSession, type Start } from '../../client/write/starting.js';
-import { messagesOf } from '../../client/read/transcript.js';
+import { exportOf } from '../../client/read/attachments.js';
 import { ForkedWorkspace } from './workspace.js';
 
 const OPEN_AT_FORK = 'Outcome unknown: the session was forked before its result.';
@@ -38,21 +41,32 @@ async function seed(
 }
 
 async function* imported(
+  target: Address,
   state: SessionState,
   segments: Segments,
-  messages: Iterable<Message> | AsyncIterable<Message>,
+  messages: Iterable<ImportedMessage> | AsyncIterable<ImportedMessage>,
 ): AsyncGenerator<LogRecord> {
   for await (const message of messages) {
-    const body = await segments.store(messageToJson(message), 'A message');
+    const given = { message, attachments: message.attachments };
+    const objects =
+      partsIn(given).some(hasBytes) && (await filesAt(target, state.origin.nonce).forWriting(state.store));
+    const parts: Content[] = [];
+    for (const part of partsIn(given)) parts.push(objects ? (await keep(part, objects)).part : part);
+    const kept = withParts(given, parts);
+    const json = exportedJson({ ...kept.message, attachments: kept.attachments });
+    const body = { ...(await segments.store(json, 'A message')), ...storeIn(parts) };
     yield append(state, { type: 'imported', body }, Date.now());
   }
 }
 
-export async function importInto(target: Address, start: Start, messages: readonly Message[]): Promise<void> {
+export async function importInto(target: Address, start: Start, messages: readonly ImportedMessage[]): Promise<void> {
+  // A file store takes the attachments, so a message's size is then known only once those are written.
+  const mayShrink = !!(await findStore(target.endpoint.client, target.endpoint.files));
   messages.forEach((message, index) => {
-    refuseOversized(JSON.stringify(messageToJson(message)), `Message ${index + 1}`);
+    if (mayShrink && partsIn({ message, attachments: message.attachments }).some(hasBytes)) return;
+    refuseOversized(JSON.stringify(exportedJson(message)), `Message ${index + 1}`);
   });
-  await seed(target, start, (state, segments) => imported(state, segments, messages));
+  await seed(target, start, (state, segments) => imported(target, state, segments, messages));
 }
 
 /** Starts a copy of a session, cut at `at`. The fork gets a copy of every byte, so it outlives its source. */
@@ -66,6 +80,7 @@ export async function forkInto(target: Address, source: Address, expect: Expecta
   const start = { origin: { loop, context, mode, runtime, labels }, priority: run.priority };
 
   const workspace = new ForkedWorkspace(source, now, target, at);
+  const files = filesAt(source, log.nonce);
 
   function* ending(state: SessionState): Generator<LogRecord> {
     for (const entry of forkEntries(state, source.id)) yield append(state, entry, Date.now());
@@ -77,6 +92,10 @@ export async function forkInto(target: Address, source: Address, expect: Expecta
       if (isGap(record)) throw lostError(record);
       await log.segments.copyTo(segments, segmentsOf(record));
       workspace.note(record);
+      const store = storeOf(record);
+      const refs = await objectsOf(record, log.segments).catch((error: unknown) => (lostSegmentIn(error), []));
+      if (store !== undefined && refs.length > 0)
+        await files.in(store).copyTo(filesAt(target, state.origin.nonce).in(store), refs);
       apply(state, record);
       yield record;
     }
@@ -85,7 +104,7 @@ export async function forkInto(target: Address, source: Address, expect: Expecta
   }
   // A log with a gap cannot be folded into a state, so its fork imports what remains of the conversation.
   async function* salvaged(state: SessionState, segments: Segments): AsyncGenerator<LogRecord> {
-    yield* imported(state, segments, messagesOf(readEntries(log, 0, at ?? length), OPEN_AT_FORK));
+    yield* imported(target, state, segments, exportOf(readEntries(log, 0, at ?? length), files, OPEN_AT_FORK));
     // The entries that made the session's state may be lost, so the fork takes the state that its source has now.
     Object.assign(state, { values, valuesAt });
     if (pin) yield append(state, { type: 'pinned', pin, mode: modeNow }, Date.now());

@@ -12,6 +12,7 @@ import { judge } from './judge.js';
 import type { Player } from './player.js';
 import type { Take } from './report.js';
 import type { Scene } from './scene.js';
+import { fitRequest } from '../../store/request-fitting.js';
 
 const ATTEMPTS = 3;
 const FIRST_DELAY_MS = 1_000;
@@ -30,7 +31,9 @@ export interface Asking {
 
 async function request(player: Player, { scene, context, signal, onUsage }: Asking): Promise<InferenceResult> {
   const { model } = player.request;
-  const messages = model ? withoutForeignReplay(context.map(forRequest), model) : context.map(forRequest);
+  const client = (): Promise<Player['client']> => Promise.resolve(player.client);
+  const items = await fitRequest(context, { request: player.request, client }, scene.shelf);
+  const messages = model ? withoutForeignReplay(items.map(forRequest), model) : items.map(forRequest);
   const cacheKey = shortDigest(`rehearsal/${scene.session}`);
   const ended = new AbortController();
   const sent = { ...player.request, messages, cacheKey };

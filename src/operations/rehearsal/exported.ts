@@ -3,7 +3,7 @@ import { abridge, errorText, wellFormedJson } from '../../messages/text.js';
 import type { Message } from '../../messages/values.js';
 import type { ConversationItem } from '../../context/conversation.js';
 import { LongloopError } from '../../session/errors.js';
-import { checkedConversation, decodeSourced, type Sourced } from '../../session/log/imports.js';
+import { checkedConversation, decodeSourced, type ImportedMessage, type Sourced } from '../../session/log/imports.js';
 import { present } from '../../session/present.js';
 import { storedMessages } from '../fork/seeding.js';
 import type { RehearseOptions } from './options.js';
@@ -11,6 +11,7 @@ import { perform, type Casting } from './perform.js';
 import { playerOf, type Player } from './player.js';
 import type { Rehearsal } from './report.js';
 import { draw, shuffled, turnsToConsider, type Scene } from './scene.js';
+import { withIds } from '../../context/attachment-ids.js';
 
 /** An export holds only messages, so the caller says which loop, mode and context they belong to. */
 export interface Exports {
@@ -41,9 +42,9 @@ function conversationIn(name: string, text: string): Message[] {
 }
 
 /** The system messages of an export are the loop's notes, which a session sends as tagged user text. */
-function itemOf(message: Message, offset: number, resultBytes: number): ConversationItem {
+function itemOf({ attachments, ...message }: ImportedMessage, offset: number, resultBytes: number): ConversationItem {
   if (message.role === 'tool')
-    return { offset, message: { ...message, content: abridge(message.content, resultBytes) } };
+    return { offset, attachments, message: { ...message, content: abridge(message.content, resultBytes) } };
   return { offset, message, ...(message.role === 'system' ? { note: 'briefing' } : { model: UNKNOWN_MODEL }) };
 }
 
@@ -70,7 +71,9 @@ export function rehearseExports(options: RehearseOptions, { texts, mode, context
         if (!('turn' in message) || offset === 0) return [];
         const calls = message.turn.calls.map((call) => ({ name: call.name, arguments: call.arguments }));
         const seen: Scene['context'] = (resultBytes) =>
-          Promise.resolve(messages.slice(0, offset).map((earlier, index) => itemOf(earlier, index, resultBytes)));
+          Promise.resolve(
+            messages.slice(0, offset).map((earlier, index) => withIds(itemOf(earlier, index, resultBytes))),
+          );
         return [{ session, offset, recorded: { text: message.turn.text, calls }, ...players, context: seen }];
       });
       return scenes.slice(-count);

@@ -9,7 +9,8 @@ import { LongloopError } from '../../session/errors.js';
 import { choiceOf } from '../../session/state/pin.js';
 import { textDigests, type Texts } from '../../session/log/policy-texts.js';
 import { present } from '../../session/present.js';
-import type { Endpoint } from '../../client/transport/address.js';
+import { pastOf } from '../../client/read/attachments.js';
+import { filesAt, type Endpoint } from '../../client/transport/address.js';
 import { isSilence } from '../../client/transport/failures.js';
 import { listSessions, type Listed } from '../../client/read/listing.js';
 import { loggedTexts } from '../../client/read/policy.js';
@@ -128,6 +129,7 @@ class LiveSessions {
         recorded: { text: turn.text, calls, stop: stop as Stop, usage: cost, pin },
         candidate: playerOf(offer, place.mode, facts),
         control: await controlIn(place.mode),
+        shelf: { nonce: seen.log.nonce, files: filesAt(address, seen.log.nonce), past: pastOf(seen) },
         context: (resultBytes) => log.contextAt(place, resultBytes),
       };
     };

@@ -2,6 +2,7 @@ import { digestText } from '../../messages/digest.js';
 import type { ConversationItem } from '../../context/conversation.js';
 import type { Recorded } from './judge.js';
 import type { Player } from './player.js';
+import type { Shelf } from '../../store/request-fitting.js';
 
 /** A recorded turn, and who is to play it again. */
 export interface Scene {
@@ -10,6 +11,8 @@ export interface Scene {
   readonly recorded: Recorded;
   readonly candidate: Player;
   readonly control?: Player;
+  /** Where a live session's attachments are. */
+  readonly shelf?: Shelf;
   /** Gives what the model saw. It is read when it is needed, so that a large sample does not fill the memory. */
   readonly context: (resultBytes: number) => Promise<ConversationItem[]>;
 }

@@ -8,6 +8,7 @@ import { checkOptions, sharedOptions, type SharedOptions } from '../pipeline/opt
 import type { Transport } from '../pipeline/protocol.js';
 import { decode } from './decode.js';
 import { encode } from './encode.js';
+import { adapterLimits } from '../../messages/request-limits.js';
 
 /** A language model of the AI SDK. Only its shape is named, so that the SDK is no dependency. */
 export interface AiSdkModel {
@@ -36,6 +37,7 @@ export function fromAiSdk(model: AiSdkModel, options: AiSdkOptions = {}): Infere
   checkOptions('fromAiSdk', sharedOptions, options);
   const client = createClient('fromAiSdk', options, () => adapterOf(model));
   return {
+    limits: (named) => adapterLimits('fromAiSdk', { ...named, provider: model.provider, name: model.modelId }, true),
     async infer(request, inference) {
       const named = request.model ?? { provider: model.provider, name: model.modelId };
       // The fingerprint covers the name, so a model swapped behind it would get past the guard.

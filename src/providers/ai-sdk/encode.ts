@@ -1,6 +1,5 @@
 import { InferenceError } from '../../messages/inference.js';
-import type { Content } from '../../messages/values.js';
-import { attachmentParts, type Prompt, type PromptItem, type WireResult } from '../pipeline/prompt.js';
+import { attachmentParts, type Prompt, type PromptItem, type WireResult, type WirePart } from '../pipeline/prompt.js';
 import { nonEmpty, type Fields } from '../pipeline/json.js';
 import type { Encoded } from '../pipeline/protocol.js';
 import { turnBlocks, type BlockFormat } from '../pipeline/replay.js';
@@ -35,7 +34,7 @@ export function encode({ model, system, items, tools, outputSchema }: Prompt, ve
 }
 
 function encodeItem(item: PromptItem, version: Version): Fields[] {
-  const user = (parts: readonly Content[]): Fields => ({
+  const user = (parts: readonly WirePart[]): Fields => ({
     role: 'user',
     content: parts.map((part) => encodePart(part, version)),
   });
@@ -79,7 +78,7 @@ function encodeResult({ call, text, isError }: WireResult): Fields {
   return { type: 'tool-result', toolCallId: call.id, toolName: call.name, output };
 }
 
-function encodePart(part: Content, version: Version): Fields {
+function encodePart(part: WirePart, version: Version): Fields {
   if (part.type === 'text') return { type: 'text', text: part.text };
   if (part.type === 'imageUrl') {
     const url = new URL(part.url);

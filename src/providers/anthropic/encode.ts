@@ -1,11 +1,10 @@
 import { createHash, type Hash } from 'node:crypto';
 import { InferenceError } from '../../messages/inference.js';
 import { fileText } from '../../messages/text-file.js';
-import type { Content } from '../../messages/values.js';
 import { isFields, nonEmpty, type Fields } from '../pipeline/json.js';
 import { withModelOptions } from '../pipeline/model-options.js';
 import { withSchemaInstruction } from '../pipeline/output-schema.js';
-import type { Media, Prompt, PromptItem, WireResult } from '../pipeline/prompt.js';
+import type { Media, Prompt, PromptItem, WireResult, WirePart } from '../pipeline/prompt.js';
 import type { Encoded } from '../pipeline/protocol.js';
 import { withCacheMarks, type WireMessage } from './cache.js';
 import { encodeTurn, unpairedBlocks } from './encode-turn.js';
@@ -90,7 +89,7 @@ function encodeResult({ call, text, isError, attachments }: WireResult): Fields 
   return { type: 'tool_result', tool_use_id: call.id, content: nonEmpty(content), is_error: isError || undefined };
 }
 
-function encodePart(part: Content): Fields {
+function encodePart(part: WirePart): Fields {
   switch (part.type) {
     case 'text':
       return { type: 'text', text: part.text };

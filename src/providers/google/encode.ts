@@ -1,5 +1,4 @@
 import { InferenceError } from '../../messages/inference.js';
-import type { Content } from '../../messages/values.js';
 import type { WireCall } from '../pipeline/calls.js';
 import {
   attachmentParts,
@@ -8,6 +7,7 @@ import {
   type PromptItem,
   type WireResult,
   type TurnItem,
+  type WirePart,
 } from '../pipeline/prompt.js';
 import { isFields, nonEmpty, type Fields } from '../pipeline/json.js';
 import { withModelOptions } from '../pipeline/model-options.js';
@@ -91,7 +91,7 @@ function encodeResult({ call, text, isError }: WireResult): Fields {
   return { functionResponse: { id: idOf(call), name: call.name, response: { [isError ? 'error' : 'output']: text } } };
 }
 
-function encodePart(part: Content): Fields {
+function encodePart(part: WirePart): Fields {
   if (part.type === 'imageUrl') throw new Error('An image URL got past accepts()');
   return part.type === 'text' ? { text: part.text } : { inlineData: { mimeType: part.mimeType, data: part.data } };
 }

@@ -1,6 +1,13 @@
-import type { Content } from '../../messages/values.js';
 import { outputFormat } from '../openai/strict-schema.js';
-import { attachmentParts, dataUrl, isBlank, type Prompt, type PromptItem, type TurnItem } from '../pipeline/prompt.js';
+import {
+  attachmentParts,
+  dataUrl,
+  isBlank,
+  type Prompt,
+  type PromptItem,
+  type TurnItem,
+  type WirePart,
+} from '../pipeline/prompt.js';
 import { nonEmpty, type Fields } from '../pipeline/json.js';
 import { withModelOptions } from '../pipeline/model-options.js';
 import { withSchemaInstruction } from '../pipeline/output-schema.js';
@@ -110,12 +117,12 @@ function encodeTurn({ text, calls, blocks }: TurnItem, quirks: Quirks): Fields {
 }
 
 /** Servers without vision may take only a string. */
-function encodeUser(parts: readonly Content[]): Fields {
+function encodeUser(parts: readonly WirePart[]): Fields {
   const allText = parts.every((part) => part.type === 'text');
   return { role: 'user', content: allText ? parts.map((part) => part.text).join('\n\n') : parts.map(encodePart) };
 }
 
-function encodePart(part: Content): Fields {
+function encodePart(part: WirePart): Fields {
   switch (part.type) {
     case 'text':
       return { type: 'text', text: part.text };

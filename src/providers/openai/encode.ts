@@ -1,6 +1,13 @@
 import { InferenceError } from '../../messages/inference.js';
-import type { Content } from '../../messages/values.js';
-import { dataUrl, isBlank, type Prompt, type PromptItem, type TurnItem, type WireResult } from '../pipeline/prompt.js';
+import {
+  dataUrl,
+  isBlank,
+  type Prompt,
+  type PromptItem,
+  type TurnItem,
+  type WireResult,
+  type WirePart,
+} from '../pipeline/prompt.js';
 import { nonEmpty, type Fields } from '../pipeline/json.js';
 import { withModelOptions } from '../pipeline/model-options.js';
 import type { Encoded } from '../pipeline/protocol.js';
@@ -89,7 +96,7 @@ function encodeResult({ call, text, attachments }: WireResult): Fields {
   return { type: 'function_call_output', call_id: call.id, output };
 }
 
-function encodePart(part: Content): Fields {
+function encodePart(part: WirePart): Fields {
   switch (part.type) {
     case 'text':
       return { type: 'input_text', text: part.text };

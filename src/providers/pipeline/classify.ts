@@ -40,7 +40,7 @@ const GONE_CODE =
 const BUSY = [429, 502, 503, 504];
 
 /** An error inside a stream has no status. These codes stand for a 400 there. */
-const BAD_REQUEST_CODE = /^(invalid_|image_|INVALID_ARGUMENT$|request_too_large$)/;
+const BAD_REQUEST_CODE = /^(invalid_|image_|INVALID_ARGUMENT$)/;
 
 /**
  * Decides what the session does about a fault: try again, compact, or fail. A wrong answer is costly, because a missed
@@ -52,6 +52,8 @@ export function classify(report: FaultReport, request: ModelRequest): FaultClass
   if (isModelGone(report, request)) return { kind: 'permanent', modelGone: true };
   if (status === 401 || codes.some((code) => ACCOUNT_CODES.has(code))) return { kind: 'permanent' };
   if (!BUSY.includes(status ?? 0) && [...codes, message].some(saysOverflow)) return { kind: 'context_overflow' };
+  // The body is too large, whether by its text or by its files, and a compaction takes away the oldest of both.
+  if (status === 413 || codes.includes('request_too_large')) return { kind: 'context_overflow' };
   if (isTransient(report)) return { kind: 'retryable' };
   if (!isBadRequest(report)) return { kind: 'permanent' };
 
@@ -60,7 +62,7 @@ export function classify(report: FaultReport, request: ModelRequest): FaultClass
   if (subject) return { kind: 'permanent', contentRejected: subject === 'content' };
   // The provider has not said what is wrong, so the request itself is the only evidence.
   if (isNearWindow(request)) return { kind: 'context_overflow' };
-  return { kind: 'permanent', contentRejected: status === 413 || status === 415 || hasNewMedia(request) };
+  return { kind: 'permanent', contentRejected: status === 415 || hasNewMedia(request) };
 }
 
 /** True if the provider refused replay data, so that the same request without it may succeed. */
@@ -84,8 +86,6 @@ function isModelGone({ status, codes, message }: FaultReport, { model }: ModelRe
 function isTransient(report: FaultReport): boolean {
   const { status, codes, shouldRetry } = report;
   if (shouldRetry !== undefined) return shouldRetry;
-  // Groq calls a request that is larger than its whole rate limit "rate_limit_exceeded", with a 413.
-  if (status === 413) return false;
   if (codes.some((code) => RETRYABLE_CODES.has(code))) return true;
   if (isBadRequest(report)) return false;
   return status === undefined || [408, 409, 429].includes(status) || (status >= 500 && ![501, 505].includes(status));
@@ -93,7 +93,7 @@ function isTransient(report: FaultReport): boolean {
 
 function isBadRequest({ status, codes, message }: FaultReport): boolean {
   if (status === undefined) return codes.some((code) => BAD_REQUEST_CODE.test(code));
-  return status === 500 ? saysInvalid(message) : [400, 413, 415, 422].includes(status);
+  return status === 500 ? saysInvalid(message) : [400, 415, 422].includes(status);
 }
 
 function subjectOfReport(report: FaultReport, { model }: ModelRequest): ReturnType<typeof subjectOf> {

@@ -18,6 +18,7 @@ import { hasReplay, withoutRejectedReplay, withoutReplay } from './replay.js';
 import { CallClock } from './time-limits.js';
 import { toPrompt } from './to-prompt.js';
 import { writeNote, type TurnNote } from './turn-note.js';
+import { adapterLimits } from '../../messages/request-limits.js';
 
 export interface Adapter {
   readonly protocol: Protocol;
@@ -34,6 +35,7 @@ export function createClient(name: string, shared: SharedOptions, load: () => Pr
     value.trim().replace(/^(Bearer|Basic) +/i, ''),
   );
   return {
+    limits: (model) => adapterLimits(name, model, 'sdk' in shared && shared.sdk !== undefined),
     async infer({ model, ...request }, options) {
       if (!model) {
         throw new InferenceError(

@@ -6,7 +6,10 @@ import type { TurnNote } from './turn-note.js';
 
 export type ModelRequest = InferenceRequest & { readonly model: Model };
 
-export type Media = Exclude<Content, { type: 'text' }>;
+/** A part that has all of its content. */
+export type WirePart = Exclude<Content, { type: 'attachment' }>;
+
+export type Media = Exclude<WirePart, { type: 'text' }>;
 
 export interface TurnItem extends TurnNote {
   readonly type: 'turn';
@@ -25,11 +28,11 @@ export interface WireResult {
   readonly call: WireCall;
   readonly text: string;
   readonly isError: boolean;
-  readonly attachments: readonly Content[];
+  readonly attachments: readonly WirePart[];
 }
 
 export type PromptItem =
-  | { readonly type: 'user'; readonly parts: readonly Content[] }
+  | { readonly type: 'user'; readonly parts: readonly WirePart[] }
   | TurnItem
   | { readonly type: 'results'; readonly results: WireResult[] };
 
@@ -42,7 +45,7 @@ export interface Prompt extends Omit<ModelRequest, 'messages'> {
   readonly items: readonly PromptItem[];
 }
 
-export const textPart = (text: string): Content => ({ type: 'text', text });
+export const textPart = (text: string): WirePart => ({ type: 'text', text });
 
 export const isBlank = (text: unknown): boolean => typeof text === 'string' && text.trim() === '';
 
@@ -51,7 +54,7 @@ export function dataUrl({ mimeType, data }: { readonly mimeType: string; readonl
 }
 
 /** Some protocols allow only text in a tool result. This gives the attachments as the parts of a user message. */
-export function attachmentParts(results: readonly WireResult[]): Content[] {
+export function attachmentParts(results: readonly WireResult[]): WirePart[] {
   return results.flatMap(({ call, attachments }, index) =>
     attachments.length > 0 ? [textPart(`Attached to tool result ${index + 1} (${call.name}):`), ...attachments] : [],
   );

@@ -2,7 +2,13 @@ import { InferenceError, type ContextMessage, type Model } from '../../messages/
 import { digestText } from '../../messages/digest.js';
 import { quotedFile } from '../../messages/text-file.js';
 import { safeText } from '../../messages/text.js';
-import { providerName, type AssistantTurn, type Content, type Provider } from '../../messages/values.js';
+import {
+  providerName,
+  type AssistantTurn,
+  type AttachmentPart,
+  type Content,
+  type Provider,
+} from '../../messages/values.js';
 import { CallNamer, type WireCall } from './calls.js';
 import { modelFor } from './model-options.js';
 import {
@@ -13,6 +19,7 @@ import {
   type Prompt,
   type PromptItem,
   type TurnItem,
+  type WirePart,
 } from './prompt.js';
 import type { Protocol } from './protocol.js';
 import { readBlocks } from './replay.js';
@@ -33,7 +40,7 @@ export function toPrompt(request: ModelRequest, target: Protocol): Prompt {
 
   for (const [index, entry] of messages.entries()) {
     const { message } = entry;
-    const admit = (parts: readonly Content[]): Content[] => admitParts(parts, target, model, index < lastTurn);
+    const admit = (parts: readonly Content[]): WirePart[] => admitParts(parts, target, model, index < lastTurn);
     if (message.role === 'system' && items.length === 0) {
       system.push(message.text);
     } else if (message.role === 'assistant') {
@@ -102,8 +109,9 @@ function turnOfParts(parts: readonly Content[]): AssistantTurn {
  * A new part that the provider cannot take fails the request, so that the user learns of it. One that another model has
  * already answered becomes a placeholder, or the session could never change models.
  */
-function admitParts(parts: readonly Content[], target: Protocol, model: Model, answered: boolean): Content[] {
-  return parts.flatMap((given): Content[] => {
+function admitParts(parts: readonly Content[], target: Protocol, model: Model, answered: boolean): WirePart[] {
+  return parts.flatMap((given): WirePart[] => {
+    if (given.type === 'attachment') return [textPart(placeholder(given))];
     if (given.type === 'text') return isBlank(given.text) ? [] : [given];
     const part = plainestForm(given);
     const text = asText(part, target);
@@ -131,11 +139,11 @@ function plainestForm(part: Media): Media {
   return mimeType && data ? { type: 'inlineImage', mimeType, data } : part;
 }
 
-function describe(part: Media): string {
+function describe(part: Media | AttachmentPart): string {
   if (part.type === 'imageUrl') return 'an image URL';
   return `${part.type === 'inlineImage' ? 'an image' : 'a file'} of type ${safeText(part.mimeType, 100)}`;
 }
 
-function placeholder(part: Media): string {
+function placeholder(part: Media | AttachmentPart): string {
   return `[Left out: ${describe(part)}]`;
 }

@@ -9,7 +9,7 @@ import { refuseLargePayload } from '../protocol/input-sizes.js';
 import type { cancelWaitInput, notifyInput } from '../protocol/inputs.js';
 import type { Waits } from '../protocol/outcomes.js';
 import { checkedEntries } from '../rules/check-rules.js';
-import { refuseIfClosing } from '../rules/commands.js';
+import { bodyOf, refuseIfClosing } from '../rules/commands.js';
 import { receiptOf } from '../state/receipts.js';
 import type { KeptEvent, SessionState } from '../state/state.js';
 import { nextRequestId, resultOf, textBody, textResult, underChecks, unknownOutcome } from './results.js';
@@ -26,7 +26,7 @@ import {
 
 // The rules of waits: how one begins, and each of the ways in which it ends.
 
-type End = Pick<WaitEndedEntry, 'cause' | 'value' | 'actor' | 'reason'>;
+type End = Pick<WaitEndedEntry, 'cause' | 'value' | 'partsAt' | 'actor' | 'reason'>;
 
 /** The other calls that count as open waits. One in the background counts even while it wakes or is held. */
 function othersWaiting({ calls }: SessionState, { ref }: Call): Call[] {
@@ -133,7 +133,7 @@ export function dueWait(state: SessionState, passed: Pick<ReadonlySet<string>, '
   for (const call of waiting.sort((a, b) => a.wait.entry.offset - b.wait.entry.offset)) {
     const { id, event, end } = call.wait;
     const kept = event === undefined ? undefined : state.events?.find((other) => other.event === event);
-    if (kept) return endWait(state, call, { cause: 'event', value: kept.payload });
+    if (kept) return endWait(state, call, { cause: 'event', value: kept.payload, partsAt: kept.partsAt });
     if (end && passed.has(id)) return endWait(state, call, { cause: end.cause });
   }
   return undefined;
@@ -151,12 +151,13 @@ function isUnderWay(call: Call): boolean {
 
 export function onNotify(
   state: SessionState,
-  { event, payload, id }: z.infer<typeof notifyInput>,
+  { event, payload, id, parts, stored }: z.infer<typeof notifyInput>,
   now: number,
 ): Entry[] {
   if (id !== undefined && receiptOf(state, 'event', id)) return [];
   refuseIfClosing(state);
   refuseLargePayload(payload);
+  const body = (parts ?? stored) && bodyOf(state, { parts, stored }).body;
   const kept = state.events ?? [];
   const wanted = callsIn(state, 'waiting').filter(({ wait }) => wait.event === event).length;
   const isAwaited = wanted > kept.filter((other) => other.event === event).length;
@@ -179,7 +180,7 @@ export function onNotify(
     }
     drops += 1;
   }
-  return [{ type: 'notified', event, payload, id, drops: drops || undefined }];
+  return [{ type: 'notified', event, payload, id, body, drops: drops || undefined }];
 }
 
 /** A repeat changes nothing. `not_found` means that the wait has ended in another way, or never began. */

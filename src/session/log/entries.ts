@@ -4,6 +4,7 @@ import type { Change, Drift, Finding, Pin } from '../state/pin.js';
 import type { RecordedTexts, Texts } from './policy-texts.js';
 import type { ModelUsage } from '../state/spending.js';
 import type { NotifiedEntry, WaitEndedEntry, WaitingEntry } from './wait-entries.js';
+import type { Stored } from './stored.js';
 
 /** Names one entry. The digest also fixes every entry before it. */
 export interface Position {
@@ -11,11 +12,7 @@ export interface Position {
   readonly digest: string;
 }
 
-/** A value, or the content hashes of the segments that hold its JSON. */
-export type Stored<T> = ({ readonly value: T } | { readonly segments: readonly string[] }) & {
-  /** The id of the file store, if the value names objects in one. */
-  readonly store?: string;
-};
+export type { Stored };
 
 /** Who did something, and why, in their own words. */
 export interface Attribution {
@@ -266,7 +263,7 @@ export interface CompactionEntry {
   readonly briefing?: string;
 }
 
-/** A segment that is gone, by its workflow id. It held the entries from `from` up to `to`, or their contents. */
+/** A segment that is gone, by its workflow id, or an object, by its key in the file store. It held the entries from `from` up to `to`, or their contents. */
 export interface Loss {
   readonly from: number;
   readonly to: number;
@@ -390,5 +387,5 @@ export function segmentsOf(entry: Entry): readonly string[] {
 /** The id of the file store in which an entry has objects, if it has any. */
 export function storeOf(entry: Entry): string | undefined {
   if (entry.type === 'workspace') return entry.store;
-  return 'body' in entry ? entry.body.store : undefined;
+  return 'body' in entry ? entry.body?.store : undefined;
 }

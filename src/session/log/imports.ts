@@ -1,6 +1,7 @@
-import { decodeMessage } from '../../messages/codecs.js';
+import { partsIn } from '../../messages/attachments.js';
+import { decodeMessage, decodePart, messageToJson, partToJson } from '../../messages/codecs.js';
 import { errorText } from '../../messages/text.js';
-import type { Message } from '../../messages/values.js';
+import type { Content, JsonObject, Message } from '../../messages/values.js';
 import { LongloopError } from '../errors.js';
 
 /** A stored message, with the words for where it came from, such as "line 3". */
@@ -13,19 +14,36 @@ export function importError(where: string, problem: string): LongloopError {
   return new LongloopError('invalid_input', `Cannot import ${where}: ${problem}`);
 }
 
-export function decodeSourced({ where, json }: Sourced): Message {
+/** An export puts a result's images and files beside its message, under a key that other readers of the format ignore. */
+export type ImportedMessage = Message & { readonly attachments?: readonly Content[] };
+
+export function exportedJson(message: ImportedMessage): JsonObject {
+  return {
+    ...messageToJson(message),
+    ...(message.attachments && { attachments: message.attachments.map(partToJson) }),
+  };
+}
+
+export function decodeSourced({ where, json }: Sourced): ImportedMessage {
   try {
-    return decodeMessage(json);
+    const message = decodeMessage(json);
+    const beside = message.role === 'tool' ? (json as { attachments?: unknown }).attachments : undefined;
+    const attachments = Array.isArray(beside) ? beside.map(decodePart) : undefined;
+    if (partsIn({ message, attachments }).some(({ type }) => type === 'attachment'))
+      throw new Error(
+        'a part only names an attachment of another session. Import what `export` writes, which has the bytes.',
+      );
+    return attachments ? { ...message, attachments } : message;
   } catch (error) {
     throw importError(where, errorText(error));
   }
 }
 
 /** Decodes a conversation, checks that each call has one result right after its turn, and puts those in call order. */
-export function checkedConversation(source: readonly Sourced[]): Message[] {
+export function checkedConversation(source: readonly Sourced[]): ImportedMessage[] {
   const items = source.map((one) => ({ where: one.where, message: decodeSourced(one) }));
 
-  const conversation: Message[] = [];
+  const conversation: ImportedMessage[] = [];
   let next = 0;
   for (let item = items[next++]; item; item = items[next++]) {
     const { where, message } = item;

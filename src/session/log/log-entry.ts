@@ -16,6 +16,7 @@ import type {
   TurnEntry,
   UncheckedResultEntry,
 } from './entries.js';
+import type { NotifiedEntry } from './wait-entries.js';
 
 interface DecodedResult {
   readonly message: Message;
@@ -28,7 +29,9 @@ export type LogEntry = {
   /** Milliseconds since the epoch. */
   readonly time: number;
 } & (
-  | EventEntry
+  | Exclude<EventEntry, NotifiedEntry>
+  /** An event's parts are its `message`. */
+  | (Omit<NotifiedEntry, 'body'> & { readonly message?: Message })
   /** A message is accepted. It joins the conversation at its `taken` entry. */
   | {
       readonly type: 'message';
@@ -37,7 +40,7 @@ export type LogEntry = {
       readonly actor?: string;
       readonly message: Message;
     }
-  | { readonly type: 'imported'; readonly message: Message }
+  | ({ readonly type: 'imported' } & DecodedResult)
   | {
       readonly type: 'turn';
       readonly turn: AssistantTurn;
@@ -85,7 +88,13 @@ export async function decodeRecord(
     };
   }
   if (record.type === 'imported') {
-    return { offset, time, type: 'imported', message: decodeMessage(await whole<JsonObject>(record.body)) };
+    const json = await whole<JsonObject & Pick<ResultBody, 'attachments'>>(record.body);
+    const attachments = json.attachments?.map(decodePart);
+    return { offset, time, type: 'imported', message: decodeMessage(json), ...(attachments && { attachments }) };
+  }
+  if (record.type === 'notified') {
+    const { v, digest, body, ...entry } = record;
+    return body ? { ...entry, message: decodeMessage(await whole(body)) } : entry;
   }
   if (record.type === 'turn') {
     const { model, prefix, stop, usage, contextTokens, fallback, segments } = record;

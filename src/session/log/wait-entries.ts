@@ -1,4 +1,5 @@
 import type { Json, JsonObject } from '../../messages/values.js';
+import type { Stored } from './stored.js';
 
 /** How a wait ended. */
 export interface Wake {
@@ -55,6 +56,8 @@ export interface WaitEndedEntry {
   readonly value?: Json;
   /** The wait had ended with an unknown outcome, for which its call was held. This is its true end. */
   readonly late?: true;
+  /** The offset of the event's entry, if it came with parts. */
+  readonly partsAt?: number;
   /** Who cancelled it, and why. */
   readonly actor?: string;
   readonly reason?: string;
@@ -76,6 +79,8 @@ export interface NotifiedEntry {
   readonly event: string;
   readonly payload?: Json;
   readonly id?: string;
+  /** Its parts, as the JSON of a user's message. */
+  readonly body?: Stored<JsonObject>;
   /** The number of old events, which nothing waited for, that it pushes out. */
   readonly drops?: number;
 }

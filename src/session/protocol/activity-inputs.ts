@@ -16,6 +16,8 @@ export interface Guard {
   readonly valuesAt?: string;
   /** The id of the session's file store, once it uses one. */
   readonly store?: string;
+  /** Set once the session may have attachments, so that other sessions' calls need not look for any. */
+  readonly hasParts?: true;
 }
 
 /** The part of the log that the model sees: from `from` through `last`. */

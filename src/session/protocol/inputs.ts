@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { partJson } from '../../messages/codecs.js';
+import { partJson, storedPartJson } from '../../messages/codecs.js';
 import { EFFORTS } from '../../messages/inference.js';
 import { LongloopError } from '../errors.js';
 import { INPUT_DEPTH, JSON_DEPTH } from '../frozen/thresholds.js';
@@ -52,6 +52,17 @@ export const envelopeInput = z.object({
 });
 export type Envelope = z.infer<typeof envelopeInput>;
 
+/** What the client has written for the incarnation with this nonce: files to a store, a large message to segments, or both. */
+const storedParts = z
+  .strictObject({
+    nonce: z.string(),
+    signature: z.string().max(64),
+    store: z.string().max(256).optional(),
+    parts: z.array(storedPartJson).min(1).optional(),
+    segments: z.array(z.string().max(64)).max(100).optional(),
+  })
+  .refine(({ parts, segments }) => !parts !== !segments, 'give either parts or segments');
+
 export const sendInput = z
   .strictObject({
     id: identifier.optional(),
@@ -60,14 +71,7 @@ export const sendInput = z
     whenBusy: z.enum(['queue', 'steer', 'reject']).optional(),
     actor: attribution.actor,
     expect: expectation.optional(),
-    /** A message that the client has written to segments of the incarnation with this nonce. */
-    stored: z
-      .strictObject({
-        nonce: z.string(),
-        signature: z.string().max(64),
-        segments: z.array(z.string().max(64)).max(100),
-      })
-      .optional(),
+    stored: storedParts.optional(),
   })
   .refine(
     ({ text, parts, stored }) => [text, parts, stored].filter((given) => given !== undefined).length === 1,
@@ -113,6 +117,8 @@ export const notifyInput = z.strictObject({
   event: identifier,
   payload: jsonValue.optional(),
   id: identifier.optional(),
+  parts: z.array(partJson).min(1).optional(),
+  stored: storedParts.optional(),
 });
 export const cancelWaitInput = z.strictObject({ id: identifier, ...attribution });
 export const advanceInput = z.strictObject({ ms: z.number().positive() });

@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import { messageToJson } from '../../messages/codecs.js';
 import { byteLength, jsonBytes } from '../../messages/text.js';
-import type { Attribution, Entry, SpanIds } from '../log/entries.js';
+import type { Attribution, Entry, SpanIds, Stored } from '../log/entries.js';
 import { DriftError, LongloopError, refuseOver } from '../errors.js';
 import { contextDigest, messageSignature } from '../frozen/ids.js';
 import { INLINE_BYTES, QUEUED_MESSAGES } from '../frozen/thresholds.js';
@@ -9,6 +9,7 @@ import type { Expectation, interruptInput, sendInput, setModeInput } from '../pr
 import { modePolicy, type Pin } from '../state/pin.js';
 import { receiptOf } from '../state/receipts.js';
 import { waitingMessages, type Origin, type SessionState } from '../state/state.js';
+import type { JsonObject } from '../../messages/values.js';
 
 // Each rule here takes a caller's command and gives the entries to log for it, or throws and leaves nothing to log.
 
@@ -30,16 +31,26 @@ export function refuseMismatch(origin: Origin, { loop, context }: Expectation): 
   if (context !== undefined && context !== contextDigest(origin.context)) throw mismatch('has another context');
 }
 
-export function onSend(state: SessionState, id: string, input: z.infer<typeof sendInput>, caller?: SpanIds): Entry[] {
-  const { text, parts, stored, whenBusy } = input;
-  refuseMismatch(state.origin, input.expect ?? {});
-  if (stored && stored.nonce !== state.origin.nonce)
+/** The body of a message or an event, which its update holds or which the client has stored before. */
+export function bodyOf(
+  { origin, store }: SessionState,
+  { text, stored, parts = stored?.parts }: Pick<z.infer<typeof sendInput>, 'text' | 'parts' | 'stored'>,
+): { body: Stored<JsonObject>; signature: string } {
+  const isElsewhere = stored?.store !== undefined && stored.store !== (store ?? stored.store);
+  if (stored && (stored.nonce !== origin.nonce || isElsewhere))
     throw new LongloopError('conflict', 'The session was replaced while the message was being stored. Send it again.');
   const message = messageToJson(parts ? { role: 'user', parts } : { role: 'user', text: text ?? '' });
   const bytes = parts ? jsonBytes(message.parts) : byteLength(text ?? '');
   refuseOver(INLINE_BYTES, bytes, 'The message', 'SessionClient sends up to 32 MB.');
+  const where = stored?.segments ? { segments: stored.segments } : { value: message };
+  const body = stored?.store === undefined ? where : { ...where, store: stored.store };
+  return { body, signature: stored?.signature ?? messageSignature(message) };
+}
 
-  const signature = stored?.signature ?? messageSignature(message);
+export function onSend(state: SessionState, id: string, input: z.infer<typeof sendInput>, caller?: SpanIds): Entry[] {
+  const { whenBusy } = input;
+  refuseMismatch(state.origin, input.expect ?? {});
+  const { body, signature } = bodyOf(state, input);
   const receipt = receiptOf(state, 'message', id);
   if (receipt?.signature === signature) return [];
   if (receipt) throw new LongloopError('conflict', `The id "${id}" belongs to a message with other content.`);
@@ -49,7 +60,6 @@ export function onSend(state: SessionState, id: string, input: z.infer<typeof se
     throw new LongloopError('busy', 'The session is busy with another message, and whenBusy is "reject".');
   if (waitingMessages(state).filter(({ isResult }) => !isResult).length >= QUEUED_MESSAGES)
     throw new LongloopError('queue_full', `${QUEUED_MESSAGES} messages are queued. Wait for a reply, then send again.`);
-  const body = stored ? { segments: stored.segments } : { value: message };
   return [
     { type: 'message', id, signature, ...(whenBusy === 'steer' && { steer: true }), body, actor: input.actor, caller },
   ];

@@ -8,6 +8,9 @@ import type { Pause, SessionState } from '../state/state.js';
 // The rules of `limits.patience`. Once an outage has used up a model call's attempts, the exchange waits on a timer,
 // where it holds no worker, and then tries each of its models once.
 
+/** A file store that fails is waited for under any limits. */
+const STORE_PATIENCE_MS = 7 * 86_400_000;
+
 /** The names of the `deadlines` that have passed. */
 export type Passed = Pick<ReadonlySet<string>, 'has'>;
 
@@ -42,9 +45,9 @@ export function afterOutage(
   passed?: Passed,
 ): Entry | undefined {
   const { exchange, settings, digest } = state;
-  const patienceMs = settings?.limits.patienceMs;
-  if (!exchange || exchange.ending || patienceMs === undefined || !PASSING_FAULTS.includes(error.code))
-    return undefined;
+  const own = PASSING_FAULTS.includes(error.code) ? settings?.limits.patienceMs : undefined;
+  const patienceMs = error.code === 'store_unavailable' ? STORE_PATIENCE_MS : own;
+  if (!exchange || exchange.ending || patienceMs === undefined) return undefined;
   const { pause } = exchange;
   if (pause && passed?.has(patienceEnds(pause))) {
     return { type: 'stopping', outcome: 'failed', error: { ...error, message: PATIENCE_SPENT(error.message) } };

@@ -22,6 +22,7 @@ import { keyOf } from './receipts.js';
 import { exchangeOf, receiptKeyOf, receiptKeysOf, remember, spend, type Exchange, type SessionState } from './state.js';
 import { withChanges } from './values.js';
 import { withSnapshot } from './workspace.js';
+import { mayHoldParts } from '../log/stored.js';
 
 /** All that can happen to a session's state. */
 export type Happening = Entry | Fact;
@@ -55,6 +56,7 @@ function applyRecord(state: SessionState, record: LogRecord): void {
   if (segmentsOf(record).length > 0) state.hasSegments = true;
   const store = storeOf(record);
   if (store !== undefined) state.store ??= store;
+  if ('body' in record && record.body && mayHoldParts(record.body)) state.hasParts = true;
   if ('state' in record && record.state)
     Object.assign(state, { values: withChanges(state.values, record.state), valuesAt: record.digest });
   const workspace = withSnapshot(state.workspace, record);
@@ -106,7 +108,10 @@ function applyRecord(state: SessionState, record: LogRecord): void {
       break;
     case 'notified': {
       const { event, payload, id, drops = 0, time } = record;
-      state.events = [...(state.events ?? []).slice(drops), { event, payload, time }];
+      state.events = [
+        ...(state.events ?? []).slice(drops),
+        { event, payload, time, ...(record.body && { partsAt: record.offset }) },
+      ];
       if (id !== undefined) state.receipts[keyOf('event', id)] = {};
       break;
     }

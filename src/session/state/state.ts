@@ -48,6 +48,8 @@ export interface Origin {
 export interface KeptEvent {
   readonly event: string;
   readonly payload?: Json;
+  /** The offset of its entry, if that has parts. */
+  readonly partsAt?: number;
   readonly time: number;
 }
 
@@ -174,6 +176,8 @@ export interface SessionState {
   hasSegments?: true;
   /** The id of the file store, once an entry has objects in one. */
   store?: string;
+  /** True once an entry has had a body that may hold attachments. */
+  hasParts?: true;
   /** When the session last looked for segments that were ended. */
   segmentsKeptAt?: number;
   /** The segments whose loss is on the record. */
