@@ -27,9 +27,13 @@ export function fileText(part: Content): string | undefined {
   const bytes = Buffer.from(part.data, 'base64');
   const marked = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)];
   const stated = /;\s*charset="?([\w-]+)/i.exec(part.mimeType)?.[1];
-  const text = decoded(bytes, marked ?? stated ?? 'utf-8') ?? decoded(bytes, 'utf-8');
-  if (TEXT_TYPE.test(part.mimeType)) return text ?? decoded(bytes, 'windows-1252');
-  return text === undefined || BINARY.test(text) ? undefined : text;
+  // UTF-16 with no mark shows by the zero in each pair of bytes of its Latin letters.
+  const unmarked = /^(?:(?!00)..00){4}/.test(bytes.toString('hex', 0, 8)) ? 'utf-16le' : undefined;
+  const text =
+    decoded(bytes, marked ?? stated ?? unmarked ?? 'utf-8') ??
+    decoded(bytes, 'utf-8') ??
+    decoded(bytes, 'windows-1252');
+  return text !== undefined && (TEXT_TYPE.test(part.mimeType) || !BINARY.test(text)) ? text : undefined;
 }
 
 /** A text file as a model reads it, or undefined for any other part. The file cannot end its own tag. */

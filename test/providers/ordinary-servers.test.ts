@@ -19,6 +19,8 @@ describe('a text file', () => {
     ['TEXT/HTML; charset=koi8-r', Buffer.of(0xc4, 0xc1), 'да'],
     ['application/ld+json', '{}', '{}'],
     ['application/vnd.ms-excel', 'a,b', 'a,b'],
+    ['application/vnd.ms-excel', Buffer.from('café', 'latin1'), 'café'],
+    ['text/csv', Buffer.from('a,b,c', 'utf16le'), 'a,b,c'],
     ['application/octet-stream', '# Notes', '# Notes'],
     ['application/zip', 'PK\x03\x04', undefined],
     ['application/vnd.openxmlformats-officedocument.spreadsheetml.sheet', 'PK\x03\x04', undefined],

@@ -119,6 +119,35 @@ test('a result that comes late says that its files do not count', async () => {
   expect(await ask(session, bash('ls'))).toBe('next');
 });
 
+test('an approved call is asked about again if others have changed the files when it wakes', async () => {
+  const { options } = withStore(world);
+  const ship = toolOf(
+    'ship',
+    async (_, { workspace }) => (await workspace.write('log', ''), waitFor({ event: 'go' })),
+    {
+      workspace: 'write',
+      approval: true,
+      onWake: async (_: unknown, __: unknown, { workspace }: any) => `${await workspace.read('a')}`,
+    },
+  );
+  await world.addWorker(coder({ workspace: { setup }, tools: [ship] }), options);
+  const session = world.session();
+  const approve = async () => session.decide({ id: (await pendingOf(session))[0]!.id, approved: true });
+
+  const alone = await send(session, call('ship'));
+  await approve();
+  await session.notify({ event: 'go' });
+  expect((await session.reply(alone.id)).text).toContain('one');
+
+  const overtaken = await send(session, call('ship'), bash('echo two > a'));
+  await approve();
+  await eventually(async () => (await textAt(session, 'a')) === 'two\n');
+  await session.notify({ event: 'go' });
+  await approve();
+  expect((await session.reply(overtaken.id)).text).toContain('two');
+  expect(await entriesOf(session, 'approval_requested')).toHaveLength(3);
+});
+
 test('an approval is for the files that were shown', async () => {
   const { options } = withStore(world);
   const later = toolOf('later', () => waitFor({ event: 'go', background: 'Later.' }), {

@@ -32,7 +32,7 @@ export function update<T>(
   const inTurn = async (line: Line): Promise<T> => {
     const answered = new AbortController();
     const isTurnedAway = async (): Promise<boolean> => (await stageOf(address, options.updateId)) === 'unknown';
-    seeThroughCrowd(address, line, isTurnedAway, answered.signal).catch(() => undefined);
+    const looking = seeThroughCrowd(address, line, isTurnedAway, answered.signal).catch(() => undefined);
     try {
       return await updateNow<T>(address, name, typeof args === 'function' ? args() : args, {
         ...options,
@@ -40,6 +40,8 @@ export function update<T>(
       });
     } finally {
       answered.abort();
+      // If the caller closed its connection under a request that the SDK is retrying, that would throw from a timer.
+      if (!options.signal?.aborted) await looking;
     }
   };
   return Line.join(address.endpoint, `${name} ${address.id}`, inTurn, options.signal);

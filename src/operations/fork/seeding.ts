@@ -84,6 +84,7 @@ export async function forkInto(target: Address, source: Address, expect: Expecta
 
   function* ending(state: SessionState): Generator<LogRecord> {
     for (const entry of forkEntries(state, source.id)) yield append(state, entry, Date.now());
+    if (now.home?.hasInstance ?? now.replacements) yield append(state, { type: 'instance_lost' }, Date.now());
     // Until its first exchange asks a worker, the fork goes by its source's settings, such as the defaults of the state.
     applyFact(state, { fact: 'settings', settings: settings && { ...settings, digest: undefined } }, Date.now());
   }

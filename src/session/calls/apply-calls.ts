@@ -163,7 +163,8 @@ function applyReport(state: SessionState, delegation: Delegation, record: Of<'de
   Object.assign(delegation, { pending, drift, usage, byModel });
 }
 
-function applyWaiting(state: SessionState, call: Call, { id, wait, wakes, offset, digest, time }: Of<'waiting'>): void {
+function applyWaiting(state: SessionState, call: Call, record: Of<'waiting'>): void {
+  const { id, wait, wakes, snapshot, offset, digest, time } = record;
   const comesAt = wait.afterMs === undefined ? (wait.at ?? Infinity) : time + wait.afterMs;
   const timesOutAt = time + (wait.timeoutMs ?? Infinity);
   const end = { at: Math.min(comesAt, timesOutAt), cause: comesAt <= timesOutAt ? 'time' : 'timeout' } as const;
@@ -171,7 +172,9 @@ function applyWaiting(state: SessionState, call: Call, { id, wait, wakes, offset
   const type = (wait.workflow ?? wait.activity)?.type;
   const open = { id, kind, event, at, question, choices, type, wakes, since: time, entry: { offset, digest } };
   const waiting = { phase: 'waiting', wait: { ...open, end: end.at === Infinity ? undefined : end } } as const;
-  const changed = { ...waiting, requests: call.requests + 1, doubt: undefined };
+  // The approval covers the call's own changes to the files.
+  const consent = call.consent?.kind === 'asked' && snapshot ? { ...call.consent, snapshot } : call.consent;
+  const changed = { ...waiting, consent, requests: call.requests + 1, doubt: undefined };
   stopExpecting(state, keyOf('attempt', idempotencyKeyOf(state, call)));
   if (wait.background === undefined) {
     moveCall(state, call, changed);

@@ -26,11 +26,12 @@ export function filesToShow({ pin, workspace }: SessionState, { tool }: Call): S
   return { snapshot: workspace.snapshot, since };
 }
 
-/** True if the files or the instance that a person was asked about are gone. A call that has run needs no new approval to wake. */
+/** True if the files or the instance that a person was asked about are gone. A call that has run may wake on a new instance. */
 export function hasLostWhatWasShown(state: SessionState, call: Call): boolean {
   const { consent, tool, lastWait } = call;
-  if (consent?.kind !== 'asked' || lastWait) return false;
-  const isReplaced = settingsOfTool(state.settings, tool).fromFactory && consent.replacements !== state.replacements;
+  if (consent?.kind !== 'asked') return false;
+  const isReplaced =
+    !lastWait && settingsOfTool(state.settings, tool).fromFactory && consent.replacements !== state.replacements;
   return isReplaced === true || consent.snapshot !== filesToShow(state, call)?.snapshot;
 }
 

@@ -127,6 +127,8 @@ export class RunFold {
       this.state = initialState(originIn(input));
       return;
     }
+    // A carried state shows its work by itself.
+    this.#lastInput = 0;
     const { state, sealed, tail } = readCarried(carriedIn(input));
     this.state = state;
     this.values.set(state.valuesAt, state.values);
