@@ -31,8 +31,8 @@ export class Callers {
   }
 
   /** Keeps one session at work until `enough` aborts, and then closes it. */
-  async converse(id: string, enough: AbortSignal): Promise<void> {
-    const session = this.#sessions.session(id, { loop: 'clerk' });
+  async converse(id: string, loop: string, enough: AbortSignal): Promise<void> {
+    const session = this.#sessions.session(id, { loop });
     const sent: Sent[] = [];
     this.accepted.set(id, sent);
     do {

@@ -10,7 +10,8 @@ import { outcomesOf } from './outcomes.js';
 /** Each wait ends once, no sooner than its time, and with what was meant for it. A repeated event is logged once. */
 export function* checkWaits(trace: Trace): Generator<string> {
   const waits = entries([trace], 'waiting');
-  const ends = entries([trace], 'wait_ended');
+  // A late end is no second one. It says what became of a wait that had ended with an unknown outcome.
+  const ends = entries([trace], 'wait_ended').filter(({ late }) => !late);
   if (ends.length > waits.length) yield `${trace.id} has ${waits.length} waits and ${ends.length} ends.`;
   for (const { id, offset, time, call, wait } of waits) {
     const { turn } = at(

@@ -2,7 +2,7 @@ import { openSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import getPort from 'get-port';
 import { startDevServer, type DevServer } from '../../src/server/dev-server.js';
-import { at } from '../harness/lists.js';
+import { at, range } from '../harness/lists.js';
 import { draw } from '../harness/random.js';
 import type { Scratch } from '../harness/scratch.js';
 import type { WorkerSettings } from '../harness/serve.js';
@@ -10,6 +10,7 @@ import { WorkerProcess } from '../harness/worker-process.js';
 import { BLOCK_MS, BLOCK_SIGNAL, schedule, type Fault, type FaultCounts } from './faults.js';
 
 const WORKER = new URL('worker.js', import.meta.url);
+const WORKERS = 3;
 const PAUSE_MS = { least: 500, most: 3_500 };
 const OUTAGE_MS = { least: 500, most: 4_000 };
 /** Most freezes outlast the 5 s after which a model call or a `charge` is given up. */
@@ -25,17 +26,17 @@ async function freeze(signal: (name: NodeJS.Signals) => unknown, ms: number): Pr
   signal('SIGCONT');
 }
 
-/** A server and two workers, each of which is replaced when it is killed. */
+/** A server and three workers. Each has a disk of its own, which its replacement gets when it is killed. */
 export class Cluster {
   /** Workers that ended without being killed. */
   crashes = 0;
   readonly #startServer: () => Promise<DevServer>;
-  readonly #startWorker: () => Promise<WorkerProcess>;
+  readonly #startWorker: (slot: number) => Promise<WorkerProcess>;
   #server: DevServer;
   readonly #workers: WorkerProcess[];
 
   private constructor(
-    start: { server: () => Promise<DevServer>; worker: () => Promise<WorkerProcess> },
+    start: { server: () => Promise<DevServer>; worker: (slot: number) => Promise<WorkerProcess> },
     server: DevServer,
     workers: WorkerProcess[],
   ) {
@@ -52,13 +53,13 @@ export class Cluster {
       startDevServer({ port, dbFile: scratch.file('temporal.db'), onProgress: console.error });
     const first = await server();
     const log = openSync(scratch.file('workers.log'), 'a');
-    const worker = (): Promise<WorkerProcess> =>
+    const worker = (slot: number): Promise<WorkerProcess> =>
       WorkerProcess.start(
         WORKER,
-        { ...settings, address: first.address, bundle },
+        { ...settings, address: first.address, bundle, disk: scratch.file(`disk-${slot + 1}`) },
         { stdio: ['ignore', log, log, 'ipc'] },
       );
-    return new Cluster({ server, worker }, first, await Promise.all([worker(), worker()]));
+    return new Cluster({ server, worker }, first, await Promise.all(range(WORKERS).map(worker)));
   }
 
   get address(): string {
@@ -99,7 +100,7 @@ export class Cluster {
 
   async #killWorker(slot: number): Promise<void> {
     await this.#end(at(this.#workers, slot));
-    this.#workers[slot] = await this.#startWorker();
+    this.#workers[slot] = await this.#startWorker(slot);
   }
 
   async #killServer(outageMs: number): Promise<void> {

@@ -11,6 +11,7 @@ import {
   checkResults,
   checkStaleStarts,
 } from './check-effects.js';
+import { checkEditedOnce, checkFound, editFigures } from './check-files.js';
 import { checkDelegates, checkEnded, checkMessages, checkTranscript } from './check-sessions.js';
 import { checkState, checkWaits } from './check-waits.js';
 import type { Cluster } from './cluster.js';
@@ -32,6 +33,10 @@ export interface Aftermath {
   /** Of the sessions that did jobs, and of their delegates. */
   readonly traces: readonly Trace[];
   readonly inboxes: readonly { readonly inbox: Inbox; readonly trace: Trace; readonly isSealed: boolean }[];
+  /** The sessions that have a workspace, their attempts at edits, and where the store differs from their results. */
+  readonly coders: readonly Trace[];
+  readonly edits: readonly LedgerLine[];
+  readonly misstored: readonly string[];
   readonly rollovers: number;
   readonly segments: number;
 }
@@ -40,8 +45,8 @@ function total(counts: readonly number[]): number {
   return counts.reduce((sum, count) => sum + count, 0);
 }
 
-/** The figures of the bursts and of the children that were stopped. A run in which one of them is 0 is too small. */
-function hardships({ inboxes, traces, ledger, stops }: Aftermath): Record<string, number> {
+/** The figures of the bursts, the stopped children and the edits. A run in which one of them is 0 is too small. */
+function hardships({ inboxes, traces, ledger, stops, edits, coders }: Aftermath): Record<string, number> {
   const bursts = inboxes.flatMap(({ inbox }) => inbox.bursts);
   const stoppedJobs = ledger.flatMap(({ what, session = '' }) => (what === 'job' ? (stops.get(session) ?? []) : []));
   return {
@@ -52,13 +57,14 @@ function hardships({ inboxes, traces, ledger, stops }: Aftermath): Record<string
     'Delegates cancelled or terminated': traces.filter((trace) => isCutOff(trace) || trace.status === 'CANCELLED')
       .length,
     'Jobs cancelled or terminated': stoppedJobs.length,
+    ...editFigures(edits, coders),
   };
 }
 
 /** For each promise, how it was broken. */
 export function violations(aftermath: Aftermath): Record<string, string[]> {
-  const { cluster, provider, callers, caller, stops, ledger, traces, inboxes } = aftermath;
-  const all = [...traces, ...inboxes.map(({ trace }) => trace)];
+  const { cluster, provider, callers, caller, stops, ledger, traces, inboxes, coders } = aftermath;
+  const all = [...traces, ...coders, ...inboxes.map(({ trace }) => trace)];
   const ofInboxes = (check: (trace: Trace, inbox: Inbox) => Iterable<string>): string[] =>
     inboxes.flatMap(({ trace, inbox }) => [...check(trace, inbox)]);
   const roots = traces.filter(({ isDelegate }) => !isDelegate);
@@ -72,7 +78,7 @@ export function violations(aftermath: Aftermath): Record<string, string[]> {
     ...hardships(aftermath),
   };
   return {
-    'No accepted message is lost or doubled': roots.flatMap((trace) => [
+    'No accepted message is lost or doubled': [...roots, ...coders].flatMap((trace) => [
       ...checkMessages(trace, callers.accepted.get(trace.id) ?? []),
     ]),
     'No message of a burst is lost or doubled': ofInboxes(checkMessageBursts),
@@ -87,6 +93,9 @@ export function violations(aftermath: Aftermath): Record<string, string[]> {
     'Each wait ends once': traces.flatMap((trace) => (isCutOff(trace) ? [] : [...checkWaits(trace)])),
     'A job that is stopped has an unknown outcome': traces.flatMap((trace) => [...checkJobResults(trace)]),
     'State agrees with results': traces.flatMap((trace) => [...checkState(trace)]),
+    'At every offset, the files are what the results say': [...aftermath.misstored],
+    'Each call finds the files that the results before it say': coders.flatMap((trace) => [...checkFound(trace)]),
+    'No edit is applied twice': [...checkEditedOnce(aftermath.edits, coders)],
     'Each delegate starts once': [...checkDelegates(traces)],
     'Each delegate has a true result, however it ends': [...checkDelegateResults(traces, stops)],
     'Every transcript is valid': all.flatMap((trace) => (isCutOff(trace) ? [] : [...checkTranscript(trace)])),
@@ -111,7 +120,8 @@ export function figures(aftermath: Aftermath): Row[] {
   const upserts = ledger.filter(({ what }) => what === 'upsert');
   const counts = {
     Sessions: callers.accepted.size,
-    Delegates: traces.length - callers.accepted.size,
+    Delegates: traces.filter(({ isDelegate }) => isDelegate).length,
+    'Sessions with a workspace': aftermath.coders.length,
     ...faults,
     'Model requests': provider.requests.length,
     'Model requests that the provider failed': provider.failures(),
@@ -127,6 +137,9 @@ export function figures(aftermath: Aftermath): Row[] {
     'At-most-once effects': ledger.filter(({ what }) => what !== 'upsert' && what !== 'approval').length,
     'Unknown outcomes': results.filter(({ status }) => status === 'unknown').length,
     'Late results': lateResults(traces).length,
+    'Edits that a worker finished after they were given up': lateResults(aftermath.coders).filter(
+      ({ filesRolledBack }) => filesRolledBack,
+    ).length,
     Waits: waits.length,
     'Waits in the background': waits.filter(({ wait }) => wait.background).length,
     'Waits that timed out': entries(traces, 'wait_ended').filter(({ cause }) => cause === 'timeout').length,

@@ -6,7 +6,7 @@ const FOLLOW_PAUSE_MS = 250;
 
 const ledgerLine = z.object({
   /** The tool whose effect this is, or `approval` for the approver's consent. */
-  what: z.enum(['charge', 'upsert', 'refund', 'order', 'job', 'book', 'approval']),
+  what: z.enum(['charge', 'upsert', 'refund', 'order', 'job', 'book', 'edit', 'approval']),
   /** Names one call of the model's plan. */
   ref: z.string(),
   key: z.string().optional(),

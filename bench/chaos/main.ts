@@ -3,6 +3,8 @@ import { appendFileSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Connection } from '@temporalio/client';
 import { program } from 'commander';
+import pMap from 'p-map';
+import { directoryStore } from '../../src/files/index.js';
 import { SessionClient } from '../../src/index.js';
 import { machineFacts } from '../harness/facts.js';
 import { at, range } from '../harness/lists.js';
@@ -10,6 +12,7 @@ import { Scratch } from '../harness/scratch.js';
 import { figure, markdown } from '../harness/table.js';
 import { Inbox } from './bursts.js';
 import { Callers } from './callers.js';
+import { checkStored } from './check-files.js';
 import { Cluster } from './cluster.js';
 import { hasSealedReceipts, readTraces } from './evidence.js';
 import { figures, violations } from './findings.js';
@@ -20,6 +23,7 @@ import { Saboteur } from './saboteur.js';
 
 const FULL = {
   sessions: 100,
+  coders: 10,
   inboxes: 2,
   faults: {
     'Workers killed': 50,
@@ -31,6 +35,7 @@ const FULL = {
 };
 const QUICK = {
   sessions: 6,
+  coders: 3,
   inboxes: 1,
   faults: {
     'Workers killed': 5,
@@ -49,7 +54,7 @@ program
   .name('npm run chaos --')
   .description('Kills and freezes workers and the server under working sessions, then checks what they promised.')
   .option('--seed <text>', 'fixes the jobs, decisions, failures and faults, though not how they interleave', '1')
-  .option('--quick', `${QUICK.sessions} sessions and a few faults`, false)
+  .option('--quick', `${QUICK.sessions + QUICK.coders} sessions and a few faults`, false)
   .parse();
 const { seed, quick } = program.opts<{ seed: string; quick: boolean }>();
 const size = quick ? QUICK : FULL;
@@ -64,11 +69,11 @@ setTimeout(() => {
   throw new Error(`The run did not end in ${LIMIT_MS / 60_000} minutes.`);
 }, LIMIT_MS);
 
-const [taskQueue, ledger] = ['chaos', scratch.file('ledger.jsonl')];
+const [taskQueue, ledger, files] = ['chaos', scratch.file('ledger.jsonl'), scratch.file('store')];
 const provider = await startFlakyProvider(seed);
-const cluster = await Cluster.start(scratch, { taskQueue, ledger, providerUrl: provider.url });
+const cluster = await Cluster.start(scratch, { taskQueue, ledger, files, providerUrl: provider.url });
 const client = new Client({ connection: await Connection.connect({ address: cluster.address }) });
-const sessions = new SessionClient(client, { taskQueue });
+const sessions = new SessionClient(client, { taskQueue, files: directoryStore(files) });
 const facts = await machineFacts(client, process.execPath);
 
 const [enough, over] = [new AbortController(), new AbortController()];
@@ -76,15 +81,17 @@ const caller = new Persistence(over.signal);
 const callers = new Callers(sessions, caller);
 const saboteur = new Saboteur(client);
 const ids = range(size.sessions).map((index) => `${encodeURIComponent(seed)}-s${index}`);
+const coderIds = range(size.coders).map((index) => `${encodeURIComponent(seed)}-c${index}`);
 const inboxes = range(size.inboxes).map(
   (index) => new Inbox(sessions, `${encodeURIComponent(seed)}-i${index}`, caller),
 );
-const roots = [...ids, ...inboxes.map(({ id }) => id)];
+const roots = [...ids, ...coderIds, ...inboxes.map(({ id }) => id)];
 console.error('Filling the inboxes.');
 await Promise.all(inboxes.map((inbox) => inbox.fill()));
 const requestsBefore = provider.requests.length;
 const conversations = Promise.allSettled([
-  ...ids.map((id) => callers.converse(id, enough.signal)),
+  ...ids.map((id) => callers.converse(id, 'clerk', enough.signal)),
+  ...coderIds.map((id) => callers.converse(id, 'coder', enough.signal)),
   ...inboxes.map((inbox) => inbox.flood(enough.signal)),
 ]);
 void Promise.allSettled([
@@ -104,7 +111,7 @@ console.error('Waiting for the sessions to end.');
 await Promise.race([conversations, once(AbortSignal.timeout(SETTLE_MS), 'abort')]);
 over.abort();
 
-console.error(`${callers.counts.closed} of ${ids.length} have ended. Reading them back.`);
+console.error(`${callers.counts.closed} of ${callers.accepted.size} have ended. Reading them back.`);
 const traces = await readTraces(client, sessions, roots, AbortSignal.timeout(READ_MS));
 const flooded = await Promise.all(
   inboxes.map(async (inbox) => ({
@@ -113,10 +120,16 @@ const flooded = await Promise.all(
     isSealed: await hasSealedReceipts(client, inbox.id),
   })),
 );
+const coders = traces.filter(({ id }) => coderIds.includes(id));
+const reading = AbortSignal.timeout(READ_MS);
+const misstored = await pMap(coders, (trace) => checkStored(sessions.session(trace.id), trace, reading), {
+  concurrency: 2,
+});
 const { count: rollovers } = await client.workflow.count("ExecutionStatus = 'ContinuedAsNew'");
 const { count: segments } = await client.workflow.count("WorkflowType = 'loopSegment'");
 await cluster.stop();
 
+const lines = readLedger(ledger);
 const aftermath = {
   cluster,
   faults: size.faults,
@@ -124,8 +137,11 @@ const aftermath = {
   callers,
   caller,
   stops: saboteur.stops,
-  ledger: readLedger(ledger),
-  traces: traces.filter(({ id }) => !inboxes.some((inbox) => inbox.id === id)),
+  ledger: lines.filter(({ what }) => what !== 'edit'),
+  edits: lines.filter(({ what }) => what === 'edit'),
+  coders,
+  misstored: misstored.flat(),
+  traces: traces.filter(({ id }) => !coderIds.includes(id) && !inboxes.some((inbox) => inbox.id === id)),
   inboxes: flooded,
   rollovers,
   segments,

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker } from '@temporalio/worker';
 import { z } from 'zod';
+import { directoryStore } from '../../src/files/index.js';
 import { defineLoop, defineTool, type Tool } from '../../src/index.js';
 import { anthropic } from '../../src/providers/index.js';
 import { createLoopWorker } from '../../src/worker/index.js';
@@ -9,6 +10,7 @@ import { draw } from '../harness/random.js';
 import { serve } from '../harness/serve.js';
 import { connect } from '../workers/connect.js';
 import { listenTool } from './bursts.js';
+import { coderTools, coderWorkspace } from './coder.js';
 import { BLOCK_MS, BLOCK_SIGNAL } from './faults.js';
 import { callInput, record, type LedgerLine } from './ledger.js';
 import { JOB_QUEUE, jobActivities, orderState, orderTool } from './orders.js';
@@ -66,10 +68,19 @@ await serve(async (settings) => {
   };
   const assistant = defineLoop({ ...both, name: 'assistant', description: 'Does a part of the job.' });
   const inbox = defineLoop({ name: 'inbox', client: both.client, model: both.model, tools: [listenTool()] });
+  const coder = defineLoop({
+    name: 'coder',
+    client: both.client,
+    model: both.model,
+    workspace: coderWorkspace,
+    tools: coderTools(ledger, CHARGE_HEARTBEAT_MS),
+  });
   const options = await connect(settings, 'WARN');
   const sessions = await createLoopWorker({
     ...options,
-    loops: [defineLoop({ ...both, name: 'clerk', delegates: [assistant] }), inbox],
+    loops: [defineLoop({ ...both, name: 'clerk', delegates: [assistant] }), inbox, coder],
+    files: directoryStore(z.string().parse(settings.files)),
+    workspaces: { directory: z.string().parse(settings.disk) },
     housekeeping: { rolloverEvents: ROLLOVER_EVENTS },
   });
   const jobs = await Worker.create({

@@ -12,6 +12,8 @@ const workerSettings = z.strictObject({
   providerUrl: z.string().optional(),
   progressPaceMs: z.number().optional(),
   searchAttributes: z.boolean().optional(),
+  /** The directory of the worker's own copies of workspaces. */
+  disk: z.string().optional(),
   ledger: z.string().optional(),
   /** The directory of a file store. */
   files: z.string().optional(),

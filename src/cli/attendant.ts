@@ -6,7 +6,7 @@ import { EXIT, type ExitCode } from './exit.js';
 import { isYes, Keyboard } from './keyboard.js';
 import { attributionOf, type OperatorOptions } from './options.js';
 import { isInteractive, note } from './render/terminal.js';
-import { driftLines, driftWayOut, pendingLines, requestLines } from './render/wording.js';
+import { diffHint, driftLines, driftWayOut, pendingLines, requestLines } from './render/wording.js';
 
 /** Matches `n` or `no`, with an optional reason. After `no` a reason needs a comma or colon, so "no problem" is not a denial. */
 const DENIAL = /^(?:no?$|(?:no?[,:]|n\s)\s*(.+))/i;
@@ -95,7 +95,7 @@ export class Attendant {
   /** Asks the person to decide or answer. Returns false if the input ended while the request was still open. */
   async #ask(request: Pending, from: number, signal: AbortSignal): Promise<boolean> {
     if (!(await this.#isPending(request))) return true;
-    note(requestLines(request).join('\n'), 'yellow');
+    note([...requestLines(request), ...diffHint(this.#session.id, request, this.#options)].join('\n'), 'yellow');
     const moot = new AbortController();
     const over = AbortSignal.any([signal, moot.signal]);
     const withdraw = (): void => {

@@ -14,6 +14,7 @@ import { addSendCommand } from './commands/send.js';
 import { addServeCommands } from './commands/serve.js';
 import { addUsageCommand } from './commands/usage.js';
 import { addWaitCommands } from './commands/waits.js';
+import { addWorkspaceCommands } from './commands/workspace.js';
 import { EXIT, EXIT_HELP, type ExitCode } from './exit.js';
 import { exitCodeOf } from './options.js';
 import { reportingErrors } from './process.js';
@@ -23,6 +24,7 @@ const GROUPS = {
   'Run loops:': [addConverseCommands, addServeCommands],
   'Work with sessions:': [addSendCommand, addInspectCommands, addUsageCommand, addDecideCommands, addWaitCommands],
   'Work with files:': [addFileCommands],
+  'Read a workspace:': [addWorkspaceCommands],
   'Change a loop:': [addPlanCommand, addRehearseCommand, addResumeCommand, addAdoptCommand],
   'Copy and end sessions:': [addLifecycleCommands, addEraseCommand],
 };

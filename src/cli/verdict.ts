@@ -6,7 +6,7 @@ import { badInput, EXIT, type ExitCode } from './exit.js';
 import { confirmed } from './keyboard.js';
 import type { OperatorOptions } from './options.js';
 import { note } from './render/terminal.js';
-import { pendingLines, requestLines } from './render/wording.js';
+import { diffHint, pendingLines, requestLines } from './render/wording.js';
 
 /** A person's response to a pending request. */
 interface Verdict {
@@ -47,7 +47,7 @@ export function giveVerdict(
     let request = named;
     if (request === undefined) {
       const only = await onlyRequest(session, verdict.kind, options);
-      note(requestLines(only).join('\n'));
+      note([...requestLines(only), ...diffHint(session.id, only, options)].join('\n'));
       if (!(await confirmed(verdict.question, `Name the request: ${only.id}`))) return EXIT.failed;
       request = only.id;
     }

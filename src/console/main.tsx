@@ -3,5 +3,6 @@ import { App } from './app.js';
 import './styles/base.css';
 import './styles/layout.css';
 import './styles/session.css';
+import './styles/workspace.css';
 
 render(<App />, document.body);

@@ -8,6 +8,7 @@ import { OPERATOR_ROUTES } from './operator-routes.js';
 import { settingsOf, type HandlerOptions } from './options.js';
 import { READ_ROUTES } from './read-routes.js';
 import { Visit, type Route } from './visit.js';
+import { WORKSPACE_ROUTES } from './workspace-routes.js';
 
 export type Handler = (request: Request) => Promise<Response>;
 
@@ -19,6 +20,7 @@ export const API_ROUTES: readonly Route[] = [
   ...ATTACHMENT_ROUTES,
   ...COMMAND_ROUTES,
   ...OPERATOR_ROUTES,
+  ...WORKSPACE_ROUTES,
   ...CHAT_ROUTES,
 ];
 

@@ -14,7 +14,10 @@ import { linked } from './links.js';
 export type PublicRequest = Pick<
   Pending,
   'id' | 'kind' | 'tool' | 'arguments' | 'input' | 'question' | 'choices' | 'since' | 'expiresAt' | 'truncated'
->;
+> & {
+  /** Set if the request is for the files of a workspace, so that it has a diff. */
+  readonly hasDiff?: true;
+};
 type PublicCitation = Omit<Citation, 'raw'>;
 type ReplyFields = Pick<Reply, 'outcome' | 'limit' | 'error' | 'text' | 'output' | 'usage' | 'cutOff'> & {
   readonly citations?: readonly PublicCitation[];
@@ -87,7 +90,8 @@ export function publicStatus(status: Status): PublicStatus {
 
 function publicRequest(request: Pending): PublicRequest {
   const { id, kind, tool, input, question, choices, since, expiresAt, truncated } = request;
-  return { id, kind, tool, arguments: request.arguments, input, question, choices, since, expiresAt, truncated };
+  const shown = { id, kind, tool, arguments: request.arguments, input, question, choices, since, expiresAt, truncated };
+  return { ...shown, ...(request.workspace && { hasDiff: true }) };
 }
 
 function publicCitations(citations: readonly Citation[] | undefined): PublicCitation[] | undefined {
@@ -146,6 +150,7 @@ function loggedEvent(entry: LogEntry): LoggedEvent | undefined {
         id: entry.id,
         tool: entry.tool,
         input: entry.input,
+        ...(entry.workspace && { hasDiff: true }),
       };
     case 'held':
       return { type: 'request', kind: 'unknown_outcome', call: entry.call, id: entry.id, tool: entry.tool };

@@ -21,8 +21,8 @@ export interface DiffOptions {
 export interface WorkspaceTree {
   /** Lists all that is below a folder, by default the whole workspace. With `recursive: false`, only what is in it. */
   list(path?: string, options?: { readonly recursive?: boolean }): Promise<FileInfo[]>;
-  /** Rejects with `not_found` if there is no such file. It follows no link. */
-  read(path: string): Promise<Buffer>;
+  /** Rejects with `not_found` if there is no such file. It follows no link. `maxBytes` lowers the limit of 512 MB. */
+  read(path: string, options?: { readonly maxBytes?: number }): Promise<Buffer>;
   diff(options?: DiffOptions): Promise<FileChange[]>;
   /** Writes the files to a new or empty folder. `skipped` are the names that its file system cannot hold. */
   checkout(dir: string): Promise<{ skipped: string[] }>;
@@ -58,11 +58,11 @@ export function treeOf(
             .map(([raw, node]) => infoOf(raw, node))
             .sort((a, b) => (a.path < b.path ? -1 : 1));
         }),
-    async read(path) {
+    async read(path, { maxBytes = Infinity } = {}) {
       const [, node] = find(path);
       if (node.type === 'link') throw badPath(path, `is a link to ${printable(shownName(node.target))}`);
       if (node.type === 'directory') throw badPath(path, 'is a folder, not a file');
-      refuseOver(LARGEST_READ_BYTES, sizeOf(node), printable(path), 'Use checkout.');
+      refuseOver(Math.min(maxBytes, LARGEST_READ_BYTES), sizeOf(node), printable(path), 'Use checkout.');
       return store.read(node.chunks);
     },
     diff: async ({ since, patchBytes = PATCH_BYTES } = {}) =>

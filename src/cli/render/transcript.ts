@@ -150,6 +150,10 @@ function eventText(entry: LogEntry, texts: readonly TextChange[]): string | unde
       return `Compaction failed: ${entry.error.message}`;
     case 'signal_refused':
       return `A signal was refused: ${entry.error.message}`;
+    case 'workspace':
+      return 'The workspace is set up';
+    case 'instance_lost':
+      return "The instance of the loop's tool factories is lost";
     case 'forked':
       return `Forked from ${oneLine(entry.from)}`;
     case 'erased':
@@ -169,6 +173,10 @@ export function rowsOf(entry: LogEntry, texts: readonly TextChange[] = []): Row[
   if (entry.type === 'notified' && entry.payload !== undefined) rows.push(['input', jsonText(entry.payload)]);
   if (named.type === 'notified' && named.message) rows.push(['input', messageText(named.message)]);
   if ('state' in entry && entry.state) rows.push(['state', jsonText(entry.state)]);
+  if ('call' in entry && 'snapshot' in entry && entry.snapshot)
+    rows.push(['event', `Changed files: see diff --since ${entry.offset} --at ${entry.offset + 1}`]);
+  if (entry.type === 'late_result' && entry.filesRolledBack)
+    rows.push(['event', 'Its changes to files were rolled back']);
   return rows;
 }
 

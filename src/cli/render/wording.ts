@@ -143,6 +143,13 @@ export function requestLines(request: Pending): string[] {
   ];
 }
 
+/** Says how to see the diff of a request that is for the files of a workspace. */
+export function diffHint(session: string, { id, workspace }: Pending, options: OperatorOptions): string[] {
+  return workspace
+    ? [`It has a diff of files. To see it: ${commandLine(options, 'diff', session, '--request', id)}`]
+    : [];
+}
+
 export function pendingLines(session: string, request: Pending, options: OperatorOptions): string[] {
   const command = (name: string, ...flags: string[]): string =>
     commandLine(options, name, session, request.id, ...flags);
@@ -154,7 +161,7 @@ export function pendingLines(session: string, request: Pending, options: Operato
     ],
     question: [`To answer: ${command('answer', '<text>')}`],
   };
-  return [...requestLines(request), ...ways[request.kind]];
+  return [...requestLines(request), ...diffHint(session, request, options), ...ways[request.kind]];
 }
 
 export function retryText({ attempt, error }: { attempt: number; error: Failure }): string {

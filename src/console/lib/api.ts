@@ -27,7 +27,7 @@ function lostConnection(isCommand = false): ApiError {
   return new ApiError({ code: 'offline', message: `The server cannot be reached.${doubt}` });
 }
 
-async function request(path: string, init: RequestInit): Promise<Response> {
+export async function request(path: string, init: RequestInit): Promise<Response> {
   const isCommand = init.method === 'POST';
   const response = await fetch(path, init).catch((error: unknown) => {
     throw (error as Error).name === 'AbortError' ? error : lostConnection(isCommand);
@@ -40,12 +40,12 @@ async function request(path: string, init: RequestInit): Promise<Response> {
   throw new ApiError(body.error ?? { code: 'forbidden', message: `The server answered with ${response.status}.` });
 }
 
-async function get<T>(path: string, signal?: AbortSignal): Promise<T> {
+export async function get<T>(path: string, signal?: AbortSignal): Promise<T> {
   const limited = AbortSignal.any([AbortSignal.timeout(SILENCE_MS), ...(signal ? [signal] : [])]);
   return (await request(path, { signal: limited })).json() as Promise<T>;
 }
 
-function pathOf(id: string, rest: string): string {
+export function pathOf(id: string, rest: string): string {
   return `sessions/${encodeURIComponent(id)}/${rest}`;
 }
 

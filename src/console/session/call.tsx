@@ -5,6 +5,7 @@ import { duration, pretty, spending, structured, words } from '../lib/format.js'
 import { sessionHref } from '../lib/route.js';
 import { Badge, type Tone } from '../ui/basics.js';
 import { Changes } from '../ui/changes.js';
+import { Diff } from '../ui/diff.js';
 import { Clipped, escapeHidden } from '../ui/exact.js';
 import { Parts } from '../ui/markdown.js';
 import { describe } from './describe.js';
@@ -75,6 +76,21 @@ export function EventLine({ entry }: { entry: LogEntry }): JSX.Element | null {
   );
 }
 
+function changesFiles(entry: LogEntry): boolean {
+  return 'call' in entry && 'snapshot' in entry && entry.snapshot !== undefined;
+}
+
+/** Opens to show what a call changed in the workspace with this entry. An erasure replaces the entry, and so the diff. */
+export function FilesLine({ entry, session }: { entry: LogEntry; session: string }): JSX.Element | null {
+  if (!changesFiles(entry)) return null;
+  const of = { since: entry.offset, at: entry.offset + 1 };
+  return (
+    <Disclosure class="event busy" summary="Changed files">
+      {() => <Diff key={entry} session={session} of={of} label="By this call" />}
+    </Disclosure>
+  );
+}
+
 function standing({ result, events }: Call): [string, Tone] {
   if (result) return [words(result.status), RESULT_TONE[result.status]];
   const last = events.at(-1);
@@ -86,7 +102,7 @@ function standing({ result, events }: Call): [string, Tone] {
   return isAsking ? ['needs a person', 'warn'] : ['running', 'busy'];
 }
 
-export function CallView({ call }: { call: Call }): JSX.Element {
+export function CallView({ call, session }: { call: Call; session: string }): JSX.Element {
   const { name, result, events, delegate, usage } = call;
   const [status, tone] = standing(call);
   const edit = events.findLast((entry) => entry.type === 'decision' && entry.edited !== undefined);
@@ -102,6 +118,7 @@ export function CallView({ call }: { call: Call }): JSX.Element {
     </>
   );
   const lines = events.filter((entry) => describe(entry));
+  const writes = [...events, ...(result ? [result] : [])].filter(changesFiles);
   return (
     <div class="call">
       <Disclosure class="call-main" summary={summary}>
@@ -119,7 +136,7 @@ export function CallView({ call }: { call: Call }): JSX.Element {
           </>
         )}
       </Disclosure>
-      {(lines.length > 0 || delegate) && (
+      {(lines.length > 0 || writes.length > 0 || delegate) && (
         <div class="call-events">
           {delegate && (
             <p class="event busy">
@@ -128,6 +145,9 @@ export function CallView({ call }: { call: Call }): JSX.Element {
           )}
           {lines.map((entry) => (
             <EventLine key={entry.offset} entry={entry} />
+          ))}
+          {writes.map((entry) => (
+            <FilesLine key={`files ${entry.offset}`} entry={entry} session={session} />
           ))}
         </div>
       )}

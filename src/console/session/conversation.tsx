@@ -5,11 +5,11 @@ import { duration, spending } from '../lib/format.js';
 import { useTask } from '../lib/hooks.js';
 import { Badge, Problem, When } from '../ui/basics.js';
 import { Link, Markdown, Parts } from '../ui/markdown.js';
-import { AdoptionLine, CallView, EventLine } from './call.js';
+import { AdoptionLine, CallView, EventLine, FilesLine } from './call.js';
 import type { LogWindow } from './log-window.js';
 import type { EntryOf, Row } from './rows.js';
 
-function Turn({ entry, began, calls }: Row & { entry: EntryOf<'turn'> }): JSX.Element {
+function Turn({ entry, began, calls, session }: Row & { entry: EntryOf<'turn'>; session: string }): JSX.Element {
   const { turn, model, usage, stop, citations = [] } = entry;
   const sources = new Map(citations.flatMap(({ url, title }) => (url ? [[url, title ?? url] as const] : [])));
   return (
@@ -28,7 +28,7 @@ function Turn({ entry, began, calls }: Row & { entry: EntryOf<'turn'> }): JSX.El
         </p>
       )}
       {calls.map((call) => (
-        <CallView call={call} />
+        <CallView call={call} session={session} />
       ))}
     </div>
   );
@@ -36,9 +36,16 @@ function Turn({ entry, began, calls }: Row & { entry: EntryOf<'turn'> }): JSX.El
 
 function RowView({ row, session }: { row: Row; session: string }): JSX.Element {
   const { entry } = row;
-  if (entry.type === 'turn') return <Turn {...row} entry={entry} />;
+  if (entry.type === 'turn') return <Turn {...row} entry={entry} session={session} />;
   if (entry.type === 'adopted') return <AdoptionLine entry={entry} session={session} />;
-  if (entry.type !== 'message' && entry.type !== 'imported') return <EventLine entry={entry} />;
+  if (entry.type !== 'message' && entry.type !== 'imported') {
+    return (
+      <>
+        <EventLine entry={entry} />
+        <FilesLine entry={entry} session={session} />
+      </>
+    );
+  }
   return (
     <div class="message">
       <div class="byline">

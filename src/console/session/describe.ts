@@ -11,6 +11,11 @@ export interface Description {
 }
 
 const VERDICT = { refuse: 'refused', replace: 'replaced', ask: 'asked for approval of', retry: 'sent back' };
+const NOTE = {
+  briefing: 'Briefing',
+  repair: 'Asked the model to correct its answer',
+  instance_lost: 'Told the model of the lost instance',
+};
 
 function waitText({ kind, at, event, question, workflow, activity }: WaitRequest): string {
   if (kind === 'question') return `Asked: ${question ?? ''}`;
@@ -41,10 +46,11 @@ export function describe(entry: LogEntry): Description | undefined {
     case 'mode':
       return { text: `Mode set to ${entry.mode ?? 'the base'}${by(entry)}` };
     case 'note':
-      return {
-        text: entry.kind === 'briefing' ? 'Briefing' : 'Asked the model to correct its answer',
-        more: entry.text,
-      };
+      return { text: NOTE[entry.kind], more: entry.text };
+    case 'workspace':
+      return { text: 'Workspace set up', more: entry.unkept && `Not kept: ${JSON.stringify(entry.unkept)}` };
+    case 'instance_lost':
+      return { text: "The instance of the loop's tool factories is lost", tone: 'warn' };
     case 'approval_requested':
       return { text: 'Approval requested', tone: 'warn' };
     case 'approval_withdrawn':
@@ -74,7 +80,8 @@ export function describe(entry: LogEntry): Description | undefined {
       return { text: `Event ${entry.event}`, more: json(entry.payload) };
     case 'late_result': {
       const more = entry.message.role === 'tool' ? entry.message.content : undefined;
-      return { text: `${entry.tool} ended later: ${words(entry.status)}`, more };
+      const files = entry.filesRolledBack ? '. Its changes to files were rolled back' : '';
+      return { text: `${entry.tool} ended later: ${words(entry.status)}${files}`, more };
     }
     case 'checked': {
       const text = `The check ${entry.check} ${VERDICT[entry.verdict]} the ${entry.source ?? entry.on}${by({ reason: entry.reason })}`;

@@ -10,6 +10,7 @@ import { DriftCard } from '../views/drift.js';
 import { Actions, Composer, type Act } from './actions.js';
 import { Conversation } from './conversation.js';
 import { Facts } from './facts.js';
+import { Files } from './files.js';
 import { useLogWindow } from './log-window.js';
 import { rowsOf } from './rows.js';
 import { Timeline } from './timeline.js';
@@ -75,6 +76,7 @@ export function SessionPage({ id, tab }: { id: string; tab: string }): JSX.Eleme
   const tabs = [
     ['', 'Conversation'],
     ['timeline', 'Timeline'],
+    ...(details?.hasWorkspace ? [['files', 'Files']] : []),
   ].map(([name, label]) => (
     <a key={name} class="tab" href={sessionHref(id, name)} aria-current={tab === name ? 'true' : undefined}>
       {label}
@@ -105,7 +107,8 @@ export function SessionPage({ id, tab }: { id: string; tab: string }): JSX.Eleme
                 now={details.state === 'closed' ? (entries?.at(-1)?.time ?? 0) : Date.now()}
               />
             )}
-            {rows && tab !== 'timeline' && (
+            {entries && tab === 'files' && <Files id={id} entries={entries} />}
+            {rows && tab !== 'timeline' && tab !== 'files' && (
               <>
                 <Conversation log={log} rows={rows}>
                   {details && <Standing id={id} details={details} refresh={loaded.refresh} />}

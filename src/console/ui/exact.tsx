@@ -5,14 +5,18 @@ import { count } from '../lib/format.js';
 
 const CLIP_CHARACTERS = 4_000;
 const AROUND_HIDDEN = new RegExp(`(${HIDDEN.source})`, 'u');
+const AROUND_HIDDEN_IN_SOURCE = new RegExp(`((?![\\n\\t])${HIDDEN.source})`, 'u');
 
 function codeOf(character: string): string {
   return `U+${(character.codePointAt(0) ?? 0).toString(16).toUpperCase().padStart(4, '0')}`;
 }
 
-/** Shows text with a mark in place of each character that would show as nothing, or would reorder its neighbours. */
-export function Exact({ text }: { text: string }): JSX.Element {
-  const pieces = text.split(AROUND_HIDDEN).map((piece, index) => {
+/**
+ * Shows text with a mark in place of each character that would show as nothing, or would reorder its neighbours. With
+ * `isSource` it is the text of a file, whose newlines and tabs need none.
+ */
+export function Exact({ text, isSource }: { text: string; isSource?: boolean }): JSX.Element {
+  const pieces = text.split(isSource ? AROUND_HIDDEN_IN_SOURCE : AROUND_HIDDEN).map((piece, index) => {
     if (index % 2 === 0) return piece;
     if (piece === '\n') return <span class="line-end">{piece}</span>;
     return <mark title="A hidden character">{codeOf(piece)}</mark>;

@@ -9,6 +9,7 @@ import { by, plural, structured } from '../lib/format.js';
 import { useLoaded } from '../lib/hooks.js';
 import { sessionHref } from '../lib/route.js';
 import { Badge, Problem, When } from './basics.js';
+import { Diff } from './diff.js';
 import { Exact, Value } from './exact.js';
 import { Parts } from './markdown.js';
 import { RESPONSES, type Respond } from './responses.js';
@@ -192,6 +193,7 @@ export function RequestCard({ request, onChange }: { request: Request; onChange:
         </span>
       </header>
       <Subject pending={pending} />
+      {pending.workspace && <Diff session={session} of={{ request: pending.id }} label="The files that this is for" />}
       <Unread messages={atRoot} />
       <Unread messages={unread} />
       {isOver ? (

@@ -45,6 +45,8 @@ export interface Status {
   readonly labels: readonly string[];
   /** Set for a delegate: the session at the top, to which people write. */
   readonly root?: string;
+  /** Set once the session's workspace has been set up. */
+  readonly hasWorkspace?: true;
   /** As it was given at the start. */
   readonly context?: Json;
   /** The times of the first entry and of the last, in milliseconds since the epoch. */
@@ -156,6 +158,7 @@ export function statusOf(state: SessionState): Status {
     length: state.length,
     labels: state.origin.labels ?? [],
     ...(state.origin.parent && { root: state.origin.parent.root }),
+    ...(state.workspace && { hasWorkspace: true }),
     context: state.origin.context,
     ...activityOf(state),
   };

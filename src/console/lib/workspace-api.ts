@@ -1,0 +1,55 @@
+import { useMemo } from 'preact/hooks';
+import type { FileChange, FileInfo } from '../../client/read/file-changes.js';
+import type { Page } from '../../http/workspace-routes.js';
+import { ApiError, get, pathOf, request } from './api.js';
+import { useLoaded } from './hooks.js';
+
+/** A pending request's diff, or one between two offsets of the log. */
+export type DiffOf = { readonly request: string } | { readonly since?: number; readonly at?: number };
+
+/** Asking again would get the same answer. */
+const FINAL = ['forbidden', 'not_found', 'invalid_input', 'too_large', 'no_store', 'log_lost'];
+
+/** Loads a value like `useLoaded`, but does not retry a refusal. A value that has come stays. */
+export function useFiles<T>(load: (signal: AbortSignal) => Promise<T>, key: string): { value?: T; error?: Error } {
+  const known = useMemo((): { value?: T } => ({}), [key]);
+  const loaded = useLoaded(async (signal) => {
+    try {
+      known.value ??= await load(signal);
+      return undefined;
+    } catch (error) {
+      if (error instanceof ApiError && FINAL.includes(error.code)) return error;
+      throw error;
+    }
+  }, key);
+  return { value: known.value, error: loaded.error ?? loaded.value };
+}
+
+/** As JSON, a path also survives an address if its name is not UTF-8. */
+function queryOf(path: string): string {
+  return `path=${encodeURIComponent(JSON.stringify(path))}`;
+}
+
+export function listFiles(id: string, path: string, from: number, signal: AbortSignal): Promise<Page<FileInfo>> {
+  return get(pathOf(id, `files?${queryOf(path)}&from=${from}`), signal);
+}
+
+export function fileHref(id: string, path: string): string {
+  return pathOf(id, `files/content?${queryOf(path)}`);
+}
+
+/** Gives null for a file that is not UTF-8 text. */
+export async function readText(id: string, path: string, signal: AbortSignal): Promise<string | null> {
+  const bytes = new Uint8Array(await (await request(fileHref(id, path), { signal })).arrayBuffer());
+  try {
+    return bytes.includes(0) ? null : new TextDecoder('utf-8', { fatal: true, ignoreBOM: true }).decode(bytes);
+  } catch {
+    return null;
+  }
+}
+
+export function readDiff(id: string, of: DiffOf, signal: AbortSignal): Promise<Page<FileChange>> {
+  if ('request' in of) return get(pathOf(id, `requests/${encodeURIComponent(of.request)}/diff`), signal);
+  const query = Object.entries(of).map(([name, value]) => `${name}=${value}`);
+  return get(pathOf(id, `diff?${query.join('&')}`), signal);
+}
