@@ -1,7 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { LogCache } from '../../src/store/log-cache.js';
-import { messagesOf } from '../../src/client/read/transcript.js';
+import { itemsOf } from '../../src/client/read/transcript.js';
 import { LongloopError, messageToJson, toolCall, toolResult, turnReplayToJson } from '../../src/index.js';
 import { contextOf } from '../../src/context/context.js';
 import { checkedConversation } from '../../src/session/log/imports.js';
@@ -79,7 +79,7 @@ describe('a log in memory', () => {
         records.map(({ offset }) => [offset, isLost(offset)]),
       );
 
-      const transcript = await collect(messagesOf(readEntries(log, 0)));
+      const transcript = (await collect(itemsOf(readEntries(log, 0)))).map(({ message }) => message);
       checkPairing(transcript);
       const text = JSON.stringify(transcript);
       expect(text.includes('is lost')).toBe(records.some(({ offset }) => isLost(offset)));

@@ -1,5 +1,9 @@
 import vm from 'node:vm';
 import { TestEnvironment } from 'jest-environment-node';
+import runtime from 'jest-runtime';
+
+// Jest refuses an `import()` from the moment that a test ends, although concurrent tests and their workers still run.
+(runtime.default ?? runtime).prototype.leaveTestCode = () => {};
 
 /** Outlives a test file: see workflow-threads.ts. */
 const idleWorkflowThreads = [];
