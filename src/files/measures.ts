@@ -11,7 +11,7 @@ async function pagesOf(bytes: Buffer): Promise<number> {
 async function pixelsOf(bytes: Buffer): Promise<number> {
   const { imageMeta } = await import('image-meta');
   try {
-    const { width = 0, height = 0 } = imageMeta(bytes);
+    const { width, height } = imageMeta(bytes);
     return Math.max(width, height);
   } catch {
     return 0;

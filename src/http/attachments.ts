@@ -31,7 +31,9 @@ async function served({ name, mimeType, size, stream }: Attachment, visit: Visit
   // The first piece is read before we answer, so that a file which is lost or out of reach gets an error's status.
   const pieces = stream()[Symbol.asyncIterator]();
   let first: IteratorResult<Uint8Array> | undefined = await pieces.next();
-  const close = async (): Promise<void> => void (await pieces.return?.());
+  const close = async (): Promise<void> => {
+    await pieces.return?.();
+  };
   if (visit.request.method === 'HEAD' || visit.request.signal.aborted)
     return close().then(() => new Response(null, { headers }));
   const body = new ReadableStream<Uint8Array>({

@@ -58,7 +58,7 @@ function itemsOf(request: Request, fieldSize: number): AsyncGenerator<Item> {
     () => items.end(),
     (error: unknown) => items.destroy(badForm(error)),
   );
-  return orBadForm(items);
+  return orBadForm<Item>(items);
 }
 
 /** Reads a form up to its first file. No file is held in memory, so the fields must come before the files. */

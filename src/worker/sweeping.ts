@@ -17,9 +17,12 @@ export function startSweeping({ connection, namespace, dataConverter, taskQueue,
     client ??= new Client({ connection, namespace, dataConverter });
     const { logger } = Runtime.instance();
     sweepIfDue({ client, files, taskQueue, timeoutMs: REQUEST_MS, searchAttributes: false }, stop.signal).then(
-      (swept) => swept && logger.info('Swept the file store', { ...swept }),
-      (error: unknown) =>
-        stop.signal.aborted || logger.warn('A sweep of the file store failed', { error: errorText(error) }),
+      (swept) => {
+        if (swept) logger.info('Swept the file store', { ...swept });
+      },
+      (error: unknown) => {
+        if (!stop.signal.aborted) logger.warn('A sweep of the file store failed', { error: errorText(error) });
+      },
     );
   }, ASK_EVERY_MS).unref();
   return () => {

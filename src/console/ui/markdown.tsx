@@ -2,7 +2,6 @@ import { Lexer, type MarkedToken, type Token, type Tokens } from 'marked';
 import type { ComponentChild, JSX } from 'preact';
 import { useMemo } from 'preact/hooks';
 import type { Content } from '../../messages/values.js';
-import { count } from '../lib/format.js';
 import { Clipped } from './exact.js';
 import { AttachmentView } from './attachment.js';
 
