@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { buffer } from 'node:stream/consumers';
+import mime from 'mime';
 import { asAttachment, inlinePart, labelOf, sizeText } from '../messages/attachments.js';
 import type { AttachmentPart, Content } from '../messages/values.js';
 import { LongloopError } from '../session/errors.js';
@@ -43,14 +44,14 @@ async function* within(room: number, bytes: Bytes, refusal: () => Error): AsyncG
   }
 }
 
-async function typeOf({ name, mimeType }: FilePart): Promise<string> {
-  return mimeType || ((await import('mime')).default.getType(name) ?? 'application/octet-stream');
+function typeOf({ name, mimeType }: FilePart): string {
+  return mimeType || (mime.getType(name) ?? 'application/octet-stream');
 }
 
 /** Reads a file into the part that segments can hold. `room` is what the message has left for files. */
 export async function inlined(part: FilePart, room: number): Promise<Content> {
   const bytes = await buffer(within(room, part.bytes, () => tooLarge(part.name, SEGMENT_FILE_BYTES)));
-  return { type: 'inlineFile', fileName: part.name, mimeType: await typeOf(part), data: bytes.toString('base64') };
+  return { type: 'inlineFile', fileName: part.name, mimeType: typeOf(part), data: bytes.toString('base64') };
 }
 
 /** A part as the log keeps it, and as it counts in its message's signature, which must not depend on where it is kept. */
@@ -73,7 +74,7 @@ export async function keep(given: Part, objects: SessionObjects): Promise<Kept> 
         yield piece;
       }
     };
-    const part = await write({ type: 'attachment', name: given.name, mimeType: await typeOf(given) }, hashed());
+    const part = await write({ type: 'attachment', name: given.name, mimeType: typeOf(given) }, hashed());
     return { part, signed: inlinePart(part, hash.digest('hex')) };
   }
   const part = asAttachment(given);

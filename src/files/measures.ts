@@ -1,15 +1,18 @@
+import { imageMeta } from 'image-meta';
 import type { Measures } from '../context/fit.js';
 import { plainType, textOf } from '../messages/attachments.js';
 import type { AttachmentPart } from '../messages/values.js';
 
+/** It takes a fifth of a second to load, so that waits for the first PDF. */
+let pdfLibrary: typeof import('@cantoo/pdf-lib') | undefined;
+
 async function pagesOf(bytes: Buffer): Promise<number> {
-  const { PDFDocument } = await import('@cantoo/pdf-lib');
+  const { PDFDocument } = (pdfLibrary ??= await import('@cantoo/pdf-lib'));
   const loading = PDFDocument.load(new Uint8Array(bytes), { ignoreEncryption: true, updateMetadata: false });
   return loading.then((document) => document.getPageCount()).catch(() => 1);
 }
 
-async function pixelsOf(bytes: Buffer): Promise<number> {
-  const { imageMeta } = await import('image-meta');
+function pixelsOf(bytes: Buffer): number {
   try {
     const { width, height } = imageMeta(bytes);
     return Math.max(width, height);
@@ -22,6 +25,6 @@ async function pixelsOf(bytes: Buffer): Promise<number> {
 export async function measure(part: AttachmentPart, data: string): Promise<Measures> {
   const type = plainType(part.mimeType);
   if (type === 'application/pdf') return { pages: await pagesOf(Buffer.from(data, 'base64')) };
-  if (type.startsWith('image/')) return { pixels: await pixelsOf(Buffer.from(data, 'base64')) };
+  if (type.startsWith('image/')) return { pixels: pixelsOf(Buffer.from(data, 'base64')) };
   return { isText: textOf({ ...part, data }) !== undefined };
 }

@@ -3,7 +3,7 @@ import { expect, test } from '@jest/globals';
 import { setUp } from '../files/scene.js';
 import { pdfPart, pngOf } from '../files/support.js';
 import { serve } from '../http/serve.js';
-import { useWorld } from '../support/world.js';
+import { eventually, useWorld } from '../support/world.js';
 import { expectAccessible, usePages } from './pages.js';
 
 const open = usePages();
@@ -21,7 +21,7 @@ test('the console shows a picture, and saves a page or a drawing without running
   ]);
   const { url } = await serve(world, { sessions, console: true, basePath: '/ops' });
   const page = await open(`${url}/ops/console#/session?id=${session.id}`);
-  await page.waitForFunction('document.querySelector("img.attachment")?.naturalWidth === 1');
+  await eventually(() => page.evaluate('document.querySelector("img.attachment")?.naturalWidth === 1'));
   expect(await page.locator('img.attachment').count()).toBe(1);
   await expectAccessible(page);
 

@@ -1,8 +1,9 @@
 // Each road of the table in docs/checks.md, from where a text starts to the model, a reader and the history.
 
 import { randomUUID } from 'node:crypto';
-import { describe, expect, test } from '@jest/globals';
+import { beforeAll, describe, expect, test } from '@jest/globals';
 import { z } from 'zod';
+import { measure } from '../../src/files/measures.js';
 import { createHandler } from '../../src/http/index.js';
 import { defineCheck, toolContent, waitFor } from '../../src/index.js';
 import { scriptedClient } from '../../src/testing/index.js';
@@ -113,6 +114,9 @@ describe('JSON', () => {
 });
 
 describe('attachments', () => {
+  // Jest refuses a first import of the PDF library once one of several concurrent tests has ended.
+  beforeAll(() => measure({ type: 'attachment', name: '', mimeType: PDF.mimeType, size: 8 }, PDF.data));
+
   test.concurrent.each([
     ['CSV', file(`order,card\n17,${CARD}\n`), '17,[card]'],
     ['CSV that a browser calls Excel', file(`17,${CARD}`, 'application/vnd.ms-excel'), '17,[card]'],
