@@ -33,5 +33,7 @@ export default {
   ],
   // One more than the two cores that the suite is sized for, since many tests wait on timeouts.
   maxWorkers: 3,
+  // Jest never frees the ES modules of a test file, and collecting a large heap slows every later test.
+  workerIdleMemoryLimit: '700MB',
   testTimeout: 120_000,
 };

@@ -32,7 +32,9 @@ export async function awaitReply(address: Address, id: string, { onStored, ...op
 /** Gives a message's reply, or undefined if it has none yet. Rejects with `not_found` if there is no such message. */
 export async function replyIfAny(seen: Look, id: string, onStored?: () => void): Promise<Reply | undefined> {
   const { state, log, reader } = seen;
-  const mayYetCome = reader.fold.hasUnreadInput;
+  // The outcome of a background call gets the id of its wait.
+  const isOpenWait = state.calls.some((call) => (call.phase === 'waiting' ? call.wait.id : call.lastWait) === id);
+  const mayYetCome = isOpenWait || reader.fold.hasUnreadInput;
   const receipt = replyReceipt(state, id) ?? (await sealedReceipt(seen, id));
   if (!receipt && !mayYetCome) throw new LongloopError('not_found', `The session has no message "${id}".`);
   if (receipt) onStored?.();
