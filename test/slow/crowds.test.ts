@@ -55,7 +55,7 @@ describe('many callers', () => {
       workflowExecution: { workflowId: session.id },
       signalName: '__temporal_reserved',
     });
-    for (const _ of count(17)) await world.handle(session).signal('unheard-of', 'Hi', 'x'.repeat(1_000_000));
+    for (let n = 0; n < 17; n += 1) await world.handle(session).signal('unheard-of', 'Hi', 'x'.repeat(1_000_000));
     await eventually(async () => (await entriesOf(session, 'detached')).length === 1);
     bank.open('receipt 17');
     expect((await session.reply(id)).text).toContain('receipt 17');
@@ -106,7 +106,7 @@ describe('on a server with a rate limit', () => {
         taskQueue: world.taskQueue,
         timeoutMs: 60_000,
       });
-      for (const _ of count(3)) expect(await collect(unaided.list({ state: 'open' }))).toHaveLength(1);
+      for (let n = 0; n < 3; n += 1) expect(await collect(unaided.list({ state: 'open' }))).toHaveLength(1);
 
       // The SDK's first retry comes after this client's deadline, so all that it sees is the deadline.
       const hasty = await serve(world, { sessions: ownProcess(world, { timeoutMs: 1_000 }) });

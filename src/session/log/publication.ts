@@ -138,7 +138,7 @@ const MEMO_ITEMS = 6;
 /** True if these items may ride on the memo, which listings show and which therefore holds no text. */
 export function fitsMemo(items: readonly Item[]): boolean {
   const isPlain = ([, happening]: Item): boolean => {
-    const fields = Object.entries((happening ?? {}) as object);
+    const fields = Object.entries(happening ?? {});
     const isOfCall = fields.some(([key]) => key === 'call');
     return fields.every(([key, value]) => value === null || PLAIN_FIELDS.has(key) || (key === 'id' && isOfCall));
   };
