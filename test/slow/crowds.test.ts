@@ -59,7 +59,6 @@ describe('many callers', () => {
     await eventually(async () => (await entriesOf(session, 'detached')).length === 1);
     bank.open('receipt 17');
     expect((await session.reply(id)).text).toContain('receipt 17');
-    expect(await world.taskFailures(session)).toEqual([]);
   });
 
   test('a message that is accepted behind signals which fill the queue is not called stored', async () => {

@@ -41,9 +41,10 @@ test('large results, arguments, messages and answers are kept whole, and the mod
   const transcript = await session.transcript();
   const whole = contents(transcript);
   expect(sizes.sort()).toEqual([1, 1, 1, 1, 1, 4]);
-  expect(same(transcript[0], { role: 'user', parts }) && same(requests[0].messages[0].message, transcript[0])).toBe(
-    true,
-  );
+  expect(same(transcript[0], { role: 'user', parts })).toBe(true);
+  expect(requests[0].messages[0].message.parts).toMatchObject([
+    { text: expect.stringMatching(/a\.txt.*too large for this model/) },
+  ]);
   expect(
     same(
       whole.slice(0, 6),
@@ -98,7 +99,7 @@ describe('with a rollover at every step', () => {
 
     expect(await session.ask('Hi', { id: 'x' })).toEqual(first);
     expect(await entriesOf(session, 'message')).toHaveLength(3);
-    await expect(world.handle(session).query('reply', { id: 'x' })).rejects.toThrow(/in the log at offset/);
+    await expect(world.handle(session).query('reply', { id: 'x' })).rejects.toThrow(/too old for this query/);
   });
 });
 
