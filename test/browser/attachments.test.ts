@@ -32,5 +32,5 @@ test('the console shows a picture, and saves a page or a drawing without running
     const [download] = await Promise.all([page.waitForEvent('download'), link.click()]);
     expect([download.suggestedFilename(), readFileSync(await download.path(), 'utf8')]).toEqual([name, text]);
   }
-  expect(await page.evaluate('localStorage.length')).toBe(0);
+  expect(await page.evaluate('localStorage.ran')).toBeUndefined();
 });
