@@ -53,7 +53,6 @@ describe('side by side', () => {
 
     const sessions = withTimeout(world, 3_000);
     const calls = [
-      sessions.session(id).status(),
       sessions.session(id).interrupt(),
       sessions.session(`${id}-new`, { loop: 'agent' }).send('Hi'),
     ];

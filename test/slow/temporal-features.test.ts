@@ -76,7 +76,7 @@ concurrentTest(
     const request = { namespace, workflowId: session.id, identity: 'test', reason: 'test' };
     await workflowService.pauseWorkflowExecution({ ...request, requestId: '1' });
     const paused = { code: 'busy', message: expect.stringContaining('paused') };
-    await expect(session.status()).rejects.toMatchObject(paused);
+    expect(await session.status()).toMatchObject({ state: 'running' });
     await expect(session.interrupt()).rejects.toMatchObject(paused);
     await eventually(async () => (await world.workflows('loopSession'))[0]?.status.name === 'PAUSED');
     expect(await collect(world.sessions.list({ state: 'open' }))).toMatchObject([{ id: session.id, state: 'running' }]);

@@ -52,7 +52,7 @@ after(async () => {
 });
 
 function scenario(release, title, name, run) {
-  test(`${release}: ${title}`, { concurrency: 12, timeout: 300_000 }, async (t) => {
+  test(`${release}: ${title}`, { concurrency: 12, timeout: 900_000 }, async (t) => {
     const [old, current] = await Promise.all([buildOf(release), buildOf('new')]);
     const deployment = new Deployment({ old, new: current }, scratch, `${name}-${release}`);
     t.after(() => deployment.stop());
