@@ -52,10 +52,7 @@ describe('side by side', () => {
     await worker.kill();
 
     const sessions = withTimeout(world, 3_000);
-    const calls = [
-      sessions.session(id).interrupt(),
-      sessions.session(`${id}-new`, { loop: 'agent' }).send('Hi'),
-    ];
+    const calls = [sessions.session(id).interrupt(), sessions.session(`${id}-new`, { loop: 'agent' }).send('Hi')];
     await Promise.all(calls.map((call) => expect(call).rejects.toMatchObject({ code: 'no_worker' })));
   });
 
