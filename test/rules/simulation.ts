@@ -5,6 +5,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { expect, jest } from '@jest/globals';
 import { defaultPayloadConverter } from '@temporalio/common';
 import { NO_USAGE } from '../../src/messages/values.js';
+import { AttachmentMending } from '../../src/operations/erasure/attachments.js';
 import { Rewriting } from '../../src/operations/erasure/rewriting.js';
 import { childrenOf } from '../../src/session/calls/children.js';
 import { textBody } from '../../src/session/calls/results.js';
@@ -279,7 +280,10 @@ export class Simulation implements World {
     const { state, tail } = this.reader;
     if (!this.#erasure) {
       const [nonce, segments] = [newNonce('id', `${++this.#serial}`), new SegmentsInMemory()];
-      this.#erasure = { nonce, segments, rewriting: new Rewriting(new Eraser(SECRET), nonce, segments) };
+      const eraser = new Eraser(SECRET);
+      // No simulated message has a stored attachment, so no server is needed to find its store.
+      const attachments = new AttachmentMending(eraser, undefined as any, nonce);
+      this.#erasure = { nonce, segments, rewriting: new Rewriting(eraser, nonce, segments, attachments) };
     }
     const erasure = this.#erasure;
     const log = logOf({ state, sealed: tail.sealed, tail: tail.records }, this.segments);
