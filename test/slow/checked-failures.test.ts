@@ -5,9 +5,9 @@ import { callsThenEchoes, loopOf, useWorld } from '../support/world.js';
 
 const world = useWorld();
 
-test("a factory's error passes the result checks, once the screening of its call has had all its attempts", async () => {
+test("a factory's error passes the result checks", async () => {
   const broken = defineToolFactory({
-    tools: { made: { description: 'Made.', input: z.object({}), approval: true } },
+    tools: { made: { description: 'Made.', input: z.object({}) } },
     create: () => Promise.reject(new Error('No account zebra')),
   });
   const mask = defineCheck({
