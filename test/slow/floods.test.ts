@@ -30,10 +30,10 @@ const isIdle = (session: Session) =>
   );
 
 async function sendRefusedMegabytes(session: Session, megabytes: number) {
-  for (const n of count(megabytes)) {
+  for (let n = 0; n < megabytes; n += 1) {
     await world.handle(session).signal('send', { text: 'x'.repeat(1_000_000) });
     // No session can keep up with a sender that is faster than its worker.
-    if (n % 5 === 4) await session.status();
+    await eventually(async () => !(await world.handle(session).describe()).raw.pendingWorkflowTask);
   }
 }
 
