@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import pMap from 'p-map';
-import type { Receipts } from '../session/state/receipts.js';
+import { mayBeSealed, type Receipt, type Receipts } from '../session/state/receipts.js';
+import type { SessionState } from '../session/state/state.js';
 import { lostSegmentIn, type Segments } from './segments.js';
 import { refuseNewerVersion } from './versions.js';
 
@@ -55,4 +56,10 @@ export async function findReceipts(segments: Segments, index: string, keys?: rea
   return Object.fromEntries(
     (await pMap(await hashesOfIndex(segments, index), wanted, { concurrency: 4 })).flat(),
   ) as Receipts;
+}
+
+/** Gives one receipt of a session, from its state or else from its index. */
+export async function findReceipt(segments: Segments, state: SessionState, key: string): Promise<Receipt | undefined> {
+  const index = mayBeSealed(state, key) ? state.sealedReceipts?.index : undefined;
+  return (index === undefined ? state.receipts : await findReceipts(segments, index, [key]))[key];
 }

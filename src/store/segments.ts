@@ -11,7 +11,7 @@ import { INLINE_BYTES } from '../session/frozen/thresholds.js';
 import { SEGMENT_WORKFLOW } from '../session/protocol/names.js';
 import type { SegmentOwner } from '../session/log/segment-links.js';
 import { MESSAGE_BYTES, SEGMENT_BYTES } from '../session/log/sizes.js';
-import { deleteWorkflow, describeWorkflow, isOpen, listWorkflows, memoIn } from './executions.js';
+import { deleteWorkflow, describeWorkflow, isOpen, listWorkflows, memoIn, type Execution } from './executions.js';
 import { decodePayload } from './payloads.js';
 import { askServer, isNotFound, type Server } from './server-calls.js';
 import { refuseNewerVersion } from './versions.js';
@@ -20,6 +20,13 @@ const REQUEST_MS = 60_000;
 const AT_ONCE = { concurrency: 4 };
 /** Room for the message format around a value that is itself at the limit. */
 const ENVELOPE_BYTES = 4_096;
+const OWNER_KEY = 'longloop.owner';
+
+/** The nonce of the log that a listed segment belongs to. A segment that 0.2.0 wrote does not say. */
+export function ownerOf({ memo }: Pick<Execution, 'memo'>): string | undefined {
+  const nonce = memo?.[OWNER_KEY];
+  return typeof nonce === 'string' ? nonce : undefined;
+}
 
 function contentHash(bytes: Uint8Array): string {
   return createHash('sha256').update(bytes).digest('hex').slice(0, 32);
@@ -153,6 +160,7 @@ export class Segments {
         taskQueue,
         startDelay: owner.checkMs,
         args: [owner, compressed],
+        memo: { [OWNER_KEY]: owner.nonce },
       }),
     );
   }

@@ -160,6 +160,36 @@ describe('a reader', () => {
     ]).toEqual([[], { paid: 1 }, { paid: 1 }]);
   });
 
+  test('misses nothing of a history that passes 4 MB and goes on growing while it is read', async () => {
+    await world.deploy(loopOf());
+    const session = world.session();
+    await session.ask('Before');
+    const flood = async () => {
+      for (let n = 0; n < 5; n += 1) await world.handle(session).signal('unheard-of', 'x'.repeat(1_000_000));
+      await eventually(async () => (await world.handle(session).describe()).historySize! > 5_000_000);
+    };
+    let [flooded, added]: Promise<unknown>[] = [];
+    const afterRequest = ({ name }: any) =>
+      name.includes('History') ? (added ??= session.ask('During', { id: 'm' })) : (flooded ??= flood());
+    const late = (await spiedSessions(world, { afterRequest })).sessions.session(session.id);
+
+    await late.status();
+    expect((await late.reply('m')).text).toBe('Hello.');
+    expect((await late.ask('After')).text).toBe('Hello.');
+  });
+
+  test('begins again if the server leaves events out of a page', async () => {
+    await world.deploy(loopOf());
+    const session = world.session();
+    await session.ask('Before');
+    let left: unknown;
+    const afterRequest = ({ response }: any) => response.history && (left ??= response.history.events.splice(8, 4));
+    const { sessions } = await spiedSessions(world, { afterRequest });
+
+    expect(await sessions.session(session.id).transcript()).toEqual(await session.transcript());
+    expect(left).toHaveLength(4);
+  });
+
   test('notices a reset, and a reused id', async () => {
     await world.deploy(loopOf());
     const session = world.session();

@@ -30,10 +30,10 @@ const isIdle = (session: Session) =>
   );
 
 async function sendRefusedMegabytes(session: Session, megabytes: number) {
-  for (let n = 0; n < megabytes; n += 1) {
+  for (const n of count(megabytes)) {
     await world.handle(session).signal('send', { text: 'x'.repeat(1_000_000) });
     // No session can keep up with a sender that is faster than its worker.
-    await eventually(async () => !(await world.handle(session).describe()).raw.pendingWorkflowTask);
+    if (n % 5 === 4) await session.status();
   }
 }
 

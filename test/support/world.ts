@@ -10,6 +10,7 @@ import * as providers from '../../src/providers/index.js';
 import { startDevServer, type DevServer, type DevServerOptions } from '../../src/server/dev-server.js';
 import { scriptedClient } from '../../src/testing/index.js';
 import { openCalls } from '../../src/testing/open-calls.js';
+import { allEvents } from '../../src/store/history/events.js';
 import { createLoopWorker, type LoopWorkerOptions } from '../../src/worker/index.js';
 import { startProvider } from './provider.js';
 import { remoteLoop } from './remote-loop.js';
@@ -84,6 +85,16 @@ export function heldModel() {
 
 export function aborted(signal: AbortSignal): Promise<never> {
   return new Promise((_, reject) => signal.addEventListener('abort', () => reject(signal.reason)));
+}
+
+/** The SDK's retries, but for an answer that is too large: one that is still due when the connection closes would throw. */
+export function retrying() {
+  const usual = defaultGrpcRetryOptions();
+  return makeGrpcRetryInterceptor({
+    ...usual,
+    retryableDecider: (attempt, status) =>
+      !/larger than max/.test(status.details) && usual.retryableDecider(attempt, status),
+  });
 }
 
 /** What a test acts on: a task queue of its own, with clients, and the workers and providers that the test starts. */
@@ -172,7 +183,8 @@ function createWorld(dataConverter?: DataConverter) {
       const runs = [];
       let runId: string | undefined = (await world.handle(session).describe()).runId;
       while (runId) {
-        const history: any = await world.client.workflow.getHandle(session.id, runId).fetchHistory();
+        const run = await world.client.workflow.getHandle(session.id, runId).describe();
+        const history: any = { events: await allEvents({ client: world.client, timeoutMs: 30_000 }, run) };
         runs.unshift({ runId, history });
         runId = history.events[0].workflowExecutionStartedEventAttributes.continuedExecutionRunId;
       }
@@ -201,7 +213,7 @@ function createWorld(dataConverter?: DataConverter) {
       const [connection, native] = await Promise.all([
         Connection.connect({
           address,
-          interceptors: [makeGrpcRetryInterceptor(defaultGrpcRetryOptions()), interceptor],
+          interceptors: [retrying(), interceptor],
         }),
         NativeConnection.connect({ address }),
       ]);

@@ -27,6 +27,10 @@ export async function pollOrPause(poll: () => Promise<void>, signal: AbortSignal
       polls -= 1;
     }
   }
+  return pause(signal);
+}
+
+export async function pause(signal: AbortSignal): Promise<false> {
   pausing += 1;
   await sleep(Math.max(SHORTEST_PAUSE_MS, pausing * TURN_MS), undefined, { signal }).finally(() => (pausing -= 1));
   return false;

@@ -1,4 +1,4 @@
-import type { Client, WorkflowHandle } from '@temporalio/client';
+import type { Client } from '@temporalio/client';
 import type { Payload, SerializationContext } from '@temporalio/common';
 import type { JsonObject } from '../../messages/values.js';
 import { upgradeNeeded } from '../../session/errors.js';
@@ -16,8 +16,8 @@ import { parseStart } from '../../session/protocol/start-input.js';
 import { carriedIn, readCarried, sessionInput } from '../../session/state/carried.js';
 import { initialState, type Origin, type SessionState } from '../../session/state/state.js';
 import { decodePayload } from '../payloads.js';
+import type { HistoryEvent } from './events.js';
 
-export type HistoryEvent = NonNullable<Awaited<ReturnType<WorkflowHandle['fetchHistory']>>['events']>[number];
 type Payloads = { readonly payloads?: Payload[] | null } | null | undefined;
 type Marker = NonNullable<HistoryEvent['markerRecordedEventAttributes']>;
 
@@ -49,6 +49,8 @@ export class RunFold {
   /** The id of the last event that has been read, and about how much memory the events take. */
   lastEvent = 0;
   bytes = 0;
+  /** The id of the last event that the server is sure to keep. */
+  lastStored = 0;
   /** The workflow tasks that have been completed. */
   tasks = 0;
   hasEnded = false;
@@ -63,7 +65,6 @@ export class RunFold {
   #published = 0;
   #rules?: number;
   #isLegacy = false;
-  #folded = 0;
   /** The last event that a caller caused, and the last that a completed workflow task has seen. */
   #lastInput = 1;
   #lastSeen = 0;
@@ -83,15 +84,20 @@ export class RunFold {
     return !this.hasEnded && this.#lastInput > this.#lastSeen;
   }
 
-  /** Takes the next events. Any that it has had already are skipped. */
+  leavesGap(events: readonly HistoryEvent[]): boolean {
+    const ids = events.map(({ eventId }) => Number(eventId));
+    return ids.some((id, index) => id > Math.max(this.lastEvent, ids[index - 1] ?? 0) + 1);
+  }
+
+  /** Takes the next events, which must leave no gap. Any that it has had already are skipped. */
   async add(events: readonly HistoryEvent[]): Promise<void> {
     for (const event of events) {
       const id = Number(event.eventId);
       // The server may show the events of a task that it has not stored, and later give their ids to others.
       const isTentative = event.workflowTaskScheduledEventAttributes ?? event.workflowTaskStartedEventAttributes;
-      if (isTentative || id <= this.#folded) continue;
+      if (isTentative || id <= this.lastStored) continue;
       await this.#take(event, id);
-      this.#folded = id;
+      this.lastStored = id;
     }
     // The marker comes with the end of the first task, and a page never parts the two.
     this.#isLegacy = this.tasks > 0 && (this.#rules ?? 1) < RULES;

@@ -6,11 +6,12 @@ import type { TailPage } from '../../session/log/tail.js';
 import { LEGACY_QUERIES } from '../../session/protocol/names.js';
 import { migrate, type FirstState } from '../../session/state/migration.js';
 import type { SessionState } from '../../session/state/state.js';
-import { describeWorkflow } from '../executions.js';
+import { describeWorkflow, type Execution } from '../executions.js';
 import type { LogSource } from '../log-reader.js';
 import { abortable, explainSilence, isNotFound, isUnanswered, type Server } from '../server-calls.js';
 import { Registry, SharedWork } from '../sharing.js';
-import { pollOrPause } from './poll-budget.js';
+import { eventsAfter, isLarge, type HistoryEvent, type RunId } from './events.js';
+import { pause, pollOrPause } from './poll-budget.js';
 import { RunFold } from './run-fold.js';
 
 /** The server ends an idle long poll well before this. */
@@ -18,18 +19,10 @@ const LONG_POLL_MS = 70_000;
 const PAUSED_MS = 1_000;
 /** A reader that nobody follows keeps its place for this long, which also bounds how long it holds erased text. */
 const IDLE = { ttl: 300_000, ttlAutopurge: true, maxSize: 64 * 1024 * 1024, max: 10_000 };
-/** gRPC refuses an answer of over 4 MB, as if the server were overloaded. A larger history is read in the smallest pages. */
-const LARGE_HISTORY_BYTES = 4_000_000;
 const READER_BYTES = 8_192;
 
 const followed = new Registry<RunReader>();
 const idle = new WeakMap<Client, LRUCache<string, RunReader>>();
-
-export interface RunId {
-  readonly workflowId: string;
-  readonly runId: string;
-  readonly historySize?: number;
-}
 
 /** A run's state and its unsealed log. The state is the reader's own and moves on, so copy what must stay. */
 export interface RunView extends Pick<LogSource, 'readTail'> {
@@ -45,9 +38,11 @@ export class RunReader {
   readonly #client: Client;
   readonly #run: RunId;
   #token?: Uint8Array;
-  #historySize = 0;
+  /** A large history is read from its end, which gives no place to long-poll from. */
+  #isLarge = false;
   #folding: Promise<void> = Promise.resolve();
   #page?: SharedWork<void>;
+  #rest?: SharedWork<void>;
   #waiting?: SharedWork<void>;
 
   private constructor(client: Client, { workflowId, runId }: RunId) {
@@ -58,7 +53,7 @@ export class RunReader {
 
   static of(client: Client, run: RunId): RunReader {
     const reader = followed.find(client, run.runId) ?? idle.get(client)?.get(run.runId) ?? new RunReader(client, run);
-    reader.#historySize = run.historySize ?? reader.#historySize;
+    reader.#isLarge ||= isLarge(run);
     reader.#keep();
     return reader;
   }
@@ -76,26 +71,21 @@ export class RunReader {
   /** Reads the history up to an event that the server is known to have. Rejects with `not_found` if the run is deleted. */
   async catchUp(server: Server, event: number, signal?: AbortSignal): Promise<void> {
     while (this.fold.lastEvent < event && !this.fold.hasEnded) {
-      const late = AbortSignal.timeout(server.timeoutMs);
-      await this.#nextPage(signal ? AbortSignal.any([signal, late]) : late).catch(async (error: unknown) => {
-        throw late.aborted ? await explainSilence(server, error) : error;
-      });
+      await (this.#isLarge ? this.#readRest(server, signal) : this.#nextPageInTime(server, signal));
     }
   }
 
   /** Reads all that the history holds now. */
   async refresh(server: Server, signal?: AbortSignal): Promise<void> {
     if (this.fold.hasEnded) return;
-    const run = await describeWorkflow(server, this.#run.workflowId, this.#run.runId);
-    if (!run) throw this.#gone();
-    this.#historySize = run.historySize ?? 0;
-    await this.catchUp(server, run.historyLength, signal);
+    await this.catchUp(server, (await this.#describe(server)).historyLength, signal);
   }
 
   /** Returns once the history has gone past this event, or has ended. Waiting costs no action. */
   async waitPast(server: Server, event: number, signal?: AbortSignal): Promise<void> {
     const wait = async (abandoned: AbortSignal): Promise<void> => {
-      if (!(await pollOrPause(() => this.#nextPage(abandoned), abandoned))) await this.refresh(server, abandoned);
+      const hasPolled = this.#isLarge ? pause(abandoned) : pollOrPause(() => this.#nextPage(abandoned), abandoned);
+      if (!(await hasPolled)) await this.refresh(server, abandoned);
     };
     while (this.fold.lastEvent <= event && !this.fold.hasEnded) {
       if (!this.#waiting?.isRunning) this.#waiting = new SharedWork(wait);
@@ -124,6 +114,34 @@ export class RunReader {
     return { state, readTail };
   }
 
+  #readRest(server: Server, signal?: AbortSignal): Promise<void> {
+    const read = async (abandoned: AbortSignal): Promise<void> => {
+      const events = await eventsAfter(server, this.#run, this.fold.lastStored, abandoned).catch((error: unknown) => {
+        throw isNotFound(error) ? this.#gone() : error;
+      });
+      await this.#add(events);
+    };
+    if (!this.#rest?.isRunning) this.#rest = new SharedWork(read);
+    return this.#rest.join(signal);
+  }
+
+  async #nextPageInTime(server: Server, signal?: AbortSignal): Promise<void> {
+    const late = AbortSignal.timeout(server.timeoutMs);
+    await this.#nextPage(signal ? AbortSignal.any([signal, late]) : late).catch(async (error: unknown) => {
+      const failure = late.aborted ? await explainSilence(server, error) : error;
+      // The history may have grown large since it was described.
+      if (failure instanceof LongloopError && failure.code === 'overloaded') await this.#describe(server);
+      if (!this.#isLarge) throw failure;
+    });
+  }
+
+  async #describe(server: Server): Promise<Execution> {
+    const run = await describeWorkflow(server, this.#run.workflowId, this.#run.runId);
+    if (!run) throw this.#gone();
+    this.#isLarge ||= isLarge(run);
+    return run;
+  }
+
   #nextPage(signal: AbortSignal): Promise<void> {
     if (!this.#page?.isRunning) this.#page = new SharedWork((abandoned) => this.#readPage(abandoned));
     return this.#page.join(signal);
@@ -139,7 +157,6 @@ export class RunReader {
       execution: this.#run,
       nextPageToken: this.#token,
       waitNewEvent: true,
-      maximumPageSize: this.#historySize > LARGE_HISTORY_BYTES ? 1 : undefined,
     };
     const poll = (): ReturnType<Client['workflowService']['getWorkflowExecutionHistory']> =>
       client.withDeadline(Date.now() + LONG_POLL_MS, () => client.workflowService.getWorkflowExecutionHistory(request));
@@ -150,16 +167,26 @@ export class RunReader {
         : error;
     });
     signal.throwIfAborted();
+    const events = history?.events ?? [];
+    if (this.fold.leavesGap(events)) {
+      // The server skips events if more than a page of them was added during the reading. So we begin again.
+      this.#token = undefined;
+      return;
+    }
     if (nextPageToken.length > 0) this.#token = nextPageToken;
-    this.#folding = this.fold.add(history?.events ?? []);
-    await this.#folding.catch((error: unknown) => {
-      RunReader.forget(client, this.#run.runId);
-      throw error;
-    });
-    this.#keep();
+    await this.#add(events);
     // The server does not wait for the events of a paused workflow, and gives no place to go on from.
     const isPaused = nextPageToken.length === 0 && !this.fold.hasEnded && this.fold.lastEvent === before;
     if (isPaused) await sleep(PAUSED_MS, undefined, { signal });
+  }
+
+  async #add(events: readonly HistoryEvent[]): Promise<void> {
+    this.#folding = this.#folding.then(() => this.fold.add(events));
+    await this.#folding.catch((error: unknown) => {
+      RunReader.forget(this.#client, this.#run.runId);
+      throw error;
+    });
+    this.#keep();
   }
 
   #keep(): void {
