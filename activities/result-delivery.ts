@@ -4,13 +4,16 @@ import { ActivityNotFoundError, TerminatedFailure, WorkflowNotFoundError } from 
 import { attemptKey, lateResultId } from '../src/session/frozen/ids.js';
 import type { KeptResult, LateResult } from '../src/session/calls/late-results.js';
 import { textBody } from '../src/session/calls/results.js';
+import { RESULT_OUTLIVED_ERASURE } from '../src/session/frozen/texts.js';
 import { DEFAULT_HOUSEKEEPING } from '../src/session/frozen/thresholds.js';
 import { DELETED, INTERNAL, LATE_RESULT_WORKFLOW } from '../src/session/protocol/names.js';
 import type { Drifted, Moved, OutOfTurn, RunOutcome } from '../src/session/protocol/outcomes.js';
 import { present } from '../src/session/present.js';
+import { keyOf } from '../src/session/state/receipts.js';
 import { describeWorkflow, isOpen, memoIn, type Execution } from '../src/store/executions.js';
+import { RunReader } from '../src/store/history/run-reader.js';
+import { findReceipt } from '../src/store/receipt-index.js';
 import { Segments } from '../src/store/segments.js';
-import { isUnanswered } from '../src/store/server-calls.js';
 import type { RunInput } from './tools.js';
 
 // A tool's result must reach its session even if the server has given the attempt up. Temporal's worker drops such a
@@ -25,7 +28,7 @@ const KEEP_MS = 3_600_000;
 async function persist<T>(
   context: Context,
   request: () => Promise<T>,
-  isAnswer: (error: unknown) => boolean,
+  isAnswer: (error: unknown) => boolean = () => false,
 ): Promise<T> {
   for (const end = performance.now() + KEEP_MS; ;) {
     try {
@@ -68,7 +71,23 @@ async function isBeingDeleted({ client }: Context, { workflowId, runId, status }
 function withheld({ key, outcome }: LateResult): LateResult {
   const status = outcome.kind === 'result' ? outcome.status : 'ok';
   const state = outcome.kind === 'wait' || outcome.state ? {} : undefined;
-  return { key, withheld: true, outcome: { kind: 'result', status, body: { value: textBody('', '') }, state } };
+  return {
+    key,
+    withheld: true,
+    outcome: { kind: 'result', status, body: { value: textBody('', RESULT_OUTLIVED_ERASURE) }, state },
+  };
+}
+
+/** Gives the nonce of a closed run whose log is an erasure's copy, if it still expected this result. */
+async function awaitingCopy(context: Context, run: Execution, { key }: LateResult): Promise<string | undefined> {
+  if (await isBeingDeleted(context, run)) return undefined;
+  const reader = RunReader.of(context.client, run);
+  await reader.refresh({ client: context.client, timeoutMs: REQUEST_MS });
+  const { state } = reader.fold;
+  const { nonce } = state.origin;
+  const owner = { session: run.workflowId, nonce, checkMs: DEFAULT_HOUSEKEEPING.segmentCheckMs };
+  const receipt = await findReceipt(new Segments(context.client, run.taskQueue, owner), state, keyOf('attempt', key));
+  return receipt?.awaited && nonce;
 }
 
 /** Stores a result where it belongs, and says whether it could. Its contents never outlive an erasure or a deletion. */
@@ -81,9 +100,11 @@ async function bring(context: Context, session: string, input: RunInput, late: L
     const owner = { session, nonce, checkMs: DEFAULT_HOUSEKEEPING.segmentCheckMs };
     await new Segments(client, info.taskQueue, owner).delete(late.outcome.body.segments);
   }
-  if (!run || !isOpen(run)) {
-    if (isOwn) await keepApart(context, input, late);
-    return isOwn;
+  if (!run) return false;
+  if (!isOpen(run)) {
+    const heir = isOwn ? nonce : await awaitingCopy(context, run, late);
+    if (heir !== undefined) await keepApart(context, { ...input, nonce: heir }, isOwn ? late : withheld(late));
+    return heir !== undefined;
   }
   try {
     // It goes to this very run, since the next may be the one after an erasure.
@@ -106,11 +127,8 @@ export async function deliverLate(
   if (outcome.kind === 'result' && outcome.status !== 'ok' && input.attempts !== undefined) return;
   const { workflowId } = present(context.info.workflowExecution, 'workflow');
   const late: LateResult = { key: attemptKey(input, input.call, input.wake?.count), valuesAt: input.valuesAt, outcome };
-  const isStored = await persist(
-    context,
-    () => bring(context, workflowId, input, late),
-    (error) => !isUnanswered(error),
-  ).catch(() => false);
+  // No refusal is final. A run that has had too many signals, for one, takes more once a worker has rolled it over.
+  const isStored = await persist(context, () => bring(context, workflowId, input, late)).catch(() => false);
   if (isStored) return;
   const message = 'A tool ran to its end after its call was given up, and its session is deleted or out of reach';
   context.log.warn(message, { sessionId: workflowId, idempotencyKey: late.key });

@@ -13,6 +13,7 @@ import { outcomeOf, storeResult, workOf } from './tool-result.js';
 import { toolSignal } from './tool-signal.js';
 import { inToolSpan } from './tool-span.js';
 import { heldBack, isAsShown, openCall, withTool, type OpenedCall, type RunInput } from './tools.js';
+import { resultWithoutHook } from './wait-result.js';
 import { withFiles } from './workspace.js';
 
 /** How long a signalled tool has to return its true result. One that comes later is delivered as a late result. */
@@ -51,6 +52,7 @@ export async function runTool(host: Host, input: RunInput): Promise<Answer> {
   };
 
   const prepare = async (opened: OpenedCall, tool: BoundTool, parsed: unknown): Promise<RunOutcome> => {
+    if (input.wake && !tool.onWake) return resultWithoutHook(host, input, opened);
     if (!(await isAsShown(host, input, input.shown, parsed))) return { kind: 'not_run', why: NOT_AS_SHOWN };
     const held = await heldBack(host, input, opened, input.wasAsked ?? false);
     if (held) return held.kind === 'screened' && earlierInDoubt ? { ...held, retried: true } : held;

@@ -45,8 +45,11 @@ export function toolSignal(key: string): { readonly signal: AbortSignal; readonl
       .then(() => true, isAwaited)
       .catch(() => true);
   const attend = async (): Promise<void> => {
-    if (!(await wasDetached())) return;
-    while (!hasEnded && performance.now() < deadline && (await beat())) {
+    let isDetached: boolean | undefined;
+    while (!hasEnded && performance.now() < deadline) {
+      // The flood may also keep the server from answering, and that is no reason to stop a tool.
+      isDetached ??= await wasDetached().catch(() => undefined);
+      if (isDetached === false || (isDetached && !(await beat()))) return;
       await sleep(heartbeatPause(info.heartbeatTimeoutMs ?? Infinity, 0), undefined, { ref: false });
     }
   };

@@ -3,6 +3,7 @@ import type { z } from 'zod';
 import { LongloopError, parseInput, type ErrorCode } from '../src/session/errors.js';
 import type { Entry } from '../src/session/log/entries.js';
 import type { Envelope } from '../src/session/protocol/inputs.js';
+import { receiptOf } from '../src/session/state/receipts.js';
 import { withinExpiry } from './expiry.js';
 import type { Run } from './run.js';
 
@@ -27,18 +28,20 @@ export function command<T>(
   };
 }
 
-/** Makes a command that only logs the entries which its rule gives. */
+/** Makes a command that only logs the entries which its rule gives, once. A repeat expires long before its receipt is sealed. */
 export function loggingCommand<T>(
   run: Run,
   name: string,
   schema: z.ZodType<T>,
   rule: (input: T) => Entry[],
-  answer = (_: Entry[]): unknown => null,
+  answer: (wasApplied: boolean) => unknown = () => null,
 ): Command {
-  return command(name, schema, rule, (input) => {
+  return command(name, schema, rule, (input, { id }) => {
+    if (id !== undefined && receiptOf(run.state, 'command', id)) return answer(true);
     const entries = rule(input);
     run.log(entries);
-    return answer(entries);
+    if (id !== undefined && entries.length > 0) run.log([{ fact: 'command_applied', id }]);
+    return answer(entries.length > 0);
   });
 }
 

@@ -41,7 +41,7 @@ export function commands(run: Run): Record<UpdateName, Command> {
       'interrupt',
       inputs.interruptInput,
       (input) => onInterrupt(state, input),
-      (entries) => ({ interrupted: entries.length > 0 }),
+      (interrupted) => ({ interrupted }),
     ),
     close: loggingCommand(run, 'close', inputs.attributionInput, (input) => onClose(state, input)),
     setMode: pinnedCommand(

@@ -6,6 +6,7 @@ import {
   isCancellation,
   patched,
   scheduleActivity,
+  sleep,
   TerminatedFailure,
   TimeoutFailure,
   workflowInfo,
@@ -13,7 +14,7 @@ import {
 import { errorText, jsonBytes } from '../src/messages/text.js';
 import { toJson } from '../src/messages/to-json.js';
 import { refuseOver } from '../src/session/errors.js';
-import { WAKE_VALUE_BYTES } from '../src/session/frozen/thresholds.js';
+import { LONGEST_PAUSE_MS, WAKE_VALUE_BYTES } from '../src/session/frozen/thresholds.js';
 import { INTERNAL } from '../src/session/protocol/names.js';
 import { present } from '../src/session/present.js';
 import type { WorkReport } from '../src/session/calls/reports.js';
@@ -43,21 +44,39 @@ export async function loopWork(input: WorkInput): Promise<WorkReport> {
       failure = error as Error;
       // Temporal wraps the reason in a failure that only says that the work failed.
       const reason = failure.cause ?? failure;
-      const wasStopped = [TimeoutFailure, TerminatedFailure, CancelledFailure].some((kind) => reason instanceof kind);
       return {
         id,
-        cause: wasStopped || mayHaveLostAttempt(input, Date.now() - since) ? 'unknown' : 'failed',
+        cause: wasStopped(reason) || mayHaveLostAttempt(input, Date.now() - since) ? 'unknown' : 'failed',
         value: errorText(reason),
       };
     },
   );
   const wasCancelled = CancellationScope.current().consideredCancelled;
-  const signal = (): Promise<void> => getExternalWorkflowHandle(session).signal(INTERNAL.workEnded, report);
   // Without the marker, this is the history of one that 0.2.0 ran, which said nothing once it was cancelled.
   if (!wasCancelled || patched('reports-when-cancelled'))
-    await CancellationScope.nonCancellable(signal).catch(() => undefined);
+    await CancellationScope.nonCancellable(() => tell(session, report));
   if (wasCancelled && failure && isCancellation(failure)) throw failure;
   return report;
+}
+
+/** True if the work was cut off, or failed because something of its own was. Its effects are then unknown. */
+function wasStopped(reason: unknown): boolean {
+  const isStop = [TimeoutFailure, TerminatedFailure, CancelledFailure].some((kind) => reason instanceof kind);
+  return isStop || (reason instanceof Error && wasStopped(reason.cause));
+}
+
+/** A run that has had all the signals that the server allows takes none until a worker has rolled it over. */
+async function tell(session: string, report: WorkReport): Promise<void> {
+  for (let pauseMs = 1_000; ; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
+    const isRefused = await getExternalWorkflowHandle(session)
+      .signal(INTERNAL.workEnded, report)
+      .then(
+        () => false,
+        (error: unknown) => errorText(error).includes('signal limit'),
+      );
+    if (!isRefused) return;
+    await sleep(pauseMs);
+  }
 }
 
 /** Only its timeout ends an attempt whose worker is lost, and the failure of the next attempt does not mention it. */

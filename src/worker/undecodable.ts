@@ -13,6 +13,8 @@ import {
 } from '@temporalio/common';
 import { LRUCache } from 'lru-cache';
 import { UNDECODABLE } from '../session/protocol/inputs.js';
+import { allEvents } from '../store/history/events.js';
+import { askServer } from '../store/server-calls.js';
 import { withClient, type Place } from './server.js';
 import { digestOf, whereaboutsIn, type Whereabouts } from './whereabouts.js';
 
@@ -50,10 +52,11 @@ class MarkingCodec implements PayloadCodec {
     this.#converter = converter;
     const fetchMethod = async (workflowId: string): Promise<Whereabouts> => {
       await sleep(PAUSE_MS);
-      const { events } = await withClient(place, (client) =>
-        client.withDeadline(Date.now() + HISTORY_MS, () => client.workflow.getHandle(workflowId).fetchHistory()),
-      );
-      return whereaboutsIn(events ?? []);
+      return withClient(place, async (client) => {
+        const server = { client, timeoutMs: HISTORY_MS };
+        const run = await askServer(server, () => client.workflow.getHandle(workflowId).describe());
+        return whereaboutsIn(await allEvents(server, run));
+      });
     };
     this.#histories = new LRUCache({ max: 16, ttl: HISTORY_MS, fetchMethod });
   }

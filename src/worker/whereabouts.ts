@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import type { Payload } from '@temporalio/common';
 import { RULES_MARKER } from '../session/frozen/rules.js';
 import { SESSION_WORKFLOW } from '../session/protocol/names.js';
-import type { HistoryEvent } from '../store/history/run-fold.js';
+import type { HistoryEvent } from '../store/history/events.js';
 
 export function digestOf({ data }: Payload): string {
   return createHash('sha256')

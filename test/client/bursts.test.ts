@@ -76,3 +76,17 @@ test('events that outrun their listener wait for room, unless it takes none', as
   await eventually(() => heard.length === 8);
   expect(heard.sort()).toEqual(count(8));
 });
+
+test('an interrupt that is sent again after a rollover stops no second exchange', async () => {
+  const tools = [toolOf('hold', () => waitFor({ event: 'never' }))];
+  await world.deploy(loopOf({ tools, script: callsThenEchoes({ name: 'hold' }) }));
+  const session = world.session();
+  const interrupt = () => world.handle(session).executeUpdate('interrupt', { args: [{}, { id: 'once' }] });
+  for (const id of ['first', 'second']) {
+    await session.send('Wait', { id });
+    await eventually(async () => (await session.status()).waits.length === 1);
+    expect(await interrupt()).toEqual({ interrupted: true });
+    await session.reply('first');
+  }
+  expect(await entriesOf(session, 'stopping')).toHaveLength(1);
+});

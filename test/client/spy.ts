@@ -1,10 +1,10 @@
 import { Client, Connection } from '@temporalio/client';
 import { SessionClient } from '../../src/index.js';
-import type { World } from '../support/world.js';
+import { retrying, type World } from '../support/world.js';
 
 /** A `SessionClient` on a connection of its own, with a record of the requests that it makes to the server. */
-export async function spiedSessions(world: World, options: any = {}) {
-  const connection = await Connection.connect({ address: world.address });
+export async function spiedSessions(world: World, { afterRequest, ...options }: any = {}) {
+  const connection = await Connection.connect({ address: world.address, interceptors: [retrying()] });
   world.defer(() => connection.close());
   const requests: { name: string; request: any; time: number; response?: any }[] = [];
   const service: any = connection.workflowService;
@@ -12,7 +12,9 @@ export async function spiedSessions(world: World, options: any = {}) {
     service[name] = async (request: unknown) => {
       const seen: (typeof requests)[number] = { name, request, time: Date.now() };
       requests.push(seen);
-      return (seen.response = await method(request));
+      seen.response = await method(request);
+      await afterRequest?.(seen);
+      return seen.response;
     };
   }
   const { taskQueue } = world;

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { z } from 'zod';
-import { defineToolFactory } from '../../src/index.js';
-import { callsThenEchoes, eventually, gate, loopOf, useWorld } from '../support/world.js';
+import { defineToolFactory, waitFor } from '../../src/index.js';
+import { callsThenEchoes, entriesOf, eventually, gate, loopOf, useWorld } from '../support/world.js';
 
 const world = useWorld();
 
@@ -38,4 +38,23 @@ test('a factory that takes longer than its timeout fails the call, and what it o
   );
   opening.open();
   await eventually(() => disposed.includes(session.id));
+});
+
+test("an onWake that a deploy gives a factory's tool runs for a wait that is open, and none is needed", async () => {
+  const deploy = (onWake?: () => string) => {
+    const create = () => ({ tools: { note: { run: () => waitFor({ event: 'go' }), onWake } } });
+    const notebook = defineToolFactory({ tools: { note: { description: 'Notes.', input: z.object({}) } }, create });
+    return world.deploy(loopOf({ tools: [notebook], script: callsThenEchoes({ name: 'note' }) }));
+  };
+  await deploy();
+  const woken = async (meanwhile: () => unknown) => {
+    const session = world.session();
+    await session.send('Wait');
+    await eventually(async () => (await session.status()).waits.length === 1);
+    await meanwhile();
+    await session.notify({ event: 'go', payload: 'The payload' });
+    return (await eventually(async () => (await entriesOf(session, 'result'))[0])).message.content;
+  };
+  expect(await woken(() => {})).toBe('The payload');
+  expect(await woken(() => deploy(() => 'The hook'))).toBe('The hook');
 });

@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import { readableText, variedText } from '../support/history.js';
-import { entriesOf, eventually, gate, loopOf, pendingOf, toolOf, useWorld } from '../support/world.js';
+import { callsThenEchoes, entriesOf, eventually, gate, loopOf, pendingOf, toolOf, useWorld } from '../support/world.js';
 
 const world = useWorld();
 
@@ -112,6 +112,21 @@ describe('a result that comes after its call was given up', () => {
     expect(kept).toMatchObject({ tool: 'pay', status: 'ok', text: 'receipt 17' });
     await session.delete();
     await expect(world.client.workflow.getHandle(kept.workflowId).describe()).rejects.toThrow(/not found/i);
+  });
+
+  test('is kept for an operator if its delegate has closed', async () => {
+    const bank = gate<string>();
+    const tools = [toolOf('pay', () => bank.opened, { timeout })];
+    const helper = loopOf({ name: 'helper', description: 'Helps.', tools, script: callsThenEchoes({ name: 'pay' }) });
+    await world.deploy(
+      loopOf({ delegates: [helper], script: callsThenEchoes({ name: 'helper', arguments: { task: 'Pay' } }) }),
+    );
+    const session = world.session();
+    await session.ask('Pay');
+    const delegate = world.sessions.session((await entriesOf(session, 'delegated'))[0].session);
+    await eventually(async () => (await world.handle(delegate).describe()).closeTime);
+    bank.open('receipt 17');
+    expect(await eventually(async () => (await delegate.resultsAfterClose())[0])).toMatchObject({ text: 'receipt 17' });
   });
 
   test('never reaches a new session that has the same id', async () => {

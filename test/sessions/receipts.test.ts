@@ -1,13 +1,16 @@
 import { expect, test } from '@jest/globals';
 import pMap from 'p-map';
 import { UnknownOutcomeError } from '../../src/index.js';
-import { callsThenEchoes, entriesOf, eventually, loopOf, pendingOf, toolOf, useWorld } from '../support/world.js';
+import { entriesOf, eventually, gate, loopOf, pendingOf, toolOf, useWorld } from '../support/world.js';
 
 const world = useWorld();
 
 test('ids are remembered once they are sealed, through an erasure too, and the carried state stays bounded', async () => {
-  const tools = [toolOf('pay', () => 'Paid', { approval: true })];
-  await world.deploy(loopOf({ tools, script: callsThenEchoes({ name: 'pay' }) }), { testClock: true });
+  const bank = gate<string>();
+  const tools = [toolOf('pay', () => 'Paid', { approval: true }), toolOf('slow', () => bank.opened, { timeout: 500 })];
+  const script = (request: any) =>
+    request.messages.length === 1 ? { calls: [{ name: 'pay' }, { name: 'slow' }] } : 'Paid';
+  await world.deploy(loopOf({ tools, script }), { testClock: true });
   const session = world.session();
   await session.send('Pay', { id: 'first' });
   const [request] = await pendingOf(session);
@@ -30,6 +33,10 @@ test('ids are remembered once they are sealed, through an erasure too, and the c
     return state?.sealedReceipts && state;
   });
   expect(Object.keys(receipts).length).toBeLessThanOrEqual(1_000);
+
+  bank.open('receipt 17');
+  const late = await eventually(async () => (await entriesOf(session, 'late_result'))[0]);
+  expect(late.message.content).toBe('receipt 17');
 
   await session.erase({ text: 'the secret word' });
   const { length } = await session.status();

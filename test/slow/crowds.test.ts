@@ -26,6 +26,20 @@ function ownProcess({ client, taskQueue }: World, options?: SessionClientOptions
 }
 
 describe('many callers', () => {
+  test('three bursts of 50 messages from ten processes are each stored, while the status answers', async () => {
+    await world.deploy(loopOf());
+    const session = world.session();
+    const senders = count(10).map(() =>
+      ownProcess(world, { timeoutMs: 30_000 }).session(session.id, { loop: 'agent' }),
+    );
+    await session.start();
+    for (const burst of [1, 2, 3]) {
+      const sending = count(50).map((n) => senders[n % 10]!.ask(`Message ${n}`, { whenBusy: 'steer' }));
+      await Promise.all([...sending, session.status()]);
+      expect(await entriesOf(session, 'message')).toHaveLength(50 * burst);
+    }
+  });
+
   test('20 processes that send, notify and command at once are all answered', async () => {
     await world.deploy(loopOf());
     const session = world.session();
@@ -59,6 +73,7 @@ describe('many callers', () => {
     await eventually(async () => (await entriesOf(session, 'detached')).length === 1);
     bank.open('receipt 17');
     expect((await session.reply(id)).text).toContain('receipt 17');
+    expect(await world.taskFailures(session)).toEqual([]);
   });
 
   test('a message that is accepted behind signals which fill the queue is not called stored', async () => {

@@ -5,12 +5,14 @@ import { z } from 'zod';
 import { segmentsAt } from '../../src/client/transport/address.js';
 import { SessionClient, UnknownOutcomeError, waitFor } from '../../src/index.js';
 import { messageToJson } from '../../src/messages/codecs.js';
-import { messageSignature, verdictSignature } from '../../src/session/frozen/ids.js';
+import { copyNonce, messageSignature, verdictSignature } from '../../src/session/frozen/ids.js';
 import { memoIn } from '../../src/store/executions.js';
 import { timestampMs } from '../../src/store/server-calls.js';
+import { spiedSessions } from '../client/spy.js';
 import { variedText } from '../support/history.js';
 import { holdersOf } from '../support/stored-text.js';
 import {
+  collect,
   concurrentTest,
   entriesOf,
   eventually,
@@ -94,6 +96,35 @@ concurrentTest('with listings that lag, a segment that no entry names goes too',
   }
 });
 
+concurrentTest(
+  'with listings that lag, an idle session is deleted with a segment that has just come',
+  async (world) => {
+    await world.deploy(loopOf());
+    const session = world.session();
+    await session.ask('Hello');
+    const lagging = await laggingSessions(world, 2_000, 30_000);
+    await eventually(async () => (await collect(lagging.list())).length === 1);
+    const address = { id: session.id, endpoint: { client: world.client, taskQueue: world.taskQueue } as any };
+    await segmentsAt(address, memoIn(await world.handle(session).describe())!.nonce).write(Buffer.from(CARD));
+    expect(await lagging.session(session.id).delete()).toEqual({ finished: true });
+    expect(await holdersOf(world, CARD)).toEqual([]);
+  },
+);
+
+concurrentTest('the copy of an overlapping erasure that died goes too, however young', async (world) => {
+  await world.deploy(loopOf());
+  const session = world.session();
+  await session.ask(CARD);
+  const { nonce } = memoIn(await world.handle(session).describe())!;
+  const address = { id: session.id, endpoint: { client: world.client, taskQueue: world.taskQueue } as any };
+  let written: Promise<unknown> | undefined;
+  const afterRequest = ({ name }: any) =>
+    name === 'startWorkflowExecution' &&
+    (written ??= segmentsAt(address, copyNonce(session.id, nonce, 'other')).write(Buffer.from(CARD)));
+  await (await spiedSessions(world, { afterRequest })).sessions.session(session.id).erase({ text: CARD });
+  expect([await written, await holdersOf(world, CARD)]).toEqual([expect.any(String), []]);
+});
+
 concurrentTest('erasures of one session that overlap all succeed', async (world) => {
   await world.deploy(loopOf());
   const session = world.session();
@@ -143,6 +174,7 @@ concurrentTest("text files are erased in, and the result names other files and t
     { kind: 'file', name: 'scan.pdf', offset: expect.any(Number) },
     { kind: 'session', id: source.id },
   ]);
+  expect((await session.erase({ text: CARD })).notErased).toEqual(notErased);
   const [{ parts }] = (await session.transcript()) as any;
   expect(parts[0]).toEqual(file('cards.csv', 'text/csv; charset=utf-8', Buffer.from('card\r\n[erased]\r\n')));
 });
@@ -242,4 +274,20 @@ concurrentTest('the result of a call that began before an erasure comes without 
   const withheld = { status: 'ok', message: { content: expect.stringContaining('withheld') } };
   expect(await entriesOf(session, 'late_result')).toMatchObject([withheld, withheld]);
   await eventually(async () => (await holdersOf(world, CARD)).length === 0);
+});
+
+concurrentTest('a call that ends after an erasure and a close leaves a record, without its contents', async (world) => {
+  const finish = gate();
+  await world.deploy(
+    loopOf({ script, tools: [toolOf('slow', () => finish.opened.then(() => CARD), { timeout: '1s' })] }),
+  );
+  const session = world.session();
+  await session.ask(calling(['slow']));
+  await session.erase({ text: CARD });
+  await session.close();
+  finish.open();
+
+  const kept = await eventually(async () => (await session.resultsAfterClose())[0]);
+  expect(kept).toMatchObject({ tool: 'slow', status: 'ok', text: expect.stringContaining('withheld') });
+  expect(await holdersOf(world, CARD)).toEqual([]);
 });

@@ -2,6 +2,7 @@ import { expect } from '@jest/globals';
 import { Client } from '@temporalio/client';
 import { z } from 'zod';
 import { SessionClient, waitFor } from '../../src/index.js';
+import { readableText } from '../support/history.js';
 import { holdersOf } from '../support/stored-text.js';
 import {
   aborted,
@@ -68,6 +69,9 @@ concurrentTest('a text is gone from a session that has rolled over, compacted, d
   await session.decide({ id: again!.id, approved: true });
   expect(await session.reply(id)).toMatchObject({ outcome: 'answered' });
   await session.notify({ event: 'due' });
+  const [wake] = await pendingOf(session);
+  expect(wake).toMatchObject({ tool: 'remind', arguments: '{"card":"[erased]"}' });
+  await session.decide({ id: wake!.id, approved: true });
   await session.reply(before.waits[0]!.id);
   expect(paid).toEqual([[{ card: '[erased]' }, expect.any(String)]]);
   expect(requests.at(-1)).toContain('Due: [erased]');
@@ -169,4 +173,32 @@ concurrentTest('an imported turn loses its replay data from the first occurrence
   await session.erase({ text: CARD });
   expect(await holdersOf(world, 'sealed-thoughts')).toEqual([]);
   expect(await session.transcript()).toMatchObject([{ text: '[erased]' }, { turn: { text: 'Noted.' } }]);
+});
+
+concurrentTest('a switch that is sent again, and refused by the run that it began, loses nothing', async (world) => {
+  const running = gate();
+  const slow = toolOf('slow', (_, { signal }) => (running.open(), aborted(signal)));
+  const script = ({ messages }: any) =>
+    messages.at(-1).message.text === 'Go' ? { calls: [{ name: 'slow' }] } : 'Done.';
+  await world.deploy(loopOf({ script, tools: [slow] }));
+  const session = world.session();
+  await session.ask(CARD);
+  const { runId } = await world.handle(session).describe();
+
+  const { workflowService } = world.client.connection;
+  const updateWorkflowExecution = async (request: any) => {
+    const answer = await workflowService.updateWorkflowExecution(request);
+    if (!readableText(request).includes('"carried"') || answer.outcome?.failure) return answer;
+    await eventually(async () => (await world.handle(session).describe()).runId !== runId);
+    await session.send('Go');
+    await running.opened;
+    return workflowService.updateWorkflowExecution(request);
+  };
+  const service = Object.create(workflowService, { updateWorkflowExecution: { value: updateWorkflowExecution } });
+  const connection = Object.create(world.client.connection, { workflowService: { value: service } });
+  const resending = new SessionClient(new Client({ connection }), { taskQueue: world.taskQueue, timeoutMs: 30_000 });
+
+  expect(await resending.session(session.id).erase({ text: CARD })).toMatchObject({ count: 1 });
+  expect((await session.transcript())[0]).toMatchObject({ text: '[erased]' });
+  expect(await holdersOf(world, CARD)).toEqual([]);
 });

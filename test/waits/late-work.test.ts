@@ -1,5 +1,7 @@
 import { randomUUID } from 'node:crypto';
+import { fileURLToPath } from 'node:url';
 import { expect, test } from '@jest/globals';
+import { Worker } from '@temporalio/worker';
 import { defineCheck, waitFor } from '../../src/index.js';
 import { callsThenEchoes, entriesOf, eventually, loopOf, pendingOf, toolOf, useWorld } from '../support/world.js';
 import { useTeamWorker } from './agent.js';
@@ -46,4 +48,30 @@ test('an activity that fails after an attempt that was lost has an unknown outco
   const activity = { type: 'chargeTwice', taskQueue: team.taskQueue, timeout: 500, attempts: 2 };
   await world.deploy(loopOf({ script, tools: [toolOf('pay', () => waitFor({ activity }))] }));
   expect((await world.session().ask('Go')).text).toMatch(/^Outcome unknown/);
+});
+
+test('a workflow that fails because its own activity was lost has an unknown outcome', async () => {
+  const { taskQueue } = world;
+  const workflowsPath = fileURLToPath(new URL('team-workflow.js', import.meta.url));
+  const worker = await Worker.create({ connection: world.native, taskQueue: `${taskQueue}-team`, workflowsPath });
+  const workflow = { type: 'chargeOnce', taskQueue: `${taskQueue}-team`, args: [team.taskQueue] };
+  await world.deploy(loopOf({ script, tools: [toolOf('pay', () => waitFor({ workflow }))] }));
+  expect((await worker.runUntil(world.session().ask('Go'))).text).toMatch(/^Outcome unknown/);
+});
+
+test('work that is terminated after a rollover ends its wait, with an unknown outcome', async () => {
+  const name = randomUUID();
+  const activity = { type: 'hang', taskQueue: team.taskQueue, args: [name] };
+  const tools = [toolOf('pay', () => waitFor({ activity }))];
+  await world.deploy(loopOf({ script, tools }), { housekeeping: { rolloverEvents: 1, maxProbeMs: 200 } });
+  const session = world.session();
+  const { id } = await session.send('Go');
+  await eventually(() => team.started.includes(name));
+  await eventually(async () => {
+    await session.notify({ event: 'other' });
+    return (await world.handle(session).describe()).raw.pendingChildren!.length === 0;
+  });
+  const { workflowId } = await eventually(async () => (await world.workflows('loopWork'))[0]);
+  await world.client.workflow.getHandle(workflowId).terminate();
+  expect((await session.reply(id)).text).toMatch(/^Outcome unknown/);
 });

@@ -8,10 +8,10 @@ import { ownedIdPrefix } from '../../session/frozen/ids.js';
 import { WAIT_TEXT } from '../../session/frozen/texts.js';
 import type { ResultBody, ResultStatus } from '../../session/log/entries.js';
 import { LATE_RESULT_WORKFLOW, WORK_WORKFLOW } from '../../session/protocol/names.js';
-import { keyOf, mayBeSealed } from '../../session/state/receipts.js';
+import { keyOf } from '../../session/state/receipts.js';
 import { isOpen, listWorkflows, type Execution } from '../../store/executions.js';
 import { decodePayload } from '../../store/payloads.js';
-import { findReceipts } from '../../store/receipt-index.js';
+import { findReceipt } from '../../store/receipt-index.js';
 import { askServer } from '../../store/server-calls.js';
 import { refuseNewerVersion } from '../../store/versions.js';
 import { entryAt } from '../../store/whole.js';
@@ -81,13 +81,9 @@ async function ofWork(
     await askServer(endpoint, () => endpoint.client.workflow.getHandle(workflowId, runId).result()),
   ).data;
   if (!report || report.cause === 'unknown') return undefined;
-  const key = keyOf('work', report.id);
-  const receipts =
-    state.sealedReceipts && mayBeSealed(state, key)
-      ? await findReceipts(log.segments, state.sealedReceipts.index, [key])
-      : state.receipts;
+  const receipt = await findReceipt(log.segments, state, keyOf('work', report.id));
   // A session that was terminated never ended its wait.
-  const unheard = receipts[key]?.work ?? callWithWork(state, report.id);
+  const unheard = receipt?.work ?? callWithWork(state, report.id);
   return (
     unheard && {
       tool: unheard.tool,

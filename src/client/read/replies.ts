@@ -1,9 +1,9 @@
 import { DriftError, LongloopError } from '../../session/errors.js';
 import type { Reply } from '../../session/log/entries.js';
 import type { Expectation } from '../../session/protocol/inputs.js';
-import { keyOf, mayBeSealed, type Receipt } from '../../session/state/receipts.js';
+import { keyOf, type Receipt, type ReceiptKind } from '../../session/state/receipts.js';
 import { driftOf, recentReply, replyReceipt } from '../../session/views/status.js';
-import { findReceipts } from '../../store/receipt-index.js';
+import { findReceipt } from '../../store/receipt-index.js';
 import { entryAt, replyIn, wholeReply } from '../../store/whole.js';
 import type { Address } from '../transport/address.js';
 import { closedError } from '../transport/failures.js';
@@ -46,8 +46,6 @@ export async function replyIfAny(seen: Look, id: string, onStored?: () => void):
 }
 
 async function sealedReceipt({ state, log }: Look, id: string): Promise<Receipt | undefined> {
-  const keys = [keyOf('message', id), keyOf('outcome', id)].filter((key) => mayBeSealed(state, key));
-  if (!state.sealedReceipts || keys.length === 0) return undefined;
-  const found = await findReceipts(log.segments, state.sealedReceipts.index, keys);
-  return keys.map((key) => found[key]).find(Boolean);
+  const find = (kind: ReceiptKind): Promise<Receipt | undefined> => findReceipt(log.segments, state, keyOf(kind, id));
+  return (await find('message')) ?? find('outcome');
 }

@@ -36,7 +36,7 @@ export async function command<T>(address: Address, name: UpdateName, given: unkn
     const args = (): [unknown, Envelope] => {
       const clock = serverClock(client);
       sent = clock && { clock, at: clock(), timeoutMs };
-      return [input, { expiresAt: sent ? Math.floor(sent.at + timeoutMs * LIFETIME_SHARE) : 0, expect }];
+      return [input, { id: updateId, expiresAt: sent ? Math.floor(sent.at + timeoutMs * LIFETIME_SHARE) : 0, expect }];
     };
     try {
       return await update<T>(address, name, args, { updateId, timeoutMs });

@@ -1,14 +1,15 @@
 import type { WorkflowExecutionDescription } from '@temporalio/client';
-import { ownedIdPrefix } from '../../session/frozen/ids.js';
+import { isCopyOf, ownedIdPrefix } from '../../session/frozen/ids.js';
 import { SESSION_WORKFLOW } from '../../session/protocol/names.js';
 import { present } from '../../session/present.js';
 import { describeWorkflow, isOpen, memoIn, type Execution } from '../../store/executions.js';
 import { RunReader } from '../../store/history/run-reader.js';
+import { ownerOf } from '../../store/segments.js';
 import { describe, patienceMs, type Address } from '../../client/transport/address.js';
 import { notASessionError, notFoundError } from '../../client/transport/failures.js';
 import { Holdings, runsUpTo } from './holdings.js';
 import { removeRuns, terminate, until } from './removal.js';
-import { addListed, listFamily, listWhenCurrent } from './sweep.js';
+import { addListed, listFamily, listWhenCurrent, startWitness } from './sweep.js';
 import { deleteFiles, refuseWithoutStore } from './file-sweep.js';
 
 export interface Deletion {
@@ -35,6 +36,7 @@ export async function deleteSession(given: Address, timeoutMs: number): Promise<
   if (current) {
     await refuseWithoutStore(endpoint, memoIn(current)?.store);
     const mustEnd = isOpen(current) && !(await standsAlone(address, current));
+    if (!mustEnd) await holdings.addWorkflows([await startWitness(address)]);
     await holdings.addRuns(await runsUpTo(endpoint, mustEnd ? await terminate(endpoint, current) : current));
   }
   const known = [...holdings.runs.values()];
@@ -92,12 +94,18 @@ export async function deleteEarlierIncarnations(
   const written = newest === undefined ? undefined : await describeWorkflow(endpoint, newest);
   const witnesses = [current, ...(written ? [written] : []), ...holdings.runs.values()];
   const { listed, isCurrent } = await listWhenCurrent(address, holdings, witnesses, Date.now() + patienceMs(endpoint));
-  // A segment that is younger than this incarnation may be part of another erasure's copy of it.
+  // What is younger than this incarnation may be part of another erasure's copy of it, unless it is a copy of an earlier one.
   const since = Math.min(...own.map(({ startTime }) => startTime.getTime())) - SKEW_MS;
-  const isStray = ({ workflowId, startTime }: Execution): boolean =>
-    startTime.getTime() < since && !workflowId.startsWith(ownedIdPrefix('segment', nonce));
+  const isObsolete = (time: number, owner = ''): boolean =>
+    time < since || holdings.incarnations.some((earlier) => isCopyOf(owner, earlier.nonce));
+  const isStray = (run: Execution): boolean =>
+    !run.workflowId.startsWith(ownedIdPrefix('segment', nonce)) && isObsolete(run.startTime.getTime(), ownerOf(run));
   await addListed(address, holdings, listed, isStray);
-  await deleteFiles(address, holdings.incarnations, (owner) => owner.time < since && owner.nonce !== nonce);
+  await deleteFiles(
+    address,
+    holdings.incarnations,
+    (owner) => owner.nonce !== nonce && isObsolete(owner.time, owner.nonce),
+  );
   const left = await removeHoldings(address, holdings, Date.now() + timeoutMs);
   return { finished: isCurrent && left !== undefined, holdings };
 }

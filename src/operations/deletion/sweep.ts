@@ -1,8 +1,10 @@
+import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import { familyPrefix, ownedIdPrefix } from '../../session/frozen/ids.js';
-import { SESSION_WORKFLOW } from '../../session/protocol/names.js';
+import { LATE_RESULT_WORKFLOW, SESSION_WORKFLOW } from '../../session/protocol/names.js';
 import { describeWorkflow, listWorkflows, memoIn, type Execution, type Search } from '../../store/executions.js';
+import { askServer } from '../../store/server-calls.js';
 import type { Address, Endpoint } from '../../client/transport/address.js';
 import type { Holdings } from './holdings.js';
 import { until } from './removal.js';
@@ -29,6 +31,16 @@ export async function listFamily({ endpoint, id }: Address, holdings: Holdings):
   const others = ownedPrefixes(holdings).filter((prefix) => !family.some((start) => prefix.startsWith(start)));
   const runs = await list(endpoint, { query: `WorkflowType = '${SESSION_WORKFLOW}'`, workflowId: id, taskQueue });
   return [...runs, ...(await startingWith(endpoint, [...family, ...others]))];
+}
+
+/** Starts an empty workflow in the session's family. A listing that shows only old runs proves nothing about what came later. */
+export async function startWitness({ endpoint, id }: Address): Promise<string> {
+  const workflowId = `${familyPrefix('work', id)}witness-${randomUUID()}`;
+  const options = { workflowId, taskQueue: endpoint.taskQueue, startDelay: '1 day' } as const;
+  await askServer(endpoint, () =>
+    endpoint.client.workflow.start(LATE_RESULT_WORKFLOW, { ...options, workflowIdConflictPolicy: 'USE_EXISTING' }),
+  );
+  return workflowId;
 }
 
 /**

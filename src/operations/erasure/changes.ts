@@ -61,11 +61,7 @@ export class Changes {
 
   /** Takes out of a state what was made from the text and no longer shows it whole. */
   mendState(state: SessionState): SessionState {
-    const calls = state.calls.map((call) =>
-      call.phase === 'woken' && call.ending && this.#waits.has(call.lastWait ?? '')
-        ? { ...call, ending: { ...call.ending, text: ERASED } }
-        : call,
-    );
+    const calls = state.calls.map((call) => this.#mendCall(state, call));
     const erasedIds = [...new Set([...(state.erasedIds ?? []), ...this.#receipts])].slice(-ERASED_IDS);
     const receipts = this.mendReceipts(state.receipts);
     return { ...state, calls, receipts, erasedIds, briefing: this.#briefing ?? state.briefing };
@@ -82,6 +78,16 @@ export class Changes {
       if (id !== undefined) return [{ type: 'approval_withdrawn', call: ref, id }];
       return call.phase === 'ready' && !call.wake ? [notRun(state, call, ARGUMENTS_ERASED)] : [];
     });
+  }
+
+  #mendCall(state: SessionState, call: Call): Call {
+    const mayWake = call.phase === 'waiting' || (call.phase !== 'checking' && call.wake !== undefined);
+    // No pin has this basis, so a person is asked before `onWake` runs with other arguments than the model gave.
+    const mustAsk = mayWake && call.consent?.kind !== 'asked' && this.#hasChanged(state, call);
+    const mended = mustAsk ? { ...call, consent: { kind: 'asked', basis: ERASED } as const } : call;
+    return mended.phase === 'woken' && mended.ending && this.#waits.has(mended.lastWait ?? '')
+      ? { ...mended, ending: { ...mended.ending, text: ERASED } }
+      : mended;
   }
 
   #hasChanged(state: SessionState, call: Call): boolean {

@@ -2,8 +2,10 @@ import type { Payload } from '@temporalio/common';
 import pMap from 'p-map';
 import { familyPrefix, jobId, jobIdPrefix } from '../../session/frozen/ids.js';
 import type { Eraser } from '../../session/log/erasure.js';
+import { describeWorkflow } from '../../store/executions.js';
+import { allEvents } from '../../store/history/events.js';
 import { decodePayload } from '../../store/payloads.js';
-import { askServer, isNotFound } from '../../store/server-calls.js';
+import { isNotFound } from '../../store/server-calls.js';
 import type { Address, Endpoint } from '../../client/transport/address.js';
 import type { Holdings } from '../deletion/holdings.js';
 import { AT_ONCE } from '../deletion/removal.js';
@@ -29,11 +31,12 @@ export async function workflowsWithText(
   const runs = [...waits.map((work) => ({ workflowId: jobId(work), runId: undefined })), ...listed];
   const found = new Set<string>();
   const search = async ({ workflowId, runId }: { workflowId: string; runId?: string }): Promise<void> => {
-    const handle = endpoint.client.workflow.getHandle(workflowId, runId);
-    const history = await askServer(endpoint, () => handle.fetchHistory()).catch((error: unknown) => {
+    const run = await describeWorkflow(endpoint, workflowId, runId);
+    if (!run) return;
+    const events = await allEvents(endpoint, run).catch((error: unknown) => {
       if (!isNotFound(error)) throw error;
     });
-    if (await mayHold(endpoint, workflowId, history, eraser)) found.add(workflowId);
+    if (await mayHold(endpoint, workflowId, events, eraser)) found.add(workflowId);
   };
   await pMap(runs, search, AT_ONCE);
   return [...found].sort().map((id) => ({ kind: 'workflow', id }));

@@ -6,12 +6,12 @@ import type { Attribution } from '../../session/log/entries.js';
 import { ERASED, Eraser, SHORTEST_ERASABLE } from '../../session/log/erasure.js';
 import { folded } from '../../session/log/text-search.js';
 import { LongloopError, parseInput } from '../../session/errors.js';
-import { newNonce, workId } from '../../session/frozen/ids.js';
+import { copyNonce, workId } from '../../session/frozen/ids.js';
 import { attributionInput, identifier, type Expectation } from '../../session/protocol/inputs.js';
 import { INTERNAL } from '../../session/protocol/names.js';
-import { describeWorkflow, isOpen } from '../../store/executions.js';
+import { describeWorkflow, isOpen, memoIn } from '../../store/executions.js';
 import type { Segments } from '../../store/segments.js';
-import { segmentsAt, type Address } from '../../client/transport/address.js';
+import { describe, segmentsAt, type Address } from '../../client/transport/address.js';
 import { hasCode, isSilence } from '../../client/transport/failures.js';
 import { command } from '../../client/write/commands.js';
 import { follow, look, type Look } from '../../client/read/look.js';
@@ -66,6 +66,8 @@ const DELETION_TIMEOUTS = 60;
 
 /** One try at a copy of one incarnation's log. */
 interface Copy {
+  /** The nonce of the log that is copied. */
+  readonly source: string;
   readonly nonce: string;
   readonly segments: Segments;
   readonly rewriting: Rewriting;
@@ -97,17 +99,24 @@ export async function erase(address: Address, expect: Expectation, options: Eras
   await refuseWithoutStore(address.endpoint, state.store);
 
   for (;;) {
-    const [eraser, nonce] = [new Eraser(text), newNonce(address.id, randomUUID())];
+    // The update also brings a legacy run to its rollover.
+    await askForSwitch(address, {});
+    const source = (await lookAfterLegacy(address)).log.nonce;
+    const [eraser, nonce] = [new Eraser(text), copyNonce(address.id, source, randomUUID())];
     const segments = segmentsAt(address, nonce, run.taskQueue);
     const attachments = new AttachmentMending(eraser, address, nonce, attachment);
     const copy = {
+      source,
       nonce,
       segments,
       rewriting: new Rewriting(eraser, nonce, segments, attachments, workspaceErasure(address, nonce, eraser)),
     };
     const hasSwitched = await switchTo(address, copy, attribution).catch(async (error: unknown) => {
-      if (hasCode(error, 'busy', 'invalid_input', 'not_found', 'tools_unavailable') && !isSilence(error))
-        await discard(address, copy);
+      if (!hasCode(error, 'busy', 'invalid_input', 'not_found', 'tools_unavailable') || isSilence(error)) throw error;
+      // If the answer to a switch is lost, the request is sent again, and the run that the switch began may refuse it.
+      const current = await describe(address);
+      if (current && memoIn(current)?.nonce === nonce) return true;
+      await discard(address, copy);
       throw error;
     });
     if (hasSwitched) return finish(address, copy, eraser);
@@ -116,15 +125,17 @@ export async function erase(address: Address, expect: Expectation, options: Eras
   }
 }
 
-/** Gives false if the log was replaced by another copy. A refusal means that the session will never go on from this one. */
-async function switchTo(address: Address, { nonce, rewriting }: Copy, attribution: Attribution): Promise<boolean> {
-  let source: string | undefined;
+/** Gives false if the log was replaced by another copy. */
+async function switchTo(
+  address: Address,
+  { source, nonce, rewriting }: Copy,
+  attribution: Attribution,
+): Promise<boolean> {
   for (let round = 1; round <= ROUNDS; round += 1) {
-    // The update also brings a legacy run to its rollover.
-    await askForSwitch(address, {});
-    const { state, log } = await lookAfterLegacy(address);
+    if (round > 1) await askForSwitch(address, {});
+    const { state, log } = await look(address);
     const from = state.digest;
-    if (log.nonce !== (source ??= log.nonce)) return false;
+    if (log.nonce !== source) return false;
     const carried = await rewriting.upTo(structuredClone(state), log, attribution);
     await refuseRunningWork(address, source, rewriting.cutShort);
     await askForSwitch(address, { copy: { from, carried } });

@@ -51,8 +51,9 @@ export function beginWait(
 ): Entry[] {
   const { ref, tool } = call;
   const verdicts = checkedEntries(checked, tool, ref);
-  // The outcome of a background call counts as a wait until the model has read it, which bounds the queue too.
-  const open = othersWaiting(state, call).length + state.queue.filter(({ isResult }) => isResult).length;
+  // An outcome or a late result counts as a wait until the model has read it, which bounds their number too.
+  const unread = state.queue.filter(({ isResult }) => isResult).length + (state.untold?.length ?? 0);
+  const open = othersWaiting(state, call).length + unread;
   if (
     open >= OPEN_WAITS ||
     waitBytes(state, call, [wait.question, wait.choices, call.edit && call.arguments]) > OPEN_WAIT_BYTES

@@ -27,6 +27,15 @@ export function newNonce(root: string, random: string): string {
   return shortDigest(root).slice(0, 12) + shortDigest(random).slice(0, 20);
 }
 
+/** The nonce of an erasure's copy of a log also says which log that was, so that an abandoned copy goes when the log does. */
+export function copyNonce(root: string, source: string, random: string): string {
+  return familyOf(newNonce(root, '')) + shortDigest(source).slice(0, 8) + shortDigest(random).slice(0, 12);
+}
+
+export function isCopyOf(nonce: string, source: string): boolean {
+  return nonce.slice(12, 20) === shortDigest(source).slice(0, 8);
+}
+
 export function familyOf(nonce: string): string {
   return nonce.slice(0, 12);
 }

@@ -42,6 +42,8 @@ export const spanIds = z.object({
 
 /** The optional second argument of every update. */
 export const envelopeInput = z.object({
+  /** Tells a command that is sent again from a new one. The server does that only within one run. */
+  id: identifier.optional(),
   /** The command is refused after this time, in milliseconds since the epoch by the server's clock. */
   expiresAt: z.number().optional(),
   expect: expectation.optional(),

@@ -1,7 +1,7 @@
 import { hearWork } from '../calls/apply-calls.js';
 import { callAt, moveCall } from '../calls/table.js';
 import { present } from '../present.js';
-import { filterWith, type Receipts } from './receipts.js';
+import { filterWith, keyOf, type Receipts } from './receipts.js';
 import type { Settings } from './settings.js';
 import type { SessionState } from './state.js';
 import type { Home } from './workspace.js';
@@ -20,6 +20,7 @@ export type Fact =
   /** The result of work whose wait had ended has come. */
   | { readonly fact: 'work_heard'; readonly wait: string }
   | { readonly fact: 'segments_kept' }
+  | { readonly fact: 'command_applied'; readonly id: string }
   /** Without `home`, the session has left the one that it had. */
   | { readonly fact: 'home'; readonly home?: Home }
   | { readonly fact: 'clock_moved'; readonly ms: number };
@@ -53,6 +54,9 @@ export function applyFact(state: SessionState, fact: Fact, time: number): void {
       break;
     case 'work_heard':
       hearWork(state, fact.wait);
+      break;
+    case 'command_applied':
+      state.receipts[keyOf('command', fact.id)] = {};
       break;
     case 'home':
       state.home = fact.home;

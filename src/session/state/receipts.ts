@@ -39,7 +39,15 @@ interface Holder {
 /** With 20,000 sealed ids, one new id in 80 costs a lookup. With 100,000, three in five do. */
 const FILTER_DIGITS = 49_152;
 
-export const KEY_PREFIX = { message: 'm', outcome: 'o', event: 'e', request: 'r', attempt: 'a', work: 'w' } as const;
+export const KEY_PREFIX = {
+  message: 'm',
+  outcome: 'o',
+  event: 'e',
+  request: 'r',
+  attempt: 'a',
+  work: 'w',
+  command: 'c',
+} as const;
 
 export function keyOf(kind: ReceiptKind, id: string): string {
   return KEY_PREFIX[kind] + receiptKey(id);
