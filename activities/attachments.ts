@@ -3,12 +3,13 @@ import { Context, getClient } from '@temporalio/activity';
 import pTimeout from 'p-timeout';
 import { partsOfEntry, withIds } from '../src/context/attachment-ids.js';
 import type { ToolOutput } from '../src/definition/tools/tool-output.js';
-import { dataOf, hasBytes, keep, SEGMENT_FILE_BYTES } from '../src/files/attachments.js';
+import { dataOf, FILE_BYTES, hasBytes, keep, SEGMENT_FILE_BYTES } from '../src/files/attachments.js';
 import { LostObjectError, StoreError } from '../src/files/errors.js';
 import { SessionFiles } from '../src/files/temporal.js';
-import { asAttachment, isIdentified, partsIn, withoutData, withParts } from '../src/messages/attachments.js';
+import { asAttachment, isIdentified, partsIn, sizeText, textOf, withoutData, withParts } from '../src/messages/attachments.js';
 import { mayBeText } from '../src/messages/text-file.js';
 import type { Attachment, Content } from '../src/messages/values.js';
+import { LongloopError } from '../src/session/errors.js';
 import type { Loss } from '../src/session/log/entries.js';
 import type { Guard } from '../src/session/protocol/activity-inputs.js';
 import { hasChecks, type Pin } from '../src/session/state/pin.js';
@@ -57,13 +58,20 @@ async function patiently<T>(work: () => Promise<T>, signal?: AbortSignal): Promi
   }
 }
 
-/** Gives each stored attachment that may be text its `data` too, so that checks can read it. A lost one has none. */
+/**
+ * Gives each stored attachment that is text its `data` too, so that checks can read it. A lost one has none. A check gets
+ * all the texts at once, so it rejects with `too_large` if together they are more than one file may be.
+ */
 export async function readable(parts: readonly Content[], files: SessionFiles): Promise<Content[]> {
   const read: Content[] = [];
+  let bytes = 0;
   for (const part of parts) {
     const isWanted = part.type === 'attachment' && part.file && mayBeText(part.mimeType);
     const data = isWanted && (await dataOf(part, files).catch(ifLost));
-    read.push(isWanted && data !== false ? { ...part, data } : part);
+    const isText = isWanted && data !== false && textOf({ ...part, data }) !== undefined;
+    if (isText && (bytes += part.size) > FILE_BYTES)
+      throw new LongloopError('too_large', `Checks read at most ${sizeText(FILE_BYTES)} of text files at once. Send them apart.`);
+    read.push(isText ? { ...part, data } : part);
   }
   return read;
 }

@@ -1,10 +1,11 @@
 import { Context } from '@temporalio/activity';
 import { abridge, jsonBytes } from '../src/messages/text.js';
-import type { Message } from '../src/messages/values.js';
+import type { Content, Message } from '../src/messages/values.js';
 import { refusalOf } from '../src/session/rules/check-rules.js';
 import { contextOf } from '../src/context/context.js';
 import type { ConversationItem } from '../src/context/conversation.js';
 import type { CheckedEntry, Loss, Refusal } from '../src/session/log/entries.js';
+import { LongloopError } from '../src/session/errors.js';
 import { shortDigest } from '../src/session/frozen/ids.js';
 import { INLINE_BYTES } from '../src/session/frozen/thresholds.js';
 import type { LogEntry } from '../src/session/log/log-entry.js';
@@ -50,7 +51,14 @@ async function checkItem(
 ): Promise<CheckedContent> {
   const item = present(items[index], 'item');
   const { message, note } = item;
-  const parts = checks.has(message.role === 'tool' ? 'result' : 'message') ? await readable(partsIn(item), store) : [];
+  const on = message.role === 'tool' ? 'result' : 'message';
+  let parts: Content[];
+  try {
+    parts = checks.has(on) ? await readable(partsIn(item), store) : [];
+  } catch (error) {
+    if (error instanceof LongloopError && error.code === 'too_large') return checks.refusal(on, error.message);
+    throw error;
+  }
   if (message.role === 'tool')
     return checkContent(checks, 'result', { ...callOf(items, index, message.callId), text }, parts, attempt);
   if (message.role === 'assistant') return checkImportedTurn(checks, message, text, attempt);

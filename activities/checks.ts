@@ -49,6 +49,18 @@ export class Checks {
     return hasChecks(this.#offer.pin, ...kinds);
   }
 
+  /** Refuses, in the name of the first check of a kind, what cannot be shown to it. */
+  refusal(on: CheckKind, reason: string): CheckedContent {
+    const { name: check } = present(this.#offer.checks.find((one) => one.on === on), 'check');
+    const objection = { check, on, verdict: 'refuse', reason } as const;
+    return { findings: [objection], objection };
+  }
+
+  /** True if the loop has a tool or a delegate of this name, in any mode. */
+  offers(tool: string): boolean {
+    return [...this.#offer.toolSettings, ...this.#offer.delegates].some(({ name }) => name === tool);
+  }
+
   async run<On extends CheckKind>(
     on: On,
     subject: CheckSubjects[On],
@@ -62,11 +74,11 @@ export class Checks {
     return runChecks(this.#offer.checks, on, subject, { ...(await this.#setting()), ...attempt, onThrow }, withText);
   }
 
-  /** Gives the checks of the sessions above a delegate, nearest first, if any of their loops checks results. */
-  async above(): Promise<Checks[]> {
+  /** Gives the checks of the sessions above a delegate, nearest first, if any of their loops has some of this kind. */
+  async above(kind: CheckKind): Promise<Checks[]> {
     const found: Checks[] = [];
     let origin = await originOf(this.#host, this.#guard.nonce);
-    while (origin.parent && this.#host.build.isBelowResultChecks(origin.loop)) {
+    while (origin.parent && this.#host.build.isBelowChecks(kind, origin.loop)) {
       const { session: loopId, root: sessionId, loop, fingerprint, runtime = null } = origin.parent;
       const { state } = await viewOf(present(await describe(loopId), 'parent'));
       const { context } = (origin = state.origin);
@@ -128,17 +140,25 @@ export class CallChecks {
     return this.#checks.has('result');
   }
 
-  /** Says whether a check refuses the call, or else why a person must be asked. An approval answers each `ask`. */
+  /**
+   * Says whether a check refuses the call, or else why a person must be asked. An approval answers each `ask`. A delegate's
+   * call also meets the checks of each loop above it that has the same tool, or delegating would be a way past them.
+   */
   async beforeCall(isApproved: boolean, signal: AbortSignal): Promise<{ refusal?: Finding; reason?: string }> {
     const attempt = { idempotencyKey: this.#idempotencyKey, signal };
     const { input } = this.#subject;
     const get = (): string => unfolded(JSON.stringify(toJson(input, { markGaps: true }))).text;
     const subject = Object.defineProperty(this.#subject, 'text', { get }) as CheckSubjects['call'];
-    const { findings, objection } = await this.#checks.run('call', subject, attempt);
-    const asks = isApproved ? [] : findings.filter(({ verdict }) => verdict === 'ask');
-    this.findings.push(...asks, ...(objection ? [objection] : []));
-    if (objection) return { refusal: objection };
-    return asks.length > 0 ? { reason: asks.map(({ reason }) => reason).join('\n') } : {};
+    const above = (await this.#checks.above('call')).filter((checks) => checks.offers(subject.tool));
+    const reasons = new Set<string | undefined>();
+    for (const checks of [this.#checks, ...above]) {
+      const { findings, objection } = await checks.run('call', subject, attempt);
+      const asks = isApproved ? [] : findings.filter(({ verdict }) => verdict === 'ask');
+      this.findings.push(...asks, ...(objection ? [objection] : []));
+      if (objection) return { refusal: objection };
+      for (const { reason } of asks) reasons.add(reason);
+    }
+    return reasons.size > 0 ? { reason: [...reasons].join('\n') } : {};
   }
 
   /**
@@ -163,7 +183,7 @@ export class CallChecks {
    * shown in the sessions above it, so their checks see it too.
    */
   async checkedQuestion(question: string, choices?: readonly string[]): Promise<Question | { withheld: string }> {
-    const everyone = [this.#checks, ...(await this.#checks.above())];
+    const everyone = [this.#checks, ...(await this.#checks.above('result'))];
     const shown: string[] = [];
     for (const [index, given] of [question, ...(choices ?? [])].entries()) {
       let text = given;

@@ -10,7 +10,7 @@ import { failedCall, ModelCall, type ModelCallInput } from './model-call.js';
 import { isProviderFault } from './models.js';
 import { settingsOf } from './restore.js';
 import { cutOffTurn, turnEntry } from './turn-entry.js';
-import { hasAnsweredAttachments } from '../src/context/fit.js';
+import { hasAnsweredAttachments, hasAttachments, type Fitting } from '../src/context/fit.js';
 import { fitRequest } from '../src/store/request-fitting.js';
 import { ownShelf } from './attachments.js';
 
@@ -60,8 +60,8 @@ async function nextTurn(host: Host, input: InferInput, call: ModelCall): Promise
   };
   const shelf = ownShelf(host, input.nonce, offer.pin, call.noteLoss.bind(call));
 
-  const respond = async (onlyNew: boolean): Promise<InferenceResult> => {
-    const items = await fitRequest(context, { request: fixed, client: () => models.client(), onlyNew }, shelf);
+  const respond = async (without?: Fitting['without']): Promise<InferenceResult> => {
+    const items = await fitRequest(context, { request: fixed, client: () => models.client(), without }, shelf);
     const messages = model ? withoutForeignReplay(items.map(forRequest), model) : items.map(forRequest);
     const request = { ...fixed, messages };
     const result = withTrueStop(await call.request(request, !checks.has('answer')));
@@ -69,14 +69,18 @@ async function nextTurn(host: Host, input: InferInput, call: ModelCall): Promise
     return { ...result, contextTokens: sizeAfter({ entries: call.entries, context, request, result }, window) };
   };
 
+  // With no compaction to make room, the old attachments go, and then the new ones. Hiding one would take it from tools too.
+  const retryWithout = (without: Fitting['without'], hasSome: typeof hasAttachments) => (error: unknown) => {
+    const isOverflow = error instanceof InferenceError && error.kind === 'context_overflow';
+    if (isOverflow && !mayCompact && hasSome(context)) return respond(without);
+    throw error;
+  };
+
   let response: InferenceResult;
   try {
-    response = await respond(false).catch((error: unknown) => {
-      // With no compaction to make room, the old attachments go before anything new is hidden.
-      const isOverflow = error instanceof InferenceError && error.kind === 'context_overflow';
-      if (isOverflow && !mayCompact && hasAnsweredAttachments(context)) return respond(true);
-      throw error;
-    });
+    response = await respond()
+      .catch(retryWithout('answered', hasAnsweredAttachments))
+      .catch(retryWithout('any', hasAttachments));
   } catch (error) {
     if (!(error instanceof InferenceError) || isProviderFault(error)) throw error;
     const overflow = error.kind === 'context_overflow';

@@ -30,8 +30,8 @@ export async function storeResult(
   own: ToolOutput,
 ): Promise<CallOutcome & { kind: 'result' }> {
   const given = files ? await files.amended(own) : own;
-  const checked = await checks.checkedOutput(checks.checksResults ? await readableOutput(host, guard, given) : given);
   try {
+    const checked = await checks.checkedOutput(checks.checksResults ? await readableOutput(host, guard, given) : given);
     const output = { ...checked, attachments: await keptParts(host, guard, checked.attachments) };
     const body = await ownLog(host, guard.nonce).segments.store(bodyOf(call, output), 'The result');
     return { kind: 'result', status: output.status, body: { ...body, ...storeIn(output.attachments) } };

@@ -8,7 +8,7 @@ import type { CallInput, OpenedCall } from './tools.js';
 
 /** A delegate's spans end before its parent's checks see its answer, so they hold no text that those might take out. */
 export function tracesContent({ traceContent, build }: Host, { origin }: SpanOwner): boolean {
-  return traceContent && !(origin.parent && build.isBelowResultChecks(origin.loop));
+  return traceContent && !(origin.parent && build.isBelowChecks('result', origin.loop));
 }
 
 /** Records one attempt at a call. Its result is read from the outcome, so a span holds nothing that a check took out. */

@@ -198,10 +198,6 @@ export async function screenCall(host: Host, input: CallInput): Promise<CallOutc
       return true;
     });
     return screen(needsApproval, parsed);
-  }).catch(async (error: unknown) => {
-    // The text of the last attempt's failure, such as a factory's, becomes the call's result.
-    const message = await opened.checks.checkedText(errorText(error));
-    throw message === errorText(error) ? error : new Error(message);
   });
 }
 

@@ -1,3 +1,4 @@
+import { constants } from 'node:buffer';
 import { readFile } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import { errorText } from '../messages/text.js';
@@ -9,6 +10,8 @@ export async function readText(file: string): Promise<string> {
   const bytes = await (file === '-' ? buffer(process.stdin) : readFile(file)).catch((error: unknown) => {
     throw badInput(`Cannot read ${name}: ${errorText(error)}`);
   });
+  if (bytes.length > constants.MAX_STRING_LENGTH)
+    throw badInput(`Cannot read ${name}: the limit is 512 MB. To copy a larger session, fork it.`);
   try {
     return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
   } catch {

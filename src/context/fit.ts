@@ -9,7 +9,7 @@ import {
   type Identified,
 } from '../messages/attachments.js';
 import type { RequestLimits } from '../messages/inference.js';
-import { mayBeText } from '../messages/text-file.js';
+import { isPicture, mayBeText } from '../messages/text-file.js';
 import { byteLength } from '../messages/text.js';
 import type { Content } from '../messages/values.js';
 import { itemText } from './compaction.js';
@@ -23,6 +23,8 @@ export interface Measures {
   readonly pages?: number;
   /** Of an image's longer side. */
   readonly pixels?: number;
+  /** An image's true type. A JPEG is often named .png, and a provider refuses a type that the bytes belie. */
+  readonly mimeType?: string;
 }
 
 /** An attachment that can be read, or the reason why it cannot. `data` is its bytes in base64. */
@@ -34,12 +36,14 @@ export interface Fitting {
   /** The bytes of the system text and the tools. */
   readonly fixedBytes: number;
   readonly hasRecall: boolean;
-  /** Leaves out every attachment that the model has already answered. */
-  readonly onlyNew?: boolean;
+  /** After an overflow: leaves out the attachments that the model has already answered, or all of them. */
+  readonly without?: 'answered' | 'any';
+  /** The measures of an attachment that has been opened before. One that can never be sent is thus read only once. */
+  readonly measured: (part: Identified) => Measures | undefined;
   readonly open: (part: Identified) => Promise<Opened>;
 }
 
-/** What becomes of an attachment. `mayReturn` says that it would be shown if it were the newest. */
+/** What becomes of an attachment. `mayReturn` says that `recall` can show it. */
 type Fate = { readonly shown: Content } | { readonly why: string; readonly mayReturn?: boolean };
 
 interface Load {
@@ -58,10 +62,11 @@ const ENVELOPE_BYTES = { each: 400, whole: 64_000 };
 const ESCAPING = 1.1;
 const TOO_OLD: Fate = { why: 'it no longer fits in a request', mayReturn: true };
 const WRONG_TYPE: Fate = { why: 'this model cannot take its type' };
+const TOO_LARGE = 'it is too large for this model';
 /** How `abridge` begins the note that stands for the middle of a result. */
 const CUT_NOTE = '\n[… cut here: ';
 
-const isImage = ({ mimeType }: Identified): boolean => plainType(mimeType).startsWith('image/');
+const isImage = ({ mimeType }: Identified): boolean => isPicture(plainType(mimeType));
 const encodedBytes = ({ size }: Identified): number => Math.ceil(size / 3) * 4;
 
 function loadOf(part: Identified, { isText, pages = 0, pixels = 0 }: Measures = {}): Load {
@@ -78,7 +83,7 @@ function plus(a: Load, b: Load): Load {
 /** Names the limit that a load passes, if it passes one. */
 function excess(load: Load, { limits, contextTokens }: Fitting): string | undefined {
   const { bytes, images = Infinity, pages = Infinity, pixels = Infinity, many } = limits;
-  if (load.bytes > bytes || load.textBytes > contextTokens * BYTES_PER_TOKEN) return 'it is too large for this model';
+  if (load.bytes > bytes || load.textBytes > contextTokens * BYTES_PER_TOKEN) return TOO_LARGE;
   if (load.pages > pages) return `this model takes at most ${pages} pages`;
   if (load.images > images) return `this model takes at most ${images} images`;
   const longest = many && load.files > many.over ? many.pixels : pixels;
@@ -92,7 +97,7 @@ function textBytesOf(item: ConversationItem): number {
 
 /** Decides from the newest attachment to the oldest. Once one has no room, none before it has. */
 async function fatesOf(items: readonly ConversationItem[], fitting: Fitting): Promise<Map<Content, Fate>> {
-  const { limits, open } = fitting;
+  const { limits, measured, open } = fitting;
   const text = items.reduce((sum, item) => sum + textBytesOf(item), fitting.fixedBytes + ENVELOPE_BYTES.whole);
   const onTheWeb = items.flatMap(partsIn).filter(({ type }) => type === 'imageUrl').length;
   const base = { ...NOTHING, bytes: text, files: onTheWeb };
@@ -100,34 +105,42 @@ async function fatesOf(items: readonly ConversationItem[], fitting: Fitting): Pr
   let isFull = false;
   const shownIds = new Set<string>();
 
+  const takes = (mimeType: string): boolean => limits.types?.test(plainType(mimeType)) ?? true;
+
+  /** Says why an attachment could not be sent even if it were the only one. Without `measures`, some reasons are not seen. */
+  function unfit(part: Identified, measures?: Measures): Fate | undefined {
+    const mayBeTaken = measures ? measures.isText : mayBeText(part.mimeType) || isImage(part);
+    if (!mayBeTaken && !takes(measures?.mimeType ?? part.mimeType)) return WRONG_TYPE;
+    const isHeavy = fitting.without === 'any' || (isImage(part) && encodedBytes(part) > (limits.imageBytes ?? Infinity));
+    const why = isHeavy ? TOO_LARGE : excess(plus(base, loadOf(part, measures)), fitting);
+    // `recall` reads a text in pages, however large it is.
+    return why === undefined ? undefined : { why, mayReturn: measures?.isText ?? part.mimeType.startsWith('text/') };
+  }
+
   async function fateOf(part: Identified): Promise<Fate> {
-    const isTaken = limits.types?.test(plainType(part.mimeType)) ?? true;
-    if (!isTaken && !mayBeText(part.mimeType)) return WRONG_TYPE;
-    const isHeavy = isImage(part) && encodedBytes(part) > (limits.imageBytes ?? Infinity);
-    const tooLarge = isHeavy ? 'it is too large for this model' : excess(plus(base, loadOf(part)), fitting);
-    if (tooLarge) return { why: tooLarge };
+    const known = unfit(part, measured(part));
+    if (known) return known;
     if (shownIds.has(part.id)) return { why: 'it is shown again below' };
     if (isFull) return TOO_OLD;
 
     const opened = await open(part);
     if ('gone' in opened) return { why: opened.gone };
-    if (!isTaken && !opened.measures.isText) return WRONG_TYPE;
+    const found = unfit(part, opened.measures);
+    if (found) return found;
     const load = loadOf(part, opened.measures);
-    const alone = excess(plus(base, load), fitting);
-    if (alone) return { why: alone, mayReturn: opened.measures.isText };
     isFull = excess(plus(total, load), fitting) !== undefined;
     if (isFull) return TOO_OLD;
     total = plus(total, load);
     shownIds.add(part.id);
     // Only a text needs the parameters of its type, and every client knows an image that has no name.
-    const mimeType = opened.measures.isText ? part.mimeType : plainType(part.mimeType);
+    const mimeType = opened.measures.isText ? part.mimeType : (opened.measures.mimeType ?? plainType(part.mimeType));
     return { shown: inlinePart({ ...part, mimeType, name: isImage(part) ? '' : part.name }, opened.data) };
   }
 
   const fates = new Map<Content, Fate>();
   for (const item of items.toReversed()) {
     const isAnswer = item.message.role === 'assistant';
-    isFull ||= isAnswer && !!fitting.onlyNew;
+    isFull ||= isAnswer && fitting.without === 'answered';
     for (const part of partsIn(item).filter(isIdentified).reverse()) {
       fates.set(part, isAnswer ? { why: 'no model takes a file in its own turn' } : await fateOf(part));
     }

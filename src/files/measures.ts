@@ -1,6 +1,8 @@
 import { imageMeta } from 'image-meta';
+import mime from 'mime';
 import type { Measures } from '../context/fit.js';
 import { plainType, textOf } from '../messages/attachments.js';
+import { isPicture } from '../messages/text-file.js';
 import type { AttachmentPart } from '../messages/values.js';
 
 /** It takes a fifth of a second to load, so that waits for the first PDF. */
@@ -12,12 +14,13 @@ async function pagesOf(bytes: Buffer): Promise<number> {
   return loading.then((document) => document.getPageCount()).catch(() => 1);
 }
 
-function pixelsOf(bytes: Buffer): number {
+function ofPicture(bytes: Buffer): Measures {
   try {
-    const { width, height } = imageMeta(bytes);
-    return Math.max(width, height);
+    const { width, height, type = '' } = imageMeta(bytes);
+    const mimeType = mime.getType(type) ?? '';
+    return { pixels: Math.max(width, height), ...(isPicture(mimeType) && { mimeType }) };
   } catch {
-    return 0;
+    return {};
   }
 }
 
@@ -25,6 +28,6 @@ function pixelsOf(bytes: Buffer): number {
 export async function measure(part: AttachmentPart, data: string): Promise<Measures> {
   const type = plainType(part.mimeType);
   if (type === 'application/pdf') return { pages: await pagesOf(Buffer.from(data, 'base64')) };
-  if (type.startsWith('image/')) return { pixels: pixelsOf(Buffer.from(data, 'base64')) };
+  if (isPicture(type)) return ofPicture(Buffer.from(data, 'base64'));
   return { isText: textOf({ ...part, data }) !== undefined };
 }

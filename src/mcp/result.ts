@@ -1,3 +1,4 @@
+import { unescape } from 'node:querystring';
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client';
 import { toolContent } from '../definition/tools/tool-content.js';
 import { canonicalJson } from '../messages/digest.js';
@@ -5,10 +6,10 @@ import { isPlainObject } from '../messages/to-json.js';
 import type { Content } from '../messages/values.js';
 
 /** MCP takes base64 with line breaks or without padding, and providers do not. */
-function inline(base64: string, mimeType: string | undefined, fileName: string): Content {
+function inline(base64: string, mimeType: string | undefined, fileName?: string): Content {
   const data = Buffer.from(base64, 'base64').toString('base64');
-  if (mimeType?.startsWith('image/')) return { type: 'inlineImage', mimeType, data };
-  return { type: 'inlineFile', mimeType: mimeType || 'application/octet-stream', fileName, data };
+  if (fileName === undefined && mimeType?.startsWith('image/')) return { type: 'inlineImage', mimeType, data };
+  return { type: 'inlineFile', mimeType: mimeType || 'application/octet-stream', fileName: fileName ?? 'image', data };
 }
 
 /** Says which resource this is, with all that the server tells about it. */
@@ -25,13 +26,14 @@ function partsOf(block: ContentBlock): Content[] {
     case 'text':
       return [{ type: 'text', text: block.text }];
     case 'image':
+      return [inline(block.data, block.mimeType)];
     case 'audio':
       return [inline(block.data, block.mimeType, block.type)];
     case 'resource_link':
       return [heading(`${block.name}: ${block.uri}`, block)];
     case 'resource': {
       const { resource } = block;
-      const fileName = resource.uri.split('/').at(-1) || 'resource';
+      const fileName = unescape(resource.uri.replace(/[?#].*/s, '').split('/').at(-1) || 'resource');
       return [
         heading(`Resource: ${resource.uri}`, resource),
         'text' in resource ? { type: 'text', text: resource.text } : inline(resource.blob, resource.mimeType, fileName),

@@ -1,5 +1,5 @@
 import type { ContextMessage, InferenceRequest } from './inference.js';
-import { fileText } from './text-file.js';
+import { fileText, isPicture } from './text-file.js';
 import type { AssistantTurn, Content } from './values.js';
 
 // Guesses at token counts, for where a provider has not counted. They lean high, since limits depend on them.
@@ -21,7 +21,7 @@ const MOST_ATTACHMENT_TOKENS = 100_000;
 function partTokens(part: Content): number {
   if (part.type === 'attachment') {
     const tokens = part.size / (/^text\/|json|xml/i.test(part.mimeType) ? BYTES_PER_TOKEN : FILE_BYTES_PER_TOKEN);
-    return part.mimeType.startsWith('image/') ? ATTACHMENT_TOKENS : Math.min(tokens, MOST_ATTACHMENT_TOKENS);
+    return isPicture(part.mimeType) ? ATTACHMENT_TOKENS : Math.min(tokens, MOST_ATTACHMENT_TOKENS);
   }
   const text = part.type === 'text' ? part.text : fileText(part);
   if (text !== undefined) return textTokens(text);

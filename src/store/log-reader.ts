@@ -1,7 +1,7 @@
 import type { LogRecord } from '../session/log/entries.js';
 import { LongloopError } from '../session/errors.js';
 import type { TailPage } from '../session/log/tail.js';
-import { linkToward, sealedLength, withSegment, type SegmentLink } from '../session/log/segment-links.js';
+import { sealedLength, withSegment, type SegmentLink } from '../session/log/segment-links.js';
 import type { SealedPart } from './log-writer.js';
 import { entryOf, gapRecords, isGap, lostError, type ReadEntry } from './losses.js';
 import { lostSegmentIn, type Segments } from './segments.js';
@@ -22,11 +22,10 @@ export function replacedError(): LongloopError {
 }
 
 /**
- * Reads the records from `from` up to `to`, or up to where the log ended when the reading began. It holds one page at a
- * time. A `log_lost` record stands in for each one whose segment is lost, so no offset is skipped.
+ * Reads the records from `from` up to `to`, or up to where the log ended when the reading began. It holds a few
+ * segments at a time. A `log_lost` record stands in for each one whose segment is lost, so no offset is skipped.
  */
 export async function* readRecords(source: LogSource, from: number, to?: number): AsyncGenerator<LogRecord> {
-  const earlier = new Map<string, readonly SegmentLink[]>();
   let next = from;
   let end = to ?? Infinity;
   function* unread(records: readonly LogRecord[]): Generator<LogRecord> {
@@ -41,9 +40,9 @@ export async function* readRecords(source: LogSource, from: number, to?: number)
     const page = await source.readTail({ from: next, to: end === Infinity ? undefined : end });
     if (page.nonce !== source.nonce) throw replacedError();
     end = Math.min(end, page.length);
-    while (next < Math.min(end, sealedLength(page.sealed))) {
-      yield* unread(await sealedAround(source.segments, page.sealed, next, earlier));
-    }
+    for await (const records of sealedBetween(source.segments, page.sealed, next, end)) yield* unread(records);
+    if (next < Math.min(end, sealedLength(page.sealed)))
+      throw new LongloopError('log_lost', `No segment of the session's log holds the entry at offset ${next}.`);
     yield* unread(page.records);
   }
 }
@@ -79,24 +78,30 @@ export async function readRecord(source: LogSource, offset: number): Promise<Log
 }
 
 /**
- * Follows the links to the segment that holds `offset`, and gives its records. `earlier` remembers the links of the
- * segments on the way, so that none is read twice for its links.
+ * Gives the records of each segment that has some from `from` up to `to`, in order. A link leads to its own segment and to
+ * those since the link before it, so all the links that are needed are read at once, and each segment only once.
  */
-async function sealedAround(
+async function* sealedBetween(
   segments: Segments,
   links: readonly SegmentLink[],
-  offset: number,
-  earlier: Map<string, readonly SegmentLink[]>,
-): Promise<readonly LogRecord[]> {
-  for (let link = linkToward(links, offset); link; link = linkToward(earlier.get(link.hash) ?? [], offset)) {
-    const holdsIt = link.from <= offset;
-    if (!holdsIt && earlier.has(link.hash)) continue;
-    const part = await segments.read(link.hash).then(parsePart, lostSegmentIn);
-    const isLost = typeof part === 'string';
-    if (holdsIt) return isLost ? gapRecords({ from: link.from, to: link.to, segment: part }) : part.records;
-    earlier.set(link.hash, isLost ? await linksBefore(segments, link) : part.earlier);
+  from: number,
+  to: number,
+): AsyncGenerator<readonly LogRecord[]> {
+  const reads = links.flatMap((link, index) => {
+    const start = Math.max(from, links[index - 1]?.to ?? 0);
+    if (start >= Math.min(to, link.to)) return [];
+    const reading = segments.read(link.hash).catch(lostSegmentIn);
+    // A failure is met in its turn, if the caller reads that far.
+    reading.catch(() => undefined);
+    return [{ link, start, reading }];
+  });
+  for (const { link, start, reading } of reads) {
+    const found = await reading;
+    const part = typeof found === 'string' ? { records: gapRecords({ from: link.from, to: link.to, segment: found }) } : parsePart(found);
+    if (start < link.from)
+      yield* sealedBetween(segments, 'earlier' in part ? part.earlier : await linksBefore(segments, link), start, to);
+    if (link.from < to) yield part.records;
   }
-  throw new LongloopError('log_lost', `No segment of the session's log holds the entry at offset ${offset}.`);
 }
 
 export function parsePart(bytes: Buffer): SealedPart {

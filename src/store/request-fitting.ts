@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import type { ConversationItem } from '../context/conversation.js';
-import { fitted, hasAttachments, withRecallHints, type Measures, type Opened } from '../context/fit.js';
+import { fitted, hasAttachments, withRecallHints, type Fitting, type Measures, type Opened } from '../context/fit.js';
 import { hasRecall } from '../context/recall-notes.js';
 import { dataOf } from '../files/attachments.js';
 import { LostObjectError } from '../files/errors.js';
@@ -25,13 +25,17 @@ export interface Shelf {
 /** So that a PDF is parsed once, and not for each request. */
 const measured = new LRUCache<string, Measures>({ max: 10_000 });
 
+function keyOf({ id, size, file }: Identified, { nonce }: Shelf): string {
+  return [nonce, id, size, file?.digest].join('/');
+}
+
 /** Reads an attachment for a request. It rejects if the store fails, since the attachment is then not lost. */
 async function openForRequest(given: Identified, shelf?: Shelf): Promise<Opened> {
   const part = given.again ? await shelf?.past.withBytes(given.id) : given;
   if (!part) return { gone: 'it is no longer there' };
   try {
     const data = shelf ? await dataOf(part, shelf.files) : (part.data ?? '');
-    const key = shelf && [shelf.nonce, part.id, part.size, part.file?.digest].join('/');
+    const key = shelf && keyOf(part, shelf);
     const measures = (key === undefined ? undefined : measured.get(key)) ?? (await measure(part, data));
     if (key !== undefined) measured.set(key, measures);
     return { measures, data };
@@ -47,13 +51,13 @@ async function openForRequest(given: Identified, shelf?: Shelf): Promise<Opened>
 export interface Asked {
   readonly request: Pick<InferenceRequest, 'model' | 'system' | 'tools'>;
   readonly client: () => Promise<InferenceClient>;
-  readonly onlyNew?: boolean;
+  readonly without?: Fitting['without'];
 }
 
 /** Gives a context as a request carries it: with the bytes of the attachments that fit, and a note for each other one. */
 export async function fitRequest(
   context: readonly ConversationItem[],
-  { request: { model, system, tools }, client, onlyNew }: Asked,
+  { request: { model, system, tools }, client, without }: Asked,
   shelf?: Shelf,
 ): Promise<readonly ConversationItem[]> {
   const mayRecall = hasRecall(tools);
@@ -63,7 +67,8 @@ export async function fitRequest(
     contextTokens: model?.capacity?.contextTokens ?? DEFAULT_CONTEXT_TOKENS,
     fixedBytes: jsonBytes([system, tools]),
     hasRecall: mayRecall,
-    onlyNew,
+    without,
+    measured: (part) => shelf && measured.get(keyOf(part, shelf)),
     open: (part) => openForRequest(part, shelf),
   });
 }

@@ -26,6 +26,7 @@ test.each([
   '<think>\nNot {"say":"no"}.\n</think>\n\n{"say":"</think>"}',
   'The template opened the tag.</think>{"say":"</think>"}',
   '<thinking>Hm.</thinking>\n```JSON\r\n{"say":"</think>"}\r\n```',
+  '<think>One.</think>\n<think>Not {"say":"no"}.</think>{"say":"</think>"}',
   '[THINK]Hm.[/THINK]{"say":"</think>"}',
   '\ufeff{"say":"</think>"}',
 ])('the answer in %j is found', async (text) => {

@@ -16,12 +16,12 @@ const png = (width = 1, padding = 0) => ({
 const times = <T>(count: number, part: T) => Array<T>(count).fill(part);
 
 /** For each part, sent in a message of its own: true if the provider gets its bytes, or else the reason in its note. */
-async function fates(protocol: 'anthropic' | 'openai' | 'google' | 'openaiCompatible', parts: any[]) {
+async function fates(protocol: 'anthropic' | 'openai' | 'google' | 'openaiCompatible', parts: any[], capacity?: any) {
   const context = parts.map((part, offset) =>
     withIds({ type: 'message', offset, message: { role: 'user', parts: [part] } } as any),
   );
   const client = async () => providers[protocol]({ apiKey: 'unused', baseURL: 'http://127.0.0.1:9' });
-  const request = { model: { provider: 'test', name: 'm' }, system: '', tools: [] };
+  const request = { model: { provider: 'test', name: 'm', capacity }, system: '', tools: [] };
   const fitted = await fitRequest(context, { request, client });
   return fitted.map(({ message: { parts } }: any) => parts.length === 2 || /because (.*)\.\]/.exec(parts[0].text)![1]);
 }
@@ -68,6 +68,32 @@ describe("a request stays within its provider's limits", () => {
     expect(await fates('google', parts)).toEqual([true, true, true, TYPE, true, LARGE, true]);
     expect(await fates('openaiCompatible', parts)).toEqual([true, true, true, TYPE, TYPE, LARGE, true]);
   });
+
+  test("on text, by the model's window", async () => {
+    expect(await fates('google', [csvPart('a.csv', 'x'.repeat(MB))], { contextTokens: MB })).toEqual([true]);
+  });
+});
+
+test('an image goes under its true type, and a file that can never be sent is read only once', async () => {
+  const provider = await world.provider(() => ({ text: 'Seen.' }));
+  const { session, outage } = await setUp(world, { client: provider.client('anthropic'), limits: { attempts: 1 } });
+  const archive = { ...pdfPart('a.tgz', Buffer.from([0, 1, 2])), mimeType: 'application/gzip' };
+  await session.ask([archive, png(9_000), csvPart('a.csv', 'x'.repeat(400_000))]);
+  outage.isOn = true;
+  expect([(await session.ask('Again')).outcome, outage.refused]).toEqual(['answered', 0]);
+
+  outage.isOn = false;
+  await session.ask(['image/jpeg', 'image/jpg'].map((mimeType) => ({ ...png(), mimeType })));
+  expect(JSON.stringify(provider.requests.at(-1)!.body).match(/(?<="media_type":")[^"]*/g)).toEqual(times(2, 'image/png'));
+});
+
+test('an attachment that alone overflows the window is a note, and tools can still read it', async () => {
+  const provider = await world.provider(({ body }) => (JSON.stringify(body).length > 50_000 ? { status: 413 } : { text: 'Seen.' }));
+  const { session } = await setUp(world, { client: provider.client('anthropic') });
+  expect((await session.ask([textPart('File it'), pdfPart('dense.pdf', pdfOf(1, 60_000))])).text).toBe('Seen.');
+  expect(provider.requests.at(-1)!.messages.at(-1)!.text).toMatch(/File it.*dense.pdf.*too large for this model/s);
+  expect((await session.ask('Thanks')).text).toBe('Seen.');
+  expect(await session.attachments()).toMatchObject([{ name: 'dense.pdf' }]);
 });
 
 test.each([

@@ -205,6 +205,7 @@ test('every kind of result is kept', async () => {
           { type: 'resource_link', name: 'p', uri: 'x://p', title: 'Prices', description: 'In force.', size: 9 },
           { type: 'resource', resource: { uri: 'file:///a.txt', text: 'A' } },
           { type: 'resource', resource: { uri: 'file:///b.pdf', mimeType: 'application/pdf', blob: 'Qg' } },
+          { type: 'resource', resource: { uri: 'x://a/my%20c.png?v=a/b', mimeType: 'image/png', blob: 'Qg' } },
         ],
       }),
     },
@@ -217,6 +218,8 @@ test('every kind of result is kept', async () => {
     { type: 'text', text: 'A' },
     { type: 'text', text: 'Resource: file:///b.pdf\n  type: application/pdf' },
     { type: 'inlineFile', mimeType: 'application/pdf', fileName: 'b.pdf', data: 'Qg==' },
+    { type: 'text', text: 'Resource: x://a/my%20c.png?v=a/b\n  type: image/png' },
+    { type: 'inlineFile', mimeType: 'image/png', fileName: 'my c.png', data: 'Qg==' },
   ]);
 });
 

@@ -56,7 +56,7 @@ const tools = [
   toolOf('counted', (_, { state, setState }) => setState({ spent: state.spent + 60 }), { writesState: true }),
 ];
 const state = z.object({ spent: z.int().default(0) });
-const clerk = loopOf({ name: 'clerk', description: 'Files.', tools: [tools[0]], script: calling('look') });
+const clerk = loopOf({ name: 'clerk', description: 'Files.', tools: [tools[0]], script: calling('look', { cents: 900 }) });
 const helper = loopOf({
   name: 'helper',
   description: 'Helps.',
@@ -122,6 +122,8 @@ describe('attachments', () => {
     ['CSV that a browser calls Excel', file(`17,${CARD}`, 'application/vnd.ms-excel'), '17,[card]'],
     ['UTF-16', file(Buffer.from(`\ufeff17,${CARD}`, 'utf16le'), 'text/csv; charset=utf-16'), '17,[card]'],
     ['JSON', file(J({ a: `x\n${CARD}` }), 'application/json'), J({ a: 'x\n[card]' })],
+    ['SVG', file(`<svg><text>${CARD}</text></svg>`, 'image/svg+xml', 'bill.svg'), '<text>[card]'],
+    ['SVG as an image', { type: 'inlineImage', mimeType: 'image/svg+xml', data: btoa(`<svg>${CARD}`) } as const, '<svg>[card]'],
     ['a large file', file(`${CARD} ${variedText(300_000)}`), '[card] '],
     ['a name', file('a,b', 'text/csv', `${CARD}.csv`), '[card].csv'],
   ])('%s is masked in a message for good, and in a result', async (_title, part, left) => {
@@ -136,9 +138,12 @@ describe('attachments', () => {
     expect(sent.requests[1].messages[0]).toEqual(sent.requests[0].messages[0]);
   });
 
-  test.concurrent('a refused file refuses its message', async () => {
+  test.concurrent.each([
+    file(CARD),
+    { type: 'imageUrl', url: `data:image/svg+xml;utf8,${encodeURIComponent(`<svg>${CARD}</svg>`)}` } as const,
+  ])('a refused $type refuses its message', async (part) => {
     const { session, requests } = start({ message: refuse });
-    expect([(await session.ask([file(CARD)])).outcome, requests]).toEqual(['refused', []]);
+    expect([(await session.ask([part])).outcome, requests]).toEqual(['refused', []]);
   });
 
   test.concurrent('a check sees each, and can refuse one that it cannot read', async () => {
@@ -324,4 +329,26 @@ test.concurrent.each<[string, Play]>([
   await session.decide({ id: request!.id, approved: false });
   await session.reply(id);
   expect(await session.state()).toEqual({ spent: 60 });
+});
+
+describe("a loop's check of calls covers a tool that its delegate's delegate has too", () => {
+  const script = calling('helper', { task: 'Look' });
+
+  test.concurrent("and sees no call of a tool that is only a delegate's", async () => {
+    const seen: string[] = [];
+    const call = ({ tool, input }: any) => (seen.push(tool), input.cents > 100 ? { refuse: 'Too much.' } : undefined);
+    const { session, runs } = start({ script, call });
+    expect((await session.ask('Go')).text).toContain('Too much.');
+    expect([seen, runs]).toEqual([['helper', 'look'], []]);
+  });
+
+  test.concurrent('and can have a person asked', async () => {
+    const call = ({ input }: any) => (input.cents > 100 ? { ask: 'Over the cap.' } : undefined);
+    const { session, runs } = start({ script, call });
+    const { id } = await session.send('Go');
+    const [request] = await pendingOf(session);
+    expect([request, runs]).toMatchObject([{ tool: 'look', reason: 'Over the cap.' }, []]);
+    await session.decide({ id: request!.id, approved: true });
+    expect([(await session.reply(id)).text, runs]).toEqual(['Paid.', [{ cents: 900 }]]);
+  });
 });

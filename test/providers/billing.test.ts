@@ -109,7 +109,7 @@ describe.each(['anthropic', 'fromAiSdk'] as const)("Anthropic's prices through %
   test.each<[object, Partial<Model>, string]>([
     [{ service_tier: 'standard', inference_geo: 'global' }, {}, '0.3'],
     [{ inference_geo: 'us', server_tool_use: { web_search_requests: 2 } }, {}, '0.35'],
-    [{ speed: 'fast' }, {}, '0.6'],
+    [{ speed: 'fast' }, {}, '0.6+'],
     [{ service_tier: 'priority' }, {}, '0.3+'],
     [written, {}, '0.675'],
     [forHour, {}, '0.9'],
@@ -167,4 +167,13 @@ test('the marks of a usage add up, and go when it is taken away', () => {
   const marked = { ...NO_USAGE, estimatedTokens: 5, unpricedCharges: 1 };
   expect(addUsage(marked, marked)).toEqual({ ...NO_USAGE, estimatedTokens: 10, unpricedCharges: 2 });
   expect(JSON.stringify(addUsage(marked, marked, -1))).toBe(JSON.stringify(NO_USAGE));
+});
+
+test.each([
+  ['claude-opus-4-6', '3'],
+  ['claude-opus-4-8', '1'],
+  ['claude-opus-5', '1'],
+])('fast mode has a known price on %s', (name, cost) => {
+  const usage = { inputTokens: 100_000, outputTokens: 0, totalTokens: 100_000, billing: { tier: 'fast' } };
+  expect(shown(priced(usage, { provider: 'anthropic', name }))).toBe(cost);
 });

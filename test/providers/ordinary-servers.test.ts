@@ -22,6 +22,7 @@ describe('a text file', () => {
     ['application/vnd.ms-excel', Buffer.from('café', 'latin1'), 'café'],
     ['text/csv', Buffer.from('a,b,c', 'utf16le'), 'a,b,c'],
     ['application/octet-stream', '# Notes', '# Notes'],
+    ['image/svg+xml', '<svg/>', '<svg/>'],
     ['application/zip', 'PK\x03\x04', undefined],
     ['application/vnd.openxmlformats-officedocument.spreadsheetml.sheet', 'PK\x03\x04', undefined],
     ['application/pdf', '%PDF-', undefined],
@@ -32,12 +33,12 @@ describe('a text file', () => {
   test.each(ADAPTERS)('reaches %s as text, from a user or from a tool', async (adapter) => {
     const provider = await serve({ calls: [{ name: 'add' }] });
     const client = clientOf(adapter, provider);
-    const messages = [user([file('application/x-yaml', 'room: 414')])];
+    const messages = [user([file('application/x-yaml', 'room: 414'), file('image/svg+xml', '<svg>map</svg>')])];
     const [turn, result] = step(await infer(client, { messages }));
     await infer(client, { messages: [...messages, turn!, { ...result!, attachments: [file('text/csv', 'door,7')] }] });
 
     const { body, rejected } = last(provider);
-    expect([rejected, JSON.stringify(body)]).toEqual([undefined, expect.stringMatching(/room: 414.*door,7/)]);
+    expect([rejected, JSON.stringify(body)]).toEqual([undefined, expect.stringMatching(/room: 414.*<svg>map.*door,7/)]);
     expect(JSON.stringify(body)).not.toMatch(/base64|inlineData/);
   });
 
@@ -55,7 +56,7 @@ describe('a text file', () => {
 });
 
 describe('thinking in tags', () => {
-  const THOUGHT = '\n<think>Three < four.</think>\n\n';
+  const THOUGHT = '\n<think>Three <</think>\n<think> four.</think>\n\n';
 
   test.each([1, 5, 99])('is reasoning, and goes back with its turn (pieces of %i)', async (size) => {
     const provider = await serve({ text: `${THOUGHT}Yes </think>.`.match(new RegExp(`.{1,${size}}`, 'gs'))! });
@@ -69,6 +70,11 @@ describe('thinking in tags', () => {
     ]);
     await infer(client, { messages: [user('Hi'), ...step(result), user('Why?')] });
     expect(last(provider).messages[1]!.text).toBe(`${THOUGHT}Yes </think>.`);
+  });
+
+  test('that is never closed is the text, also after a whole block', async () => {
+    const provider = await serve({ text: [...'<think>Hm.</think> <think> is a tag.'] });
+    expect((await infer(provider.client('openaiCompatible'))).turn.text).toBe('<think> is a tag.');
   });
 
   test.each(['<thi', ' <b>Hi</b>', 'Use <think> and </think>.', '<think> is a tag.'])('is not in %j', async (text) => {

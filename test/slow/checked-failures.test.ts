@@ -5,9 +5,9 @@ import { callsThenEchoes, loopOf, useWorld } from '../support/world.js';
 
 const world = useWorld();
 
-test("a factory's error passes the result checks", async () => {
+test.each([false, () => false])("a factory's error passes the result checks (approval: %p)", async (approval) => {
   const broken = defineToolFactory({
-    tools: { made: { description: 'Made.', input: z.object({}) } },
+    tools: { made: { description: 'Made.', input: z.object({}), approval } },
     create: () => Promise.reject(new Error('No account zebra')),
   });
   const mask = defineCheck({

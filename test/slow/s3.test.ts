@@ -1,15 +1,20 @@
 import { randomBytes } from 'node:crypto';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { CreateMultipartUploadCommand, ListMultipartUploadsCommand } from '@aws-sdk/client-s3';
 import { afterAll, expect, test } from '@jest/globals';
 import { StoreError } from '../../src/files/errors.js';
 import { s3Store } from '../../src/files/index.js';
 import { SessionObjects } from '../../src/files/objects.js';
 import { fileStoreSuite } from '../../src/testing/file-store-suite.js';
-import { sealingCodec } from '../files/support.js';
+import { runInProcess } from '../cli/in-process.js';
+import { newDirectory, sealingCodec } from '../files/support.js';
 import { startS3 } from '../support/s3-server.js';
+import { loopOf, useWorld } from '../support/world.js';
 
-const { bucket, client, connect, stop } = await startS3();
+const { bucket, client, connect, env, stop } = await startS3();
 afterAll(stop);
+const world = useWorld();
 
 for (const { name, run } of fileStoreSuite(() => s3Store({ client, bucket, prefix: 'Team A/agents' }))) test(name, run);
 
@@ -67,4 +72,21 @@ test("a session's objects read back, and a wrong key or a missing bucket is no l
     expect(error.message).not.toContain('not-the-secret');
   }
   stranger.destroy();
+});
+
+test('the command line shares a store on S3 with a worker', async () => {
+  const files = s3Store({ client, bucket, prefix: 'cli/files' });
+  await world.deploy(loopOf(), { files });
+  const { id } = world.session();
+  const run = (store: string, ...args: string[]) =>
+    runInProcess([...args, '--files', store, '--address', world.address, '--task-queue', world.taskQueue], env);
+  const store = `s3://${bucket}/cli/files/`;
+  const [given, saved] = [join(newDirectory(), 'scans.zip'), join(newDirectory(), 'copy')];
+  writeFileSync(given, randomBytes(9_000_000));
+
+  expect(await run(store, 'send', id, 'File it', '--loop', 'agent', '--attach', given)).toMatchObject({ code: 0 });
+  const [attachment] = JSON.parse((await run(store, 'attachments', id, '--json')).stdout);
+  expect((await run(`s3://${bucket}/other`, 'save', id, attachment.id, saved)).stderr).toContain('has another');
+  expect(await run(store, 'save', id, attachment.id, saved)).toMatchObject({ code: 0 });
+  expect(readFileSync(saved).equals(readFileSync(given))).toBe(true);
 });

@@ -283,3 +283,24 @@ test("a factory's calls go to one instance, and when that is replaced the model 
   expect((await session.reply(id)).text).toMatch(/The tools fix, push have been started afresh/);
   expect([made.length, pushed]).toEqual([2, ['0 fixes']]);
 });
+
+test("a fork is told that it has not got its source's instance, unless it is cut before that was used", async () => {
+  const counter = defineToolFactory({
+    tools: { count: { description: 'Counts.', input: z.object({}) } },
+    create() {
+      let count = 0;
+      return { tools: { count: () => (count += 1) } };
+    },
+  });
+  await world.deploy(loopOf({ script: obedient, tools: [counter] }));
+  const session = world.session();
+  await ask(session);
+  const at = (await entriesOf(session)).length;
+  await ask(session, call('count'));
+
+  const [late, early] = [await session.fork(`${session.id}-late`), await session.fork(`${session.id}-early`, { at })];
+  await Promise.all([ask(late), ask(early)]);
+  expect(await entriesOf(late, 'note')).toMatchObject([{ text: expect.stringMatching(/count.* started afresh/) }]);
+  expect(await entriesOf(early, 'note')).toEqual([]);
+  expect([await ask(late, call('count')), await ask(session, call('count'))]).toEqual(['1', '2']);
+});

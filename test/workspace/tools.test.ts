@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { virtualShell, type Workspace } from '../../src/workspace/index.js';
+import { unconfined, virtualShell, workspaceTools, type Workspace } from '../../src/workspace/index.js';
 import { bash } from '../../src/workspace/tools/bash.js';
 import { editFile } from '../../src/workspace/tools/edit-file.js';
 import { readFile } from '../../src/workspace/tools/read-file.js';
@@ -137,4 +137,12 @@ test('attachments can be read beside the workspace, under safe names, for as lon
   });
   const left = await using([attached('a2', '')], (workspace) => workspace.list('/attachments'));
   expect(left.map(({ path }) => path)).toEqual(['/attachments/a2', '/attachments/a2/file']);
+});
+
+test('the tools that can read attachments tell the model where they are', () => {
+  const telling = (sandbox: any) =>
+    workspaceTools()
+      .inSandbox(sandbox)
+      .runnables.flatMap(({ name, description }) => (description.includes('/attachments/<id>') ? name : []));
+  expect([telling(virtualShell()), telling(unconfined())]).toEqual([['bash', 'read_file'], ['read_file']]);
 });

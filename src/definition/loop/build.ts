@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import type { Model } from '../../messages/inference.js';
 import { LongloopError } from '../../session/errors.js';
-import type { RuntimeChoice } from '../../session/state/pin.js';
+import type { CheckKind, RuntimeChoice } from '../../session/state/pin.js';
 import { contextForSources, type ReadContext } from './context.js';
 import { invalidDefinition, parseDefinition, quoted, repeated } from '../fields.js';
 import { isLoop, type Loop } from './loop.js';
@@ -147,9 +147,9 @@ export class Build {
     return current;
   }
 
-  /** True if this loop is a delegate, at any depth, of one that checks its results. */
-  isBelowResultChecks(loopName: string): boolean {
-    const checking = this.#all.filter(({ definition }) => definition.checks?.some(({ on }) => on === 'result'));
+  /** True if this loop is a delegate, at any depth, of one that has checks of this kind. */
+  isBelowChecks(kind: CheckKind, loopName: string): boolean {
+    const checking = this.#all.filter(({ definition }) => definition.checks?.some(({ on }) => on === kind));
     return namesOf(delegatesBelow(checking)).includes(loopName);
   }
 

@@ -5,6 +5,7 @@ import type { LoopOptions } from './loop-options.js';
 import type { BoundLoop, Definition, InitialFingerprint, Loop } from './loop.js';
 import { hostedToolProblems, modelsOf } from '../policy/hosted-tools.js';
 import { pinOf, sizeProblems } from '../policy/manifest.js';
+import { sharedWriterProblems } from '../policy/shared-writers.js';
 import { KIND } from '../mark.js';
 import { effectiveMode, ownModel } from './mode.js';
 import { Offer } from './offer.js';
@@ -44,6 +45,7 @@ export function defineLoop<Context = unknown, ContextInput = Context, Output = u
   const problems = [
     ...sizeProblems(pinOf(definition, null, new Map())),
     ...hostedToolProblems(definition, modelsOf(definition)),
+    ...sharedWriterProblems(definition),
   ];
   if (problems.length > 0) throw invalidDefinition(titled('loop', options), problems);
   return loopOf(definition) as Loop<ContextInput, JsonForm<Output>, State>;

@@ -71,11 +71,11 @@ function lookUp(
   return found?.model_price.input_mtok === undefined ? undefined : found;
 }
 
-/** The premiums that the table lacks. Google gives only a range for its own, so that one is not exact. */
+/** The premiums that the table lacks. Google gives only a range for its own, and Anthropic sets one for each model. */
 function premiumOf({ provider, model }: PriceCalculation, tier: string): { factor: number; isExact: boolean } {
   if (provider.id === 'google' && tier === 'priority') return { factor: 1.8, isExact: false };
   if (model.id.startsWith('claude') && tier === 'fast')
-    return { factor: /opus-4-[67]/.test(model.id) ? 6 : 2, isExact: true };
+    return { factor: /opus-4-[67]/.test(model.id) ? 6 : 2, isExact: /opus-(4-[678]|5(-5)?)$/.test(model.id) };
   return { factor: 1, isExact: CHEAP_TIER.test(tier) };
 }
 

@@ -11,6 +11,7 @@ import { forkEntries } from '../../session/rules/fork.js';
 import { newNonce } from '../../session/frozen/ids.js';
 import { exportedJson, importError, type ImportedMessage, type Sourced } from '../../session/log/imports.js';
 import type { Expectation } from '../../session/protocol/inputs.js';
+import { settingsOfTool } from '../../session/state/settings.js';
 import { initialState, type SessionState } from '../../session/state/state.js';
 import { readEntries, readRecords } from '../../store/log-reader.js';
 import { sealRecords } from '../../store/log-writer.js';
@@ -82,17 +83,19 @@ export async function forkInto(target: Address, source: Address, expect: Expecta
   const workspace = new ForkedWorkspace(source, now, target, at);
   const files = filesAt(source, log.nonce);
 
-  function* ending(state: SessionState): Generator<LogRecord> {
+  function* ending(state: SessionState, hadInstance: boolean): Generator<LogRecord> {
     for (const entry of forkEntries(state, source.id)) yield append(state, entry, Date.now());
-    if (now.home?.hasInstance ?? now.replacements) yield append(state, { type: 'instance_lost' }, Date.now());
+    if (hadInstance) yield append(state, { type: 'instance_lost' }, Date.now());
     // Until its first exchange asks a worker, the fork goes by its source's settings, such as the defaults of the state.
     applyFact(state, { fact: 'settings', settings: settings && { ...settings, digest: undefined } }, Date.now());
   }
   async function* copied(state: SessionState, segments: Segments): AsyncGenerator<LogRecord> {
+    let hadInstance = false;
     for await (const record of readRecords(log, 0, at ?? length)) {
       if (isGap(record)) throw lostError(record);
       await log.segments.copyTo(segments, segmentsOf(record));
       workspace.note(record);
+      hadInstance ||= record.type === 'turn' && record.calls.some(({ name }) => settingsOfTool(settings, name).fromFactory);
       const store = storeOf(record);
       const refs = await objectsOf(record, log.segments).catch((error: unknown) => (lostSegmentIn(error), []));
       if (store !== undefined && refs.length > 0)
@@ -101,7 +104,7 @@ export async function forkInto(target: Address, source: Address, expect: Expecta
       yield record;
     }
     await workspace.copyTo(state);
-    yield* ending(state);
+    yield* ending(state, hadInstance);
   }
   // A log with a gap cannot be folded into a state, so its fork imports what remains of the conversation.
   async function* salvaged(state: SessionState, segments: Segments): AsyncGenerator<LogRecord> {
@@ -110,7 +113,7 @@ export async function forkInto(target: Address, source: Address, expect: Expecta
     Object.assign(state, { values, valuesAt });
     if (pin) yield append(state, { type: 'pinned', pin, mode: modeNow }, Date.now());
     for (const entry of await workspace.salvage(state)) yield append(state, entry, Date.now());
-    yield* ending(state);
+    yield* ending(state, settings?.tools.some(({ fromFactory }) => fromFactory) ?? false);
   }
   await seed(target, start, copied).catch((error: unknown) => {
     if (!hasCode(error, 'log_lost')) throw error;

@@ -1,6 +1,6 @@
 import { InferenceError, type ContextMessage, type Model } from '../../messages/inference.js';
 import { digestText } from '../../messages/digest.js';
-import { quotedFile } from '../../messages/text-file.js';
+import { isPicture, quotedFile } from '../../messages/text-file.js';
 import { safeText } from '../../messages/text.js';
 import {
   providerName,
@@ -127,12 +127,12 @@ function admitParts(parts: readonly Content[], target: Protocol, model: Model, a
 
 /** The text that is sent in place of a text file. Most servers take only a PDF as a file, and all of them take text. */
 function asText(part: Content, target: Protocol): string | undefined {
-  return part.type !== 'inlineFile' || (target.hasTextDocuments && target.accepts(part)) ? undefined : quotedFile(part);
+  return part.type === 'inlineFile' && target.hasTextDocuments && target.accepts(part) ? undefined : quotedFile(part);
 }
 
 /** An image that came as a file or as a data URL becomes an inline image, which every provider takes. */
 function plainestForm(part: Media): Media {
-  if (part.type === 'inlineFile' && part.mimeType.startsWith('image/')) {
+  if (part.type === 'inlineFile' && isPicture(part.mimeType)) {
     return { type: 'inlineImage', mimeType: part.mimeType, data: part.data };
   }
   const [, mimeType, data] = (part.type === 'imageUrl' && /^data:(image\/[\w.+-]+);base64,(.+)$/.exec(part.url)) || [];

@@ -21,11 +21,6 @@ export function sealedLength(links: readonly SegmentLink[]): number {
   return links.at(-1)?.to ?? 0;
 }
 
-/** The segment that holds `offset`, or else the one whose stored links lead closer to it. */
-export function linkToward(links: readonly SegmentLink[], offset: number): SegmentLink | undefined {
-  return links.find(({ to }) => to > offset);
-}
-
 /** The second argument of a segment's workflow is its bytes. This is the first. */
 export const segmentOwner = z.object({
   v: z.literal(1),

@@ -12,6 +12,7 @@ import {
   type ToolHandling,
 } from '../../definition/tools/tool.js';
 import { DEFAULT_TOOL_SETTINGS } from '../../session/state/settings.js';
+import { ATTACHMENTS_PATH } from '../attachments.js';
 import { BASH, bash, bashInput } from './bash.js';
 import { EDIT_FILE, editFile, editInput, WRITE_FILE, writeFile, writeInput } from './edit-file.js';
 import { READ_FILE, readFile, readInput } from './read-file.js';
@@ -71,12 +72,13 @@ function runnable(name: Name, layers: readonly (Handling | undefined)[], sandbox
   const handling: Handling = { idempotent: contained, ...Object.fromEntries(given) };
   // Only an override, and never a default, lets a command that has the network run twice.
   const idempotent = contained ? handling.idempotent : layers.at(-1)?.idempotent;
+  const seesAttachments = name === 'read_file' || (name === 'bash' && sandbox?.confined);
   const tool = defineTool({
     ...handling,
     idempotent,
     attempts: idempotent ? handling.attempts : undefined,
     name,
-    description: own.description,
+    description: own.description + (seesAttachments ? ` Attachments are in ${ATTACHMENTS_PATH}/<id>/.` : ''),
     input: own.input,
     workspace: own.access,
     run: (input, { workspace }) => own.run(input, workspace, handling.timeout ?? DEFAULT_TOOL_SETTINGS.timeoutMs),
