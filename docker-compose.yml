@@ -34,6 +34,7 @@ services:
       # Over TCP, because the temporary server that sets up a new volume answers on the Unix socket only.
       test: [CMD, pg_isready, --host=127.0.0.1, --username=temporal]
 
+  # Makes or upgrades Temporal's two databases, then exits.
   schema:
     <<: *job
     command: [/scripts/set-up-schema.sh]
@@ -65,6 +66,7 @@ services:
     depends_on:
       schema: { condition: service_completed_successfully }
 
+  # Makes the `default` namespace, with a retention of ten years and the search attributes, then exits.
   namespace:
     <<: *job
     command: [/scripts/set-up-namespace.sh]
@@ -86,6 +88,7 @@ services:
     depends_on:
       temporal: { condition: service_healthy }
 
+  # The file store.
   s3:
     image: chrislusf/seaweedfs:4.18
     restart: unless-stopped
@@ -99,6 +102,7 @@ services:
       <<: *health
       test: [CMD, wget, -q, -O, /dev/null, 'http://127.0.0.1:8333/healthz']
 
+  # Makes the bucket, then exits.
   bucket:
     image: chrislusf/seaweedfs:4.18
     entrypoint: [/bin/sh, -c]
@@ -106,7 +110,7 @@ services:
     depends_on:
       s3: { condition: service_healthy }
 
-  # Its command and health check are in the Dockerfile.
+  # Its command and health check are in the Dockerfile. It runs as the user `node`, and is healthy while /metrics answers.
   worker:
     build: .
     restart: unless-stopped

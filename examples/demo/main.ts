@@ -9,6 +9,9 @@ import { openStage, type Stage, type WorkerProcess } from './stage.js';
 const GIVE_UP_MS = 100_000;
 const MODEL_A = { AGENT_MODEL: 'scripted/model-a' };
 const MODEL_B = { AGENT_MODEL: 'scripted/model-b' };
+const FILE = 'CHANGES.md';
+const WRITTEN = '# Changes\n';
+const EDITED = `${WRITTEN}- Seal the kettle.\n`;
 
 function say(who: string, what: string): void {
   console.log(`   ${who.padEnd(9)} ${what}`);
@@ -23,22 +26,38 @@ async function entriesOf<Type extends LogEntry['type']>(
   return entries.filter((entry): entry is LogEntry & { type: Type } => entry.type === type);
 }
 
-async function surviveACrash({ startWorker, refunds }: Stage, session: Session): Promise<WorkerProcess> {
-  console.log('\n1. A worker dies in the middle of a refund');
-  const first = await startWorker({ ...MODEL_A, SUPPORT_PAYMENT_MS: String(GIVE_UP_MS) });
+async function showCalls(who: string, session: Session): Promise<void> {
+  for (const { turn } of await entriesOf(session, 'turn')) {
+    for (const call of turn.calls) say(who, `calls ${call.name} ${call.arguments}`);
+  }
+}
+
+/** Checks the file that the session's log names. This needs no worker. */
+async function showFile(coder: Session, expected: string, remark: string): Promise<void> {
+  const text = (await (await coder.workspace()).read(FILE)).toString();
+  assert.equal(text, expected);
+  say('files', `${FILE} is ${JSON.stringify(text)}: ${remark}`);
+}
+
+async function surviveACrash(stage: Stage, session: Session): Promise<WorkerProcess> {
+  const { sessions, startWorker, refunds, copiesOf } = stage;
+  console.log('\n1. A worker dies in the middle of a refund, and of an edit');
+  const pauses = { SUPPORT_PAYMENT_MS: String(GIVE_UP_MS), CODER_PAUSE_SECONDS: String(GIVE_UP_MS / 1000) };
+  const first = await startWorker({ ...MODEL_A, ...pauses });
   say('worker 1', `started on model-a (pid ${first.pid})`);
   const request = 'My kettle leaks. Please refund order 17.';
-  const { id } = await session.send(request);
+  const coder = sessions.session('job-7', { loop: 'coder' });
+  const [{ id }, job] = await Promise.all([session.send(request), coder.send('Note the fix in the changelog.')]);
   say('customer', request);
 
-  while (refunds().length === 0) await sleep(20);
-  for (const { turn } of await entriesOf(session, 'turn')) {
-    for (const call of turn.calls) say('agent', `calls ${call.name} ${call.arguments}`);
-  }
+  while (refunds().length === 0 || !copiesOf(FILE).includes(EDITED)) await sleep(50);
+  await showCalls('agent', session);
+  await showCalls('coder', coder);
   assert.ok(!(await entriesOf(session, 'result')).some(({ tool }) => tool === 'refund'), 'the refund ended too soon');
   assert.equal(await first.stop('SIGKILL'), 'SIGKILL');
   const killedAt = Date.now();
-  say('worker 1', 'killed with SIGKILL: the money has moved, and the tool has not returned');
+  say('worker 1', 'killed with SIGKILL: the money has moved, the line is on its disk, and neither tool has returned');
+  await showFile(coder, WRITTEN, 'the finished edit is kept, and the other is rolled back');
 
   const second = await startWorker(MODEL_A);
   say('worker 2', `started on model-a (pid ${second.pid})`);
@@ -53,6 +72,10 @@ async function surviveACrash({ startWorker, refunds }: Stage, session: Session):
     [['17', 2_500]],
   );
   say('ledger', '1 refund: order 17, $25.00');
+
+  assert.equal((await coder.reply(job.id)).outcome, 'answered');
+  say('worker 2', 'restored the files, and ran the command again');
+  await showFile(coder, EDITED, 'the line is there once');
   return second;
 }
 
@@ -105,13 +128,13 @@ function fail(reason: string): never {
 
 try {
   if (parseArgs({ options: { console: { type: 'boolean' } } }).values.console) await showConsole();
-  console.log('A support agent on a real Temporal server, with real worker processes.');
-  console.log('Its model is scripted, so no API key is needed.');
+  console.log('A support agent and a coder on a real Temporal server, with real worker processes.');
+  console.log('Their models are scripted, so no API key is needed.');
   const stage = await openStage();
   setTimeout(fail, GIVE_UP_MS, 'it made no progress.');
   const session = stage.sessions.session('ticket-42', { loop: 'support' });
   await refuseAChange(stage, session, await surviveACrash(stage, session));
-  console.log('\nChecked: one refund despite the crash, and no new model without consent.');
+  console.log('\nChecked: one refund and one edit despite the crash, and no new model without consent.');
   console.log('Next: npx longloop chat examples/support.ts');
   process.exit(0);
 } catch (error) {

@@ -1,8 +1,8 @@
 import { execFile, spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
@@ -11,7 +11,7 @@ import { SessionClient, type Rehearsal } from 'longloop';
 import { startDevServer } from '../../src/server/dev-server.js';
 
 const CLI = fileURLToPath(new URL('../../dist/src/cli/main.js', import.meta.url));
-const LOOP_FILE = fileURLToPath(new URL('../support.ts', import.meta.url));
+const LOOP_FILE = fileURLToPath(new URL('agents.ts', import.meta.url));
 
 export interface WorkerProcess {
   readonly pid: number;
@@ -21,16 +21,19 @@ export interface WorkerProcess {
 
 export interface Stage {
   readonly sessions: SessionClient;
-  /** Runs `longloop worker` with these variables, and waits until it is ready. The default file is examples/support.ts. */
+  /** Runs `longloop worker` with these variables, and waits until it is ready. The default file is agents.ts. */
   readonly startWorker: (variables: Record<string, string>, loopFile?: string) => Promise<WorkerProcess>;
-  /** Runs `longloop rehearse examples/support.ts --json` with these variables. */
+  /** Runs `longloop rehearse agents.ts --json` with these variables. */
   readonly rehearse: (variables: Record<string, string>) => Promise<Rehearsal>;
   readonly refunds: () => { order: string; cents: number }[];
+  /** The text of each file of this name that a worker has on its own disk. */
+  readonly copiesOf: (name: string) => string[];
 }
 
 /** A Temporal server with its data in memory, and a temporary folder. However this process ends, they go with it. */
 export async function openStage(): Promise<Stage> {
-  const folder = mkdtempSync(join(tmpdir(), 'longloop-demo-'));
+  // A worker with workspaces keeps a socket below this folder, and a socket's path may have only 100 bytes.
+  const folder = mkdtempSync(join(tmpdir().length <= 30 ? tmpdir() : '/tmp', 'longloop-demo-'));
   const ledger = join(folder, 'ledger.jsonl');
   const children: ChildProcess[] = [];
   process.once('exit', () => {
@@ -84,5 +87,9 @@ export async function openStage(): Promise<Stage> {
       .split('\n')
       .slice(0, -1)
       .map((line) => JSON.parse(line) as { order: string; cents: number });
-  return { sessions: new SessionClient(client, { timeoutMs: 30_000 }), startWorker, rehearse, refunds };
+  const copiesOf: Stage['copiesOf'] = (name) =>
+    readdirSync(folder, { recursive: true, encoding: 'utf8' })
+      .filter((path) => basename(path) === name)
+      .map((path) => readFileSync(join(folder, path), 'utf8'));
+  return { sessions: new SessionClient(client, { timeoutMs: 30_000 }), startWorker, rehearse, refunds, copiesOf };
 }

@@ -34,7 +34,8 @@ async function start(): Promise<DevServer> {
 /**
  * Kills the server that a killed keeper left running, because two servers must not share a database. Returns its port,
  * so that the new server can take it and the old one's users can go on. After a reboot the recorded pid may belong to
- * another program, so nothing is killed unless Temporal answers on the recorded port.
+ * another program, so nothing is killed unless Temporal answers on the recorded port. The old server's users hold no
+ * connection to this keeper, so the new server does not wait for them to end.
  */
 async function killOrphan(): Promise<number | undefined> {
   const orphan = await readRecord(record, z.object({ pid: z.int().min(2), port: z.int() }));

@@ -1,4 +1,12 @@
-/** Replays folders of recorded provider traffic through the adapters. docs/providers.md describes the folder. */
+/**
+ * `npm run conformance -- <dir>...` replays recorded provider traffic through the adapters, over HTTP, whole and in
+ * odd-sized chunks. It checks that a response is read rightly, and that its replay data is in the next request.
+ * A directory has the subfolders that `FOLDERS` names, and they hold:
+ *
+ *   <case>.sse             a response body
+ *   <case>.expected.json   its `text`, `reasoning`, `refusal`, `calls`, `stop`, `usage`, `error` and `mustReplay` strings
+ *   <case>.error.json      `{ status, headers, body }`; failures.ts gives the expected class, by name
+ */
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Protocol } from '../support/provider.js';

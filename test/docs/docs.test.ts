@@ -13,6 +13,14 @@ const PAGES = ['.', 'docs']
   .flatMap((folder) => readdirSync(join(ROOT, folder)).map((file) => join(folder, file)))
   .filter((path) => path.endsWith('.md'));
 
+/** The values that docs/loops.md and docs/sessions.md make, and that other pages' examples use. */
+const SHARED_NAMES = `
+declare const client: import('longloop').InferenceClient;
+declare const model: import('longloop').Model;
+declare const sessions: import('longloop').SessionClient;
+declare const session: import('longloop').Session;
+`;
+
 const scratch = mkdtempSync(join(tmpdir(), 'longloop-docs-'));
 afterAll(() => rmSync(scratch, { recursive: true }));
 
@@ -40,6 +48,7 @@ test('every TypeScript block type-checks against the built package', () => {
   }
   writeFileSync(join(project, 'package.json'), '{"type":"module"}');
   writeFileSync(join(project, 'loop-types.mts'), read('test/docs/loop-types.mts'));
+  writeFileSync(join(project, 'shared.d.ts'), SHARED_NAMES);
   const compilerOptions = { module: 'nodenext', strict: true, types: ['node'], skipLibCheck: true, noEmit: true };
   writeFileSync(join(project, 'tsconfig.json'), JSON.stringify({ compilerOptions }));
 

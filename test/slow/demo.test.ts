@@ -16,7 +16,8 @@ test('the demo runs, checks its claims and leaves nothing behind', async () => {
   expect(stdout).toMatch(
     /scripted[^]*SIGKILL[^]*1 refund[^]*"model-a" → "model-b"[^]*rehearses 3[^]*changed in 0[^]*→ "Done[^]*adopts[^]*Checked/,
   );
-  expect(stdout.split('\n').length).toBeLessThanOrEqual(29);
+  expect(stdout).toMatch(/>> CHANGES\.md[^]*SIGKILL[^]*is "# Changes\\n":[^]*is "# Changes\\n- Seal the kettle\.\\n":/);
+  expect(stdout.split('\n').length).toBeLessThanOrEqual(34);
   expect(readdirSync(temporary).filter((name) => name.startsWith('longloop'))).toEqual([]);
   const pids = [...stdout.matchAll(/pid (\d+)/g)].map(([, pid]) => Number(pid));
   expect(pids).toHaveLength(3);

@@ -16,13 +16,16 @@ import { echo } from './echo.js';
 
 /** The ways in which one server needs a request that another would refuse. */
 interface Quirks {
+  /** It takes `max_completion_tokens` in place of `max_tokens`. */
   readonly maxCompletionTokens?: boolean;
   /** It takes `prompt_cache_key`, which Groq, Azure's other models and more refuse. */
   readonly cacheKey?: boolean;
+  /** The effort goes in a `reasoning` object. */
   readonly reasoningObject?: boolean;
   /** Every turn needs `reasoning_content`, even one that another model wrote. */
   readonly alwaysReasoningContent?: boolean;
   readonly noStreamOptions?: boolean;
+  /** A short assistant message must go between a result and a user message. */
   readonly noUserAfterTool?: boolean;
 }
 
