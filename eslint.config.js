@@ -31,6 +31,7 @@ const MAY_IMPORT = {
   activities: [...SERVICES, ...PURE],
   workflows: ['activities', ...PURE],
   'src/toolkit': ['src/definition', 'src/store', 'src/files', ...PURE],
+  'src/acp': ['src/definition', 'src/providers', 'src/workspace', ...PURE],
   'src/mcp': ['src/definition', ...PURE],
   'src/workspace': ['src/definition', 'src/files', ...PURE],
   'src/definition': PURE,

@@ -6,7 +6,15 @@ import type { ToolOutput } from '../src/definition/tools/tool-output.js';
 import { dataOf, FILE_BYTES, hasBytes, keep, SEGMENT_FILE_BYTES } from '../src/files/attachments.js';
 import { LostObjectError, StoreError } from '../src/files/errors.js';
 import { SessionFiles } from '../src/files/temporal.js';
-import { asAttachment, isIdentified, partsIn, sizeText, textOf, withoutData, withParts } from '../src/messages/attachments.js';
+import {
+  asAttachment,
+  isIdentified,
+  partsIn,
+  sizeText,
+  textOf,
+  withoutData,
+  withParts,
+} from '../src/messages/attachments.js';
 import { mayBeText } from '../src/messages/text-file.js';
 import type { Attachment, Content } from '../src/messages/values.js';
 import { LongloopError } from '../src/session/errors.js';
@@ -70,7 +78,10 @@ export async function readable(parts: readonly Content[], files: SessionFiles): 
     const data = isWanted && (await dataOf(part, files).catch(ifLost));
     const isText = isWanted && data !== false && textOf({ ...part, data }) !== undefined;
     if (isText && (bytes += part.size) > FILE_BYTES)
-      throw new LongloopError('too_large', `Checks read at most ${sizeText(FILE_BYTES)} of text files at once. Send them apart.`);
+      throw new LongloopError(
+        'too_large',
+        `Checks read at most ${sizeText(FILE_BYTES)} of text files at once. Send them apart.`,
+      );
     read.push(isText ? { ...part, data } : part);
   }
   return read;

@@ -51,7 +51,10 @@ export class Checks {
 
   /** Refuses, in the name of the first check of a kind, what cannot be shown to it. */
   refusal(on: CheckKind, reason: string): CheckedContent {
-    const { name: check } = present(this.#offer.checks.find((one) => one.on === on), 'check');
+    const { name: check } = present(
+      this.#offer.checks.find((one) => one.on === on),
+      'check',
+    );
     const objection = { check, on, verdict: 'refuse', reason } as const;
     return { findings: [objection], objection };
   }

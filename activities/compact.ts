@@ -37,6 +37,7 @@ export function compact(host: Host, input: CompactInput): Promise<CompactOutcome
     const refusal = (code: string, message: string): CompactOutcome => ({ kind: 'failed', error: { code, message } });
     const offer = await pinnedOffer(host, input);
     if (!offer) return drifted(host, input);
+    if (offer.driver) return refusal('compaction_off', 'An agent compacts its own context.');
     if (!offer.compaction) return refusal('compaction_off', 'The loop has `compaction: false`.');
 
     const { target } = call.chooseModel(offer);

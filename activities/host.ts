@@ -19,6 +19,7 @@ import { hasIncarnationEnded } from '../src/store/incarnation.js';
 import type { RunId } from '../src/store/history/events.js';
 import { RunReader, type RunView } from '../src/store/history/run-reader.js';
 import type { Admitted } from './admitted.js';
+import type { WaitingAgents } from './agents.js';
 import type { Bindings } from './bindings.js';
 import type { OwnQueue } from './home.js';
 import type { Folders } from '../src/workspace/folders.js';
@@ -37,7 +38,11 @@ export interface Host {
   readonly bindings: Bindings;
   readonly home: OwnQueue;
   /** Absent if no loop has a workspace. `watched` drops a folder when its session has ended. */
-  readonly workspaces?: { readonly folders: Folders; readonly watched: Bindings<Pick<BoundLoop, 'dispose'>> };
+  readonly workspaces?: {
+    readonly folders: Folders;
+    readonly watched: Bindings<Pick<BoundLoop, 'dispose'>>;
+    readonly agents: WaitingAgents;
+  };
   readonly clients: Clients;
   readonly nudges: Nudges;
   readonly values: ValuesCache;

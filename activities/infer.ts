@@ -2,6 +2,8 @@ import { InferenceError, withoutForeignReplay, type InferenceResult } from '../s
 import { COMPACT_AT, sizeAfter, tokensIn } from '../src/context/compaction.js';
 import { forRequest, suspects } from '../src/context/context.js';
 import type { Drifted, InferOutcome } from '../src/session/protocol/outcomes.js';
+import type { StayInput } from './agent-stay.js';
+import { agentStep } from './agent-step.js';
 import { checkAnswer } from './check-answer.js';
 import { Checks } from './checks.js';
 import { drifted, pinnedOffer, type Host } from './host.js';
@@ -14,7 +16,7 @@ import { hasAnsweredAttachments, hasAttachments, type Fitting } from '../src/con
 import { fitRequest } from '../src/store/request-fitting.js';
 import { ownShelf } from './attachments.js';
 
-export interface InferInput extends ModelCallInput {
+export interface InferInput extends ModelCallInput, StayInput {
   /** A compaction has just made room, so the request is made whatever its size seems to be. */
   readonly compacted?: true;
   /** Compaction has had its tries, so another overflow fails the exchange. */
@@ -39,6 +41,7 @@ async function nextTurn(host: Host, input: InferInput, call: ModelCall): Promise
   if (!offer) return drifted(host, input);
   if (input.settings !== undefined && input.settings !== settingsOf(host, offer, input.mode).digest)
     return { kind: 'stale' };
+  if (offer.driver) return agentStep(host, input, offer, call);
   const mode = offer.resolve(input.mode);
   const checks = new Checks(host, input, offer);
   const models = call.chooseModel(offer);

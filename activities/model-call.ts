@@ -1,6 +1,7 @@
 import { Context } from '@temporalio/activity';
 import type { Span } from '@opentelemetry/api';
 import { ClientLookupError } from '../src/definition/loop/client-source.js';
+import { AgentError } from '../src/definition/loop/harness.js';
 import type { Offer } from '../src/definition/loop/offer.js';
 import {
   InferenceError,
@@ -21,7 +22,7 @@ import type { Aborted, Failed, ModelCallFacts } from '../src/session/protocol/ou
 import { present } from '../src/session/present.js';
 import { ProgressWindow, type Heartbeat } from '../src/session/protocol/progress.js';
 import { firstRoute, type Route } from '../src/session/protocol/route.js';
-import { plusRequest, type Spending } from '../src/session/state/spending.js';
+import { plusRequest, plusRequests, type ModelUsage, type Spending } from '../src/session/state/spending.js';
 import type { TraceRef } from '../src/session/views/trace.js';
 import { failureOf, retryableFailure, unlessCancelled } from './attempt.js';
 import { checkMessages } from './check-messages.js';
@@ -51,6 +52,8 @@ export interface ModelCallInput extends Guard, ContextRange {
 
 /** One attempt of an activity that calls a model. It heartbeats progress, and passes its route and its spending on. */
 export class ModelCall {
+  /** For a harness, which makes its own requests: gives those that no turn accounts for. */
+  unlogged: () => readonly ModelUsage[] = () => [];
   readonly #context = Context.current();
   readonly #window = new ProgressWindow();
   readonly #host: Host;
@@ -122,7 +125,11 @@ export class ModelCall {
     const code =
       error instanceof InferenceError || error instanceof ClientLookupError ? 'provider_unavailable' : 'internal';
     throw retryableFailure(
-      { error: failureOf(error, code), ...this.#allSpending, retryAfterMs },
+      {
+        error: failureOf(error, error instanceof AgentError ? 'agent_failed' : code),
+        ...this.#allSpending,
+        retryAfterMs,
+      },
       next?.atOnce ? 1 : retryAfterMs,
     );
   }
@@ -147,9 +154,18 @@ export class ModelCall {
   }
 
   /** What the model may see of the log, or undefined if the checks allow no request. Losses go with the outcome. */
-  async readContext(checks: Checks, resultBytes: number): Promise<ConversationItem[] | undefined> {
+  async readContext(
+    checks: Checks,
+    resultBytes: number,
+    from = this.#input.from,
+  ): Promise<ConversationItem[] | undefined> {
     const source = ownLog(this.#host, this.#input.nonce);
-    const { entries, lost } = await this.#host.cache.context(source, this.#input, resultBytes, checks.has('result'));
+    const { entries, lost } = await this.#host.cache.context(
+      source,
+      { from, last: this.#input.last },
+      resultBytes,
+      checks.has('result'),
+    );
     this.#entries = entries;
     if (lost.length > 0) this.#facts = { lost: lost.slice(0, REMEMBERED_LOSSES) };
     const { items, checked, refusal } = await checkMessages(
@@ -174,6 +190,13 @@ export class ModelCall {
       this.#facts = { ...this.#facts, checked: [...(this.#facts.checked ?? []), ...checked], refusal };
   }
 
+  /** Passes progress on to watchers. */
+  show(progress: Progress): void {
+    this.#window.add(progress);
+    if (progress.type === 'text' || progress.type === 'refusal') this.#text += progress.text;
+    this.#unsent = true;
+  }
+
   /** Counts a response that will not become a turn. */
   spend({ usage, model }: Pick<InferenceResult, 'usage' | 'model'>): void {
     this.#spending = plusRequest(this.#spending, usage, this.model ?? model);
@@ -181,7 +204,7 @@ export class ModelCall {
 
   /** What earlier attempts and failed or discarded requests used, and what the one in flight has used so far. */
   get #allSpending(): Spending {
-    return plusRequest(this.#spending, this.#meter?.soFar, this.model);
+    return plusRequests(plusRequest(this.#spending, this.#meter?.soFar, this.model), this.unlogged());
   }
 
   /** The usage of a result is the caller's to account for. Only the progress of a `shown` request reaches watchers. */
@@ -213,9 +236,8 @@ export class ModelCall {
     const meter = (this.#meter = new Meter(request));
     const onProgress = (progress: Progress): void => {
       meter.add(progress);
-      if (shown) this.#window.add(progress);
-      if (shown && (progress.type === 'text' || progress.type === 'refusal')) this.#text += progress.text;
-      this.#unsent ||= shown || progress.type === 'usage';
+      if (shown) this.show(progress);
+      this.#unsent ||= progress.type === 'usage';
     };
     signal.throwIfAborted();
     const result = parseResult(await client.infer(request, { signal, onProgress }));

@@ -5,6 +5,7 @@ import { errorText, stackFrames } from '../src/messages/text.js';
 
 import { attemptKey } from '../src/session/frozen/ids.js';
 import type { CallOutcome, Drifted, Moved, OutOfTurn, RunOutcome } from '../src/session/protocol/outcomes.js';
+import { allowCall } from './agent-call.js';
 import { failureOf, retryableFailure, unlessCancelled } from './attempt.js';
 import { drifted, hasLostInstance, valuesOf, withInstance, type Host } from './host.js';
 import { startIfLive } from './liveness.js';
@@ -56,6 +57,8 @@ export async function runTool(host: Host, input: RunInput): Promise<Answer> {
     if (!(await isAsShown(host, input, input.shown, parsed))) return { kind: 'not_run', why: NOT_AS_SHOWN };
     const held = await heldBack(host, input, opened, input.wasAsked ?? false);
     if (held) return held.kind === 'screened' && earlierInDoubt ? { ...held, retried: true } : held;
+    if (opened.offer.driver)
+      return allowCall(host, input, opened, signal, () => (progress.started = progress.mayHaveActed = true));
     const [work, values] = await Promise.all([workOf(host, input, tool), valuesOf(host, input)]);
     const { changes, ...draft } = tool.draftState(values);
     const options = { idempotencyKey, signal, ...draft };
@@ -100,7 +103,7 @@ export async function runTool(host: Host, input: RunInput): Promise<Answer> {
       async (error: unknown) =>
         signal.aborted ? signalled() : failed(error, await checks.checkedText(errorText(error))),
     );
-    return checks.report(outcome.kind === 'not_run' ? gaveUp(outcome.why) : outcome);
+    return checks.report(outcome.kind === 'not_run' ? { ...outcome, ...gaveUp(outcome.why) } : outcome);
   };
 
   const runInTurn = async (opened: OpenedCall): Promise<Answer> => {

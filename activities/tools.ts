@@ -172,6 +172,11 @@ export async function screenCall(host: Host, input: CallInput): Promise<CallOutc
   const opened = await openCall(host, input);
   if (!opened) return drifted(host, input);
   const isEdit = input.arguments !== undefined;
+  if (isEdit && opened.offer.driver)
+    return {
+      kind: 'not_run',
+      why: 'an agent cannot take edited arguments. Deny its request, and say what you want in the reason.',
+    };
   const screen = async (needsApproval: boolean, parsed: unknown): Promise<CallOutcome> => {
     // A call that nobody is asked about meets its checks when it runs.
     if (!(needsApproval || input.wasAsked)) {

@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Context, getClient } from '@temporalio/activity';
+import type { Offer } from '../src/definition/loop/offer.js';
+import type { WorkspaceAccess } from '../src/definition/loop/workspace.js';
 import { SessionFiles } from '../src/files/temporal.js';
 import { errorText } from '../src/messages/text.js';
 import { LongloopError } from '../src/session/errors.js';
@@ -9,7 +11,7 @@ import type { Guard } from '../src/session/protocol/activity-inputs.js';
 import type { Drifted, RunOutcome, SetUpOutcome } from '../src/session/protocol/outcomes.js';
 import { accessOf, type FilesOwner } from '../src/session/state/workspace.js';
 import { hasIncarnationEnded } from '../src/store/incarnation.js';
-import type { Folders } from '../src/workspace/folders.js';
+import type { Folders, Lease } from '../src/workspace/folders.js';
 import { byName, type Objects } from '../src/workspace/snapshots/objects.js';
 import { attachmentsFor } from './attachments.js';
 import { CallFiles, someOf } from './call-files.js';
@@ -86,6 +88,33 @@ export async function setUp(host: Host, guard: Guard): Promise<SetUpOutcome | Dr
   }
 }
 
+/** Lends the files that the log names. */
+export function leaseFiles<T>(
+  host: Host,
+  input: Guard & Pick<RunInput, 'files'>,
+  offer: Offer,
+  access: WorkspaceAccess,
+  signal: AbortSignal,
+  work: (lease: Lease) => Promise<T>,
+): Promise<T> {
+  const { files, store, nonce, hasParts } = input;
+  const { snapshot, owner = { session: ownRun().workflowId, nonce } } = present(files, 'workspace');
+  const objects = patiently(
+    byName(new SessionFiles(getClient(), host.files, owner).in(present(store, 'store'))),
+    signal,
+  );
+  const claim = {
+    key: owner.nonce,
+    definition: present(offer.workspace, 'workspace'),
+    objects,
+    snapshot,
+    access,
+    signal,
+    attachments: hasParts && { session: nonce, list: async () => (await attachmentsFor(host, input, []))(signal)() },
+  };
+  return withFolders(host, owner, (folders) => folders.use(claim, work));
+}
+
 /**
  * Runs an attempt with the files that the log names, if its tool uses them. Its changes count only if it ends with a result
  * or a wait, which then names the new snapshot.
@@ -97,29 +126,16 @@ export function withFiles(
   signal: AbortSignal,
   work: () => Promise<RunOutcome>,
 ): Promise<RunOutcome> {
-  const { files, store, nonce, hasParts } = input;
+  const { files, store } = input;
   const access = accessOf(opened.offer.pin, opened.call.name);
   if (!access) return work();
   if (!files || store === undefined)
     return Promise.resolve({ kind: 'not_run', why: 'the workspace has not been set up yet.' });
-  const { snapshot, owner = { session: ownRun().workflowId, nonce } } = files;
-  const objects = patiently(byName(new SessionFiles(getClient(), host.files, owner).in(store)), signal);
-  const claim = {
-    key: owner.nonce,
-    definition: present(opened.offer.workspace, 'workspace'),
-    objects,
-    snapshot,
-    access,
-    signal,
-    attachments: hasParts && { session: nonce, list: async () => (await attachmentsFor(host, input, []))(signal)() },
-  };
-  return withFolders(host, owner, (folders) =>
-    folders.use(claim, async (lease) => {
-      const own = (opened.files = new CallFiles(lease, snapshot));
-      const outcome = await work();
-      if (outcome.kind !== 'result' && outcome.kind !== 'wait') return outcome;
-      await own.commit();
-      return own.isRolledBack ? { ...outcome, state: undefined } : { ...outcome, snapshot: own.snapshot };
-    }),
-  );
+  return leaseFiles(host, input, opened.offer, access, signal, async (lease) => {
+    const own = (opened.files = new CallFiles(lease, files.snapshot));
+    const outcome = await work();
+    if (outcome.kind !== 'result' && outcome.kind !== 'wait') return outcome;
+    await own.commit();
+    return own.isRolledBack ? { ...outcome, state: undefined } : { ...outcome, snapshot: own.snapshot };
+  });
 }

@@ -14,10 +14,11 @@ import { callAt, isEnding } from '../src/session/calls/table.js';
 import { isContained } from '../src/session/calls/workspace-rules.js';
 import { fenced, type Guard } from '../src/session/protocol/activity-inputs.js';
 import type { AttemptFailure, Drifted, Moved } from '../src/session/protocol/outcomes.js';
+import { spentEntries } from '../src/session/rules/step-rules.js';
 import { settingsOfTool } from '../src/session/state/settings.js';
 import type { SessionState } from '../src/session/state/state.js';
 import { accessOf, type Home } from '../src/session/state/workspace.js';
-import { CHECK, outcomeOfFailure, retries, type ActivityOutput } from './activities.js';
+import { CHECK, outcomeOfFailure, retries, type ActivityInput, type ActivityOutput } from './activities.js';
 import { guardOf } from './guard.js';
 import type { Run } from './run.js';
 
@@ -74,6 +75,36 @@ function hadNoEffect(failure: unknown): boolean {
     cause instanceof ApplicationFailure &&
     (cause.details?.[0] as Partial<AttemptFailure> | undefined)?.noEffect === true
   );
+}
+
+/** A harness's step goes first to the worker that has its process. Further attempts go to the shared queue, and find a new home. */
+export async function stepAtHome(
+  run: Run,
+  input: ActivityInput<'infer'> & { readonly attempts: number },
+  options: ActivityOptions,
+): Promise<ActivityOutput<'infer'>> {
+  const { home } = run.state;
+  let { attempts } = input;
+  if (home) {
+    try {
+      const atHome = { ...options, ...retries(1), taskQueue: home.queue, scheduleToStartTimeout: START_MS.folder };
+      const answer = await run.activity('infer', input, atHome);
+      if (answer.kind === 'drift' || answer.kind === 'aborted') leave(run, home, true);
+      return answer;
+    } catch (failure) {
+      leave(run, home, true);
+      if (timeoutOf(failure) !== 'SCHEDULE_TO_START') attempts -= 1;
+      if (attempts === 0 || isCancellation(failure)) throw failure;
+      run.log(spentEntries(outcomeOfFailure(failure)));
+    }
+  }
+  const answer = await run.activity(
+    'infer',
+    { ...input, attempts, wantsHome: true },
+    { ...options, ...retries(attempts) },
+  );
+  if (answer.kind === 'turn') settleAt(run, answer.home);
+  return answer;
 }
 
 /**

@@ -11,7 +11,7 @@ import { afterCompact, afterInfer, afterRestore, wantsBriefing } from '../src/se
 import { traceRefOf } from '../src/session/views/trace.js';
 import { CHECK, gaveUp, retries } from './activities.js';
 import { guarded } from './guard.js';
-import { settleAt, wantsHome } from './home.js';
+import { settleAt, stepAtHome, wantsHome } from './home.js';
 import type { Run } from './run.js';
 
 // The loop's own activities, of which one is in flight at a time.
@@ -57,7 +57,8 @@ function modelOptions({ state }: Run, attempts: number): ActivityOptions {
 export function infer(run: Run): Promise<void> {
   const { state } = run;
   const attempts = modelAttempts(state, present(state.settings, 'settings').limits.attempts);
-  const { pin, mode, restored, settings } = state;
+  const { pin, mode, restored, settings, workspace } = state;
+  const files = pin?.manifest.agent && workspace && { snapshot: workspace.snapshot, owner: workspace.owner };
   const { overflows } = present(state.exchange, 'exchange');
   const lastTry = overflows >= OVERFLOWS || undefined;
   const { watched } = run.hints;
@@ -70,7 +71,9 @@ export function infer(run: Run): Promise<void> {
       watched,
       wantsHome: wantsHome(state),
       settings: restored ? undefined : settings?.digest,
+      files,
     },
+    schedule: files && ((input, options) => stepAtHome(run, { ...input, attempts }, options)),
     options: modelOptions(run, attempts),
     onFailure: gaveUp(WORK.infer, attempts),
     conclude(outcome) {

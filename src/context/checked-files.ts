@@ -27,7 +27,9 @@ export function checkedAttachment(part: Attachment): CheckedAttachment {
   if (part.type === 'imageUrl') {
     const [start, mimeType = '', base64] = DATA_URL.exec(part.url) ?? [];
     if (start === undefined) return { name: part.url, mimeType: 'image/*', size: 0 };
-    const rest = part.url.slice(start.length).replace(/(%[\da-f]{2})+/gi, (escapes) => Buffer.from(escapes.replaceAll('%', ''), 'hex').toString());
+    const rest = part.url
+      .slice(start.length)
+      .replace(/(%[\da-f]{2})+/gi, (escapes) => Buffer.from(escapes.replaceAll('%', ''), 'hex').toString());
     const data = base64 ? rest : Buffer.from(rest).toString('base64');
     return checkedAttachment({ type: 'inlineImage', mimeType, data });
   }

@@ -111,7 +111,8 @@ async function fatesOf(items: readonly ConversationItem[], fitting: Fitting): Pr
   function unfit(part: Identified, measures?: Measures): Fate | undefined {
     const mayBeTaken = measures ? measures.isText : mayBeText(part.mimeType) || isImage(part);
     if (!mayBeTaken && !takes(measures?.mimeType ?? part.mimeType)) return WRONG_TYPE;
-    const isHeavy = fitting.without === 'any' || (isImage(part) && encodedBytes(part) > (limits.imageBytes ?? Infinity));
+    const isHeavy =
+      fitting.without === 'any' || (isImage(part) && encodedBytes(part) > (limits.imageBytes ?? Infinity));
     const why = isHeavy ? TOO_LARGE : excess(plus(base, loadOf(part, measures)), fitting);
     // `recall` reads a text in pages, however large it is.
     return why === undefined ? undefined : { why, mayReturn: measures?.isText ?? part.mimeType.startsWith('text/') };

@@ -33,7 +33,12 @@ function partsOf(block: ContentBlock): Content[] {
       return [heading(`${block.name}: ${block.uri}`, block)];
     case 'resource': {
       const { resource } = block;
-      const fileName = unescape(resource.uri.replace(/[?#].*/s, '').split('/').at(-1) || 'resource');
+      const fileName = unescape(
+        resource.uri
+          .replace(/[?#].*/s, '')
+          .split('/')
+          .at(-1) || 'resource',
+      );
       return [
         heading(`Resource: ${resource.uri}`, resource),
         'text' in resource ? { type: 'text', text: resource.text } : inline(resource.blob, resource.mimeType, fileName),

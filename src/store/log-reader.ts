@@ -97,7 +97,10 @@ async function* sealedBetween(
   });
   for (const { link, start, reading } of reads) {
     const found = await reading;
-    const part = typeof found === 'string' ? { records: gapRecords({ from: link.from, to: link.to, segment: found }) } : parsePart(found);
+    const part =
+      typeof found === 'string'
+        ? { records: gapRecords({ from: link.from, to: link.to, segment: found }) }
+        : parsePart(found);
     if (start < link.from)
       yield* sealedBetween(segments, 'earlier' in part ? part.earlier : await linksBefore(segments, link), start, to);
     if (link.from < to) yield part.records;

@@ -68,7 +68,10 @@ async function readOutline(log: LogSource, known?: Outline, visit?: (entry: Read
   const added: ReadEntry[] = [];
   let { length = 0, digest } = known ?? {};
   let isKnown = length === 0;
-  const withEntry = async (record: LogRecord): Promise<[LogRecord, ReadEntry]> => [record, await entryOf(record, log.segments)];
+  const withEntry = async (record: LogRecord): Promise<[LogRecord, ReadEntry]> => [
+    record,
+    await entryOf(record, log.segments),
+  ];
   for await (const [record, entry] of pMapIterable(readRecords(log, Math.max(0, length - 1)), withEntry, AT_ONCE)) {
     if (!isKnown) {
       isKnown = record.digest === digest;

@@ -270,6 +270,7 @@ export async function createLoopWorker(options: LoopWorkerOptions): Promise<Work
     const stopSweeping = startSweeping({ ...temporal, taskQueue: worker.options.taskQueue, files });
     return run().finally(async () => {
       stopSweeping();
+      await workspaces?.agents.close();
       await Promise.all([bindings.close(), home.instances.close(), workspaces?.watched.close()]);
       await workspaces?.folders.close();
       await build.close();

@@ -1,6 +1,7 @@
 import { Client } from '@temporalio/client';
 import { Runtime, type WorkerOptions } from '@temporalio/worker';
 import { z } from 'zod';
+import { WaitingAgents } from '../../activities/agents.js';
 import { Bindings } from '../../activities/bindings.js';
 import type { Host } from '../../activities/host.js';
 import type { Build } from '../definition/loop/build.js';
@@ -42,5 +43,5 @@ export async function openWorkspaces(
     await folders.close();
     throw error;
   }
-  return { folders, watched: new Bindings(MOST_FOLDERS, warn) };
+  return { folders, watched: new Bindings(MOST_FOLDERS, warn), agents: new WaitingAgents() };
 }

@@ -47,6 +47,8 @@ export interface Lease {
   readonly workspace: Workspace;
   /** Ends the call's use of the files, and stores its changes. Rejects with `too_large` past a limit. */
   commit(): Promise<Committed>;
+  /** Stores the changes so far, and keeps the files lent. Nothing may write to them meanwhile. */
+  checkpoint(): Promise<Committed>;
 }
 
 interface Held {
@@ -118,19 +120,21 @@ export class Folders {
       const mounts =
         attachments && (async (): Promise<Mount[]> => folder.attach(attachments.session, await attachments.list()));
       const handle = folder.handle(access, signal, mounts);
-      const commit = async (): Promise<Committed> => {
-        await handle.end();
-        if (access === 'read' || !handle.mayHaveWritten) return { snapshot, unkept: [] };
-        const done = await committed(folder, objects).catch((error: unknown) => {
+      const checkpoint = (): Promise<Committed> =>
+        committed(folder, objects).catch((error: unknown) => {
           // What passed a limit has not been weighed, and the session's next call may never come.
           if (error instanceof LongloopError && error.code === 'too_large' && !held.isRetired) this.drop(claim.key);
           throw error;
         });
+      const commit = async (): Promise<Committed> => {
+        await handle.end();
+        if (access === 'read' || !handle.mayHaveWritten) return { snapshot, unkept: [] };
+        const done = await checkpoint();
         handle.mayHaveWritten = false;
         return done;
       };
       try {
-        return await work({ workspace: handle.workspace, commit });
+        return await work({ workspace: handle.workspace, commit, checkpoint });
       } finally {
         await handle.end();
         if (handle.mayHaveWritten) folder.distrust(access);

@@ -84,11 +84,15 @@ test('an image goes under its true type, and a file that can never be sent is re
 
   outage.isOn = false;
   await session.ask(['image/jpeg', 'image/jpg'].map((mimeType) => ({ ...png(), mimeType })));
-  expect(JSON.stringify(provider.requests.at(-1)!.body).match(/(?<="media_type":")[^"]*/g)).toEqual(times(2, 'image/png'));
+  expect(JSON.stringify(provider.requests.at(-1)!.body).match(/(?<="media_type":")[^"]*/g)).toEqual(
+    times(2, 'image/png'),
+  );
 });
 
 test('an attachment that alone overflows the window is a note, and tools can still read it', async () => {
-  const provider = await world.provider(({ body }) => (JSON.stringify(body).length > 50_000 ? { status: 413 } : { text: 'Seen.' }));
+  const provider = await world.provider(({ body }) =>
+    JSON.stringify(body).length > 50_000 ? { status: 413 } : { text: 'Seen.' },
+  );
   const { session } = await setUp(world, { client: provider.client('anthropic') });
   expect((await session.ask([textPart('File it'), pdfPart('dense.pdf', pdfOf(1, 60_000))])).text).toBe('Seen.');
   expect(provider.requests.at(-1)!.messages.at(-1)!.text).toMatch(/File it.*dense.pdf.*too large for this model/s);

@@ -56,7 +56,12 @@ const tools = [
   toolOf('counted', (_, { state, setState }) => setState({ spent: state.spent + 60 }), { writesState: true }),
 ];
 const state = z.object({ spent: z.int().default(0) });
-const clerk = loopOf({ name: 'clerk', description: 'Files.', tools: [tools[0]], script: calling('look', { cents: 900 }) });
+const clerk = loopOf({
+  name: 'clerk',
+  description: 'Files.',
+  tools: [tools[0]],
+  script: calling('look', { cents: 900 }),
+});
 const helper = loopOf({
   name: 'helper',
   description: 'Helps.',
@@ -123,7 +128,11 @@ describe('attachments', () => {
     ['UTF-16', file(Buffer.from(`\ufeff17,${CARD}`, 'utf16le'), 'text/csv; charset=utf-16'), '17,[card]'],
     ['JSON', file(J({ a: `x\n${CARD}` }), 'application/json'), J({ a: 'x\n[card]' })],
     ['SVG', file(`<svg><text>${CARD}</text></svg>`, 'image/svg+xml', 'bill.svg'), '<text>[card]'],
-    ['SVG as an image', { type: 'inlineImage', mimeType: 'image/svg+xml', data: btoa(`<svg>${CARD}`) } as const, '<svg>[card]'],
+    [
+      'SVG as an image',
+      { type: 'inlineImage', mimeType: 'image/svg+xml', data: btoa(`<svg>${CARD}`) } as const,
+      '<svg>[card]',
+    ],
     ['a large file', file(`${CARD} ${variedText(300_000)}`), '[card] '],
     ['a name', file('a,b', 'text/csv', `${CARD}.csv`), '[card].csv'],
   ])('%s is masked in a message for good, and in a result', async (_title, part, left) => {

@@ -11,6 +11,7 @@ import { hostedToolProblems } from '../policy/hosted-tools.js';
 import { isRuntimeCatalog, type RuntimeCatalog } from '../runtimes/runtime-catalog.js';
 import { nearestRuntime, selectRuntime, type Runtime } from '../runtimes/runtime-selection.js';
 import { entriesOf, isToolFactory, Leases, type AbsentTools, type Listings } from '../tools/tool-entry.js';
+import { driverFor, entryProblems } from './with-harness.js';
 import type { WorkspaceDefinition } from './workspace.js';
 
 export interface BuildOptions {
@@ -82,6 +83,9 @@ export class Build {
     const problems = [
       ...Array.from(twice, (name) => `loops: ${quoted([name])} is repeated (an earlier version belongs in retained)`),
       ...unknownLoops.map((name) => `runtimes: an entry names the loop ${quoted([name])}, which the worker lacks`),
+      ...this.#all.flatMap(({ definition }) =>
+        (runtimes?.entries ?? []).flatMap((entry) => entryProblems(definition, entry)),
+      ),
       ...this.#all.flatMap(({ name, definition }) =>
         hostedToolProblems(definition, runtimeModels(runtimes, name)).map(
           (problem) => `loop ${quoted([name])}: ${problem}`,
@@ -170,6 +174,7 @@ export class Build {
       runtime?.alias,
       runtime?.model?.effort,
       context?.key,
+      driverFor(definition, runtime)?.policy().version,
     ]);
     const made = this.#offers.get(key);
     if (made && [...listings].every(([source, tools]) => made.listings.get(source) === tools)) return made.offer;

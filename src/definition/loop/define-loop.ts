@@ -13,6 +13,7 @@ import { parseLoop } from './parse-loop.js';
 import type { UntypedState } from './state.js';
 import { entriesOf, Leases, toolsOf } from '../tools/tool-entry.js';
 import type { Binding } from '../tools/tool.js';
+import { harnessProblems } from './with-harness.js';
 import { withWorkspace } from './with-workspace.js';
 
 function fingerprintInitial(definition: Definition): InitialFingerprint {
@@ -46,6 +47,7 @@ export function defineLoop<Context = unknown, ContextInput = Context, Output = u
     ...sizeProblems(pinOf(definition, null, new Map())),
     ...hostedToolProblems(definition, modelsOf(definition)),
     ...sharedWriterProblems(definition),
+    ...harnessProblems(definition),
   ];
   if (problems.length > 0) throw invalidDefinition(titled('loop', options), problems);
   return loopOf(definition) as Loop<ContextInput, JsonForm<Output>, State>;

@@ -13,6 +13,7 @@ import type { RuntimeIdentity } from '../../session/state/pin.js';
 import type { BoundTool } from '../tools/bound-tool.js';
 import type { Check } from '../policy/check.js';
 import type { ClientSource } from './client-source.js';
+import type { Driver } from './harness.js';
 import type { Briefing, OnReply, OnRequest } from './hooks.js';
 import type { Limits } from './limits.js';
 import { hasKind, type Marked } from '../mark.js';
@@ -92,6 +93,8 @@ export interface Definition {
   readonly revision?: string;
   readonly recordPolicy?: boolean;
   readonly workspace?: WorkspaceDefinition;
+  /** Only in an offer's copy: the harness that runs the loop on the offer's runtime. */
+  readonly driver?: Driver;
   /** It works on its parent's files, so only the copy that a parent makes of it has a `workspace`. */
   readonly sharesWorkspace?: true;
   /** Of such a copy: the name of the loop whose workspace it is, and the loop that was copied. */

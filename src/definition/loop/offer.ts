@@ -12,6 +12,7 @@ import { parseContext } from './context.js';
 import { delegateInput, delegateTool } from '../tools/delegate.js';
 import { covers } from '../policy/drift-pattern.js';
 import { quoted, sortedByName } from '../fields.js';
+import type { Driver } from './harness.js';
 import type { Briefing, OnReply, OnRequest } from './hooks.js';
 import type { BoundLoop, BoundMode, Compaction, Definition, Loop } from './loop.js';
 import { pinOf, sizeProblems, textsBehind } from '../policy/manifest.js';
@@ -24,6 +25,7 @@ import type { DescribedSchema } from '../schema.js';
 import { parseState, type UntypedState } from './state.js';
 import { isToolFactory, entriesOf, toolsOf, type Listings } from '../tools/tool-entry.js';
 import { settingsForWorkflow, type Binding } from '../tools/tool.js';
+import { withHarness } from './with-harness.js';
 import type { WorkspaceDefinition } from './workspace.js';
 
 export interface ResolvedMode extends Omit<EffectiveMode, 'entries'> {
@@ -52,7 +54,8 @@ export class Offer {
   #texts?: Texts;
 
   /** Throws `tools_unavailable` if the listed tools do not fit in the loop. */
-  constructor(definition: Definition, runtime: Runtime | null, listings: Listings) {
+  constructor(given: Definition, runtime: Runtime | null, listings: Listings) {
+    const definition = withHarness(given, runtime);
     this.#definition = definition;
     this.#runtime = runtime;
     this.#listings = listings;
@@ -89,6 +92,10 @@ export class Offer {
 
   get workspace(): WorkspaceDefinition | undefined {
     return this.#definition.workspace;
+  }
+
+  get driver(): Driver | undefined {
+    return this.#definition.driver;
   }
 
   /** True for one of `workspaceTools()`. Only those say whether they are contained. */

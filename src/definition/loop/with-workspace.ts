@@ -1,6 +1,7 @@
 import type { WorkspacePolicy } from '../../session/state/pin.js';
 import { quoted, sortedByName } from '../fields.js';
 import { entriesOf, isToolSet, toolsOf, type ToolEntry } from '../tools/tool-entry.js';
+import { driverOf } from './harness.js';
 import type { Definition, Loop } from './loop.js';
 import type { WorkspaceAccess, WorkspaceDefinition } from './workspace.js';
 
@@ -49,7 +50,8 @@ export function withWorkspace(
 }
 
 function accessOfLoop({ definition }: Loop): WorkspaceAccess {
-  const writes = toolsOf(entriesOf(definition)).some(({ workspace }) => workspace === 'write');
+  const writes =
+    !!driverOf(definition.client) || toolsOf(entriesOf(definition)).some(({ workspace }) => workspace === 'write');
   return writes || definition.delegates.filter(sharesWorkspace).map(accessOfLoop).includes('write') ? 'write' : 'read';
 }
 

@@ -30,6 +30,8 @@ export interface SandboxProcess {
   readonly stderr: Readable;
   /** Gives the exit code, once the command and all that it started have ended. */
   readonly exited: Promise<number>;
+  /** The id, on a Linux worker, of a process from which all the command's others descend. A harness needs it. */
+  readonly pid?: Promise<number>;
 }
 
 /** Runs a workspace's commands. `sandboxConformance` checks one. */

@@ -1,5 +1,13 @@
 import { z } from 'zod';
-import { LOOP_FIELDS, MODEL_FIELDS, RUNTIME_FIELDS, SAMPLING_FIELDS, TOOL_FIELDS, WORKSPACE_FIELDS } from './drift.js';
+import {
+  AGENT_FIELDS,
+  LOOP_FIELDS,
+  MODEL_FIELDS,
+  RUNTIME_FIELDS,
+  SAMPLING_FIELDS,
+  TOOL_FIELDS,
+  WORKSPACE_FIELDS,
+} from './drift.js';
 import { MODE_NAME } from '../fields.js';
 
 const OF_MODEL = [
@@ -18,15 +26,16 @@ const FIELDS = [
   'checks.<name>',
   ...WORKSPACE_FIELDS.map((field) => `workspace.${field}`),
   'workspace.delegates',
+  ...AGENT_FIELDS.map((field) => `agent.${field}`),
   ...RUNTIME_FIELDS.map((field) => `runtime.${field}`),
 ];
 
 /**
- * No wildcard may let in a change of model, fallbacks, runtime, checks or workspace. Gives the position of that word in a field,
+ * No wildcard may let in a change of model, fallbacks, runtime, checks, workspace or agent. Gives the position of that word in a field,
  * which a pattern must spell out, or -1 for any other field.
  */
 function guardedSegment([root = '', , ofMode = '']: readonly string[]): number {
-  if (['model', 'fallbacks', 'runtime', 'checks', 'workspace'].includes(root)) return 0;
+  if (['model', 'fallbacks', 'runtime', 'checks', 'workspace', 'agent'].includes(root)) return 0;
   return root === 'modes' && ['model', 'fallbacks'].includes(ofMode) ? 2 : -1;
 }
 

@@ -15,6 +15,7 @@ export const MODEL_FIELDS = ['provider', 'name', 'effort', 'options'] as const;
 export const SAMPLING_FIELDS = ['temperature', 'topP', 'maxOutputTokens', 'stop'] as const;
 export const TOOL_FIELDS = ['description', 'input', 'approval', 'retry', 'workspace'] as const;
 export const WORKSPACE_FIELDS = ['sandbox', 'network', 'of'] as const;
+export const AGENT_FIELDS = ['name', 'version', 'gateway'] as const;
 export const LOOP_FIELDS = ['initialMode', 'output', 'revision'] as const;
 export const RUNTIME_FIELDS = [
   'profile',
@@ -154,6 +155,10 @@ function workspaceChanges({ manifest: { workspace: was } }: Pin, { manifest: { w
   ];
 }
 
+function agentChanges({ manifest: { agent: was } }: Pin, { manifest: { agent: now } }: Pin): Change[] {
+  return was && now ? fieldChanges('agent.', AGENT_FIELDS, was, now) : change('agent', was?.name, now?.name);
+}
+
 /** The catalog digest is left out: it covers nothing that the other fields do not. */
 function runtimeChanges({ runtime: was }: Pin, { runtime: now }: Pin): Change[] {
   if (!was || !now) return change('runtime', was?.profile, now?.profile);
@@ -178,6 +183,7 @@ export function changesBetween(was: Pin, now: Pin): Change[] {
     ...checkChanges(was.manifest.delegateChecks, now.manifest.delegateChecks),
     ...runtimeChanges(was, now),
     ...workspaceChanges(was, now),
+    ...agentChanges(was, now),
   ];
   return changes.length > 0 ? changes : change('fingerprint', was.fingerprints.restore, now.fingerprints.restore);
 }

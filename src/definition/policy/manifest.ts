@@ -92,6 +92,7 @@ function manifestOf(definition: Definition, runtime: Runtime | null): Manifest {
     ...(checks.length > 0 && { checks }),
     ...(delegateChecks.length > 0 && { delegateChecks }),
     ...(definition.workspace && { workspace: workspacePolicy(definition) }),
+    ...(definition.driver && { agent: definition.driver.policy() }),
   };
 }
 

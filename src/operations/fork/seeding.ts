@@ -95,7 +95,8 @@ export async function forkInto(target: Address, source: Address, expect: Expecta
       if (isGap(record)) throw lostError(record);
       await log.segments.copyTo(segments, segmentsOf(record));
       workspace.note(record);
-      hadInstance ||= record.type === 'turn' && record.calls.some(({ name }) => settingsOfTool(settings, name).fromFactory);
+      hadInstance ||=
+        record.type === 'turn' && record.calls.some(({ name }) => settingsOfTool(settings, name).fromFactory);
       const store = storeOf(record);
       const refs = await objectsOf(record, log.segments).catch((error: unknown) => (lostSegmentIn(error), []));
       if (store !== undefined && refs.length > 0)

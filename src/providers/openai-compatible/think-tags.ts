@@ -22,7 +22,7 @@ export class ContentWriter {
 
   write(delta: string): void {
     this.#held += delta;
-    for (let before = -1; before !== this.#prelude.length; ) {
+    for (let before = -1; before !== this.#prelude.length;) {
       before = this.#prelude.length;
       if (this.#phase === 'start') this.#start();
       if (this.#phase === 'thinking') this.#think();

@@ -3,6 +3,7 @@ import type { Entry } from '../log/entries.js';
 import { present } from '../present.js';
 import type { CallOutcome } from '../protocol/outcomes.js';
 import { checkedEntries } from '../rules/check-rules.js';
+import { spentEntries } from '../rules/step-rules.js';
 import { approvalBasis, hasChecks, modePolicy, toolPolicy } from '../state/pin.js';
 import { settingsOfTool, type Settings } from '../state/settings.js';
 import { exchangeOf, type SessionState } from '../state/state.js';
@@ -93,7 +94,8 @@ export function readsValues({ pin }: SessionState, { tool }: Call, { kind }: Cal
 export function afterCall(state: SessionState, call: Call, outcome: CallOutcome): Entry[] {
   const lost: Entry[] =
     outcome.kind === 'screened' && outcome.retried ? [{ type: 'attempt_lost', call: call.ref }] : [];
-  return [...checkedEntries(outcome.checked, call.tool, call.ref), ...lost, entryFor(state, call, outcome)];
+  const checked = checkedEntries(outcome.checked, call.tool, call.ref);
+  return [...spentEntries(outcome), ...checked, ...lost, entryFor(state, call, outcome)];
 }
 
 function entryFor(state: SessionState, call: Call, outcome: CallOutcome): Entry {

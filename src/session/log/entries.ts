@@ -138,6 +138,8 @@ export interface TurnEntry extends TurnBody {
   readonly fallback?: number;
   /** Set when the body is too large to log: the segments that hold it. The inline body is then a preview. */
   readonly segments?: readonly string[];
+  /** Of a harness's turn: the workspace and the agent's home as the step left them. */
+  readonly snapshot?: string;
 }
 
 /** `unknown` means that the tool may or may not have had its effect. */

@@ -2,6 +2,7 @@ import type { Json, JsonObject, Usage } from '../../messages/values.js';
 import type {
   CheckedEntry,
   CompactionEntry,
+  Entry,
   Failure,
   Hiding,
   Loss,
@@ -75,6 +76,8 @@ export type InferOutcome = ModelCallFacts &
     | {
         readonly kind: 'turn';
         readonly turn: TurnEntry;
+        /** Of a harness: the results of the calls that it has already run, and the turn that followed them. */
+        readonly after?: readonly Entry[];
         readonly hide?: Hiding;
         /** The turn is kept, but the exchange fails. */
         readonly error?: Failure;
@@ -91,8 +94,8 @@ export type InferOutcome = ModelCallFacts &
 export type CompactOutcome = ModelCallFacts &
   ({ readonly kind: 'compacted'; readonly entry: CompactionEntry } | OnlyChecked | Failed | Aborted);
 
-/** What the checks found during one attempt at a call. */
-export interface CallFacts {
+/** What the checks found during one attempt at a call, and what a harness spent meanwhile. */
+export interface CallFacts extends Spending {
   readonly checked?: readonly Finding[];
 }
 

@@ -61,6 +61,7 @@ export function afterInfer(state: SessionState, outcome: InferOutcome, passed?: 
         ...spent,
         ...(outcome.error ? failExchange(state, outcome.error) : []),
         outcome.turn,
+        ...(outcome.after ?? []),
         ...hidden(outcome.hide, REASON.filtered),
       ];
     case 'overflow':

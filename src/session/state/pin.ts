@@ -62,6 +62,18 @@ export interface WorkspacePolicy {
   readonly delegates?: readonly { readonly name: string; readonly access: 'read' | 'write' }[];
 }
 
+/** The foreign agent that runs a loop, and what its gateway lets through besides the loop's model. */
+export interface AgentPolicy {
+  readonly name: string;
+  readonly version: string;
+  readonly gateway?: {
+    readonly provider: string;
+    readonly helperModels: readonly string[];
+    readonly hostedTools: readonly string[];
+    readonly remoteUrls: boolean;
+  };
+}
+
 /** A loop's policy as secret-free data. Its lists are sorted by name. */
 export interface Manifest {
   readonly version: 1;
@@ -79,6 +91,7 @@ export interface Manifest {
   /** The checks of its delegates and of theirs, each named by its path, as in `helper/no_cards`. Absent if there are none. */
   readonly delegateChecks?: readonly CheckPolicy[];
   readonly workspace?: WorkspacePolicy;
+  readonly agent?: AgentPolicy;
 }
 
 /** What a session asks of the worker's runtime catalog. */

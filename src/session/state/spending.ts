@@ -35,6 +35,10 @@ export function plusRequest(before: Spending, usage: Usage | undefined, model: M
   return { spent: addUsage(before.spent ?? NO_USAGE, usage), spentBy };
 }
 
+export function plusRequests(before: Spending, requests: readonly ModelUsage[]): Spending {
+  return requests.reduce((sum, { provider, name, usage }) => plusRequest(sum, usage, { provider, name }), before);
+}
+
 /** The part of a session's state that its budgets depend on. */
 interface Budgeted {
   readonly origin: { readonly parent?: { readonly tokens?: number; readonly cost?: number } };

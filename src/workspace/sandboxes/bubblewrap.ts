@@ -79,7 +79,7 @@ function start(program: string, options: Options, command: SandboxCommand): Sand
   const kill = (): void => {
     init.then((pid) => child.exitCode === null && process.kill(pid, 'SIGKILL')).catch(() => child.kill('SIGKILL'));
   };
-  return { stdin, stdout, stderr, exited: stoppable(exited, command.signal, kill) };
+  return { stdin, stdout, stderr, pid: init, exited: stoppable(exited, command.signal, kill) };
 }
 
 /** A Linux sandbox in which a command sees its workspace, the system's programs, and nothing else unless asked. */

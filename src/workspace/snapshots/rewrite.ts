@@ -31,7 +31,7 @@ export async function rewrite(
       for (let at = 0; at < mended.length; at += CHUNK_BYTES)
         chunks.push(await packer.add(mended.subarray(at, at + CHUNK_BYTES)));
     } else {
-      unsearched.push(shownName(path.startsWith(`${WORK}/`) ? path.slice(WORK.length + 1) : path));
+      unsearched.push(shownName(path.slice(WORK.length + 1)));
       for (const chunk of node.chunks) chunks.push(await packer.add(Buffer.from(await from.readChunk(chunk))));
     }
     return { ...node, chunks };
@@ -42,6 +42,8 @@ export async function rewrite(
   const moved = new Map<string, string>();
   for (const [raw, node] of [...old].sort(([a], [b]) => (a < b ? -1 : 1))) {
     if (pace.isDue) await pace.rest();
+    // An agent's home holds the text in databases and in other forms. It starts afresh from the rewritten log.
+    if (raw !== WORK && !raw.startsWith(`${WORK}/`)) continue;
     const parent = parentOf(raw);
     let path = parent ? `${moved.get(parent) ?? parent}/${mendRaw(raw.slice(parent.length + 1))}` : raw;
     // Two names may have become the same.
