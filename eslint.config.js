@@ -21,7 +21,9 @@ const LIBRARY = ['src/index.ts', ...CLIENT, 'src/worker', ...TEMPORAL_CODE, ...S
 /** What each part may import besides itself. */
 const MAY_IMPORT = {
   'src/cli': ['src/http', ...LIBRARY],
-  'src/console': ['src/http', ...CLIENT, ...PURE],
+  'src/console': ['src/browser', 'src/http', ...CLIENT, ...PURE],
+  'src/react': ['src/browser'],
+  'src/browser': ['src/http', ...CLIENT, ...PURE],
   'src/http': [...CLIENT, 'src/files', ...PURE],
   'src/testing': LIBRARY,
   'src/index.ts': [...CLIENT, 'src/definition', 'src/files', ...PURE],
