@@ -12,7 +12,6 @@ import type { CallOutcome, RunOutcome } from '../src/session/protocol/outcomes.j
 import { present } from '../src/session/present.js';
 import type { PastWait } from '../src/session/calls/table.js';
 import type { WaitEndedEntry, WaitRequest, Wake } from '../src/session/log/wait-entries.js';
-import { wakeResult } from '../src/session/calls/waits.js';
 import { ownLog, type Host } from './host.js';
 import type { CallInput, OpenedCall } from './tools.js';
 import { storeIn } from '../src/files/attachments.js';
@@ -93,8 +92,6 @@ export async function workOf(host: Host, guard: CallInput, tool: BoundTool): Pro
   if (!past) return (input, options) => tool.run(input, { ...options, attachments: attachmentsUntil(options.signal) });
   const { wait, end } = past;
   const told = structuredClone({ reason: end.cause, value: end.value, data: wait.data }) as Wake;
-  // A deploy may have taken the hook away.
-  return (input, options) =>
-    tool.onWake?.(input, told, { ...options, attachments: attachmentsUntil(options.signal) }) ??
-    Promise.resolve(wakeResult(wait, end).text);
+  const onWake = present(tool.onWake, 'onWake');
+  return (input, options) => onWake(input, told, { ...options, attachments: attachmentsUntil(options.signal) });
 }

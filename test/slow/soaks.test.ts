@@ -41,13 +41,16 @@ test('a 30 MB session needs none of its closed runs, nor the worker that wrote i
   const pageBytes = (page: number) => (page % 4 === 0 ? 2.9 * MB : 100_000);
   const script = ({ messages }: any) => {
     const page = messages.filter(({ message }: any) => message.role === 'tool').length;
-    return page < 40 ? { calls: [{ name: 'read', arguments: { page } }] } : `${messages.length} messages`;
+    const wanted = Number(messages.findLast(({ message }: any) => message.role === 'user').message.text);
+    return page < wanted ? { calls: [{ name: 'read', arguments: { page } }] } : `${messages.length} messages`;
   };
   const loop = loopOf({ script, tools: [toolOf('read', ({ page }) => variedText(pageBytes(page), page))] });
   await world.deploy(loop, { housekeeping: { idleRolloverMs: 100 } });
   const session = world.session();
-  await session.ask('Read');
-  await eventually(async () => (await world.handle(session).describe()).historySize! < 100_000);
+  for (const pages of ['20', '40']) {
+    await session.ask(pages);
+    await eventually(async () => (await world.handle(session).describe()).historySize! < 100_000);
+  }
 
   const closed = (await world.runsOf(session)).slice(0, -1);
   expect(closed.length).toBeGreaterThan(1);
@@ -67,7 +70,7 @@ test('a 30 MB session needs none of its closed runs, nor the worker that wrote i
   // A cache smaller than the context must do as well.
   await world.deploy(loop, { logCacheBytes: 500_000 });
 
-  expect((await session.ask('Again')).text).toBe('83 messages');
+  expect((await session.ask('0')).text).toBe('85 messages');
   const expected = Array.from({ length: 40 }, (_, page) => variedText(pageBytes(page), page));
   expect(same(contents(await session.transcript()), expected)).toBe(true);
 }, 240_000);
