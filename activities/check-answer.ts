@@ -47,15 +47,26 @@ async function argumentsToShow(
   turn: AssistantTurn,
   attempt: Attempt,
 ): Promise<TurnBody['shownArguments']> {
-  if (!checks.has('answer')) return undefined;
-  const show = async ({ arguments: text }: ToolCall): Promise<string | null> => {
-    if (/^[\s{}]*$/.test(text)) return null;
+  const changes = await changedArguments(checks, turn, attempt);
+  if (changes.length === 0) return undefined;
+  return turn.calls.map((_, at) => changes.find(({ index }) => index === at)?.text ?? null);
+}
+
+/** Gives the arguments that the answer checks change, by the index of their call. Those that a check objects to are emptied. */
+async function changedArguments(
+  checks: Checks,
+  turn: Pick<AssistantTurn, 'text' | 'calls'>,
+  attempt: Attempt,
+): Promise<{ index: number; text: string; finding: Finding }[]> {
+  if (!checks.has('answer')) return [];
+  const change = async ({ arguments: text }: ToolCall, index: number): ReturnType<typeof changedArguments> => {
+    if (/^[\s{}]*$/.test(text)) return [];
     const checked = await checks.run('answer', { text, source: 'arguments' }, { ...attempt, beside: turn.text });
-    if (checked.objection) return '{}';
-    return checked.findings.length > 0 ? checked.subject.text : null;
+    const last = checked.findings.at(-1);
+    if (!last) return [];
+    return [{ index, text: checked.objection ? '{}' : checked.subject.text, finding: { ...last, verdict: 'replace' } }];
   };
-  const shown = await pMap(turn.calls, show, { concurrency: ARGUMENTS_AT_ONCE });
-  return shown.some((text) => text !== null) ? shown : undefined;
+  return (await pMap(turn.calls, change, { concurrency: ARGUMENTS_AT_ONCE })).flat();
 }
 
 /** If the turn goes on to calls, a check that objects only removes the text. */
@@ -97,7 +108,10 @@ async function checkText(
   return stop === 'needs_tools' ? withheld : { ...withheld, refusal: refusalOf(objection) };
 }
 
-/** Checks a turn that was imported. One that has a verdict loses its replay data, as the model's own does. */
+/**
+ * Checks a turn that was imported. One that has a verdict loses its replay data, as the model's own does. This model did not
+ * write its calls, so it too reads their arguments as a reader would. A turn has no files, so those changes take their place.
+ */
 export async function checkImportedTurn(
   checks: Checks,
   message: Message & { role: 'assistant' },
@@ -105,7 +119,12 @@ export async function checkImportedTurn(
   attempt: Attempt,
 ): Promise<CheckedContent> {
   const own = text === '' ? undefined : await checks.run('answer', { text }, attempt);
-  if (own?.findings.length) return { findings: own.findings, objection: own.objection, text: own.subject.text };
+  if (own?.objection) return { findings: own.findings, objection: own.objection };
+  const turn = { text: own?.subject.text ?? text, calls: 'turn' in message ? message.turn.calls : [] };
+  const changes = await changedArguments(checks, turn, attempt);
+  const findings = [...(own?.findings ?? []), ...changes.map(({ finding }) => finding)];
+  const files = changes.length > 0 ? changes.map(({ index, text }) => ({ index, text })) : undefined;
+  if (findings.length > 0) return { findings, text: turn.text, files };
   const dropped = 'turn' in message ? await droppedAsides(checks, message, { text }, attempt) : undefined;
   return { findings: dropped ? [dropped] : [] };
 }

@@ -8,9 +8,25 @@ import type { CheckKind, Finding } from '../src/session/state/pin.js';
 export type Attempt = Pick<CheckSetting, 'idempotencyKey' | 'signal' | 'beside'>;
 
 /** What this file needs of `Checks`. */
-interface Runner {
+export interface Runner {
   has(...kinds: CheckKind[]): boolean;
   run<On extends CheckKind>(on: On, subject: CheckSubjects[On], attempt: Attempt): Promise<Checked<CheckSubjects[On]>>;
+}
+
+/** Runs the checks of several loops as one list. */
+export function together(all: readonly Runner[]): Runner {
+  return {
+    has: (...kinds) => all.some((checks) => checks.has(...kinds)),
+    async run(on, subject, attempt) {
+      let checked: Checked<typeof subject> = { subject, findings: [] };
+      for (const checks of all) {
+        const next = await checks.run(on, checked.subject, attempt);
+        checked = { ...next, findings: [...checked.findings, ...next.findings] };
+        if (checked.objection) break;
+      }
+      return checked;
+    },
+  };
 }
 
 export interface CheckedContent {

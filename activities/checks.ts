@@ -1,6 +1,6 @@
 import { log } from '@temporalio/activity';
 import { attachmentsIn, withChanges } from '../src/context/checked-files.js';
-import type { CheckRunOptions, CheckSubjects, TextSource } from '../src/definition/policy/check.js';
+import type { Check, CheckRunOptions, CheckSubjects, TextSource } from '../src/definition/policy/check.js';
 import type { Offer } from '../src/definition/loop/offer.js';
 import { runChecks, type Checked } from '../src/definition/policy/run-checks.js';
 import { unfolded } from '../src/definition/policy/unfolded.js';
@@ -16,7 +16,7 @@ import { RESULT_WITHHELD } from '../src/session/frozen/texts.js';
 import type { WaitRequest } from '../src/session/log/wait-entries.js';
 import { present } from '../src/session/present.js';
 import { hasChecks, type CheckKind, type Finding } from '../src/session/state/pin.js';
-import { checkContent, type Attempt, type CheckedContent } from './check-content.js';
+import { checkContent, together, type Attempt, type CheckedContent, type Runner } from './check-content.js';
 import { bindingOf, originOf, valuesOf, viewOf, type Host } from './host.js';
 import { describe } from './housekeeping.js';
 
@@ -32,8 +32,10 @@ export class Checks {
   readonly #guard: Guard;
   readonly #offer: Offer;
   readonly #setting: Setting;
+  readonly #list: readonly Check[];
 
-  constructor(host: Host, guard: Guard, offer: Offer, setting?: Setting) {
+  constructor(host: Host, guard: Guard, offer: Offer, setting?: Setting, list = offer.checks) {
+    this.#list = list;
     this.#host = host;
     this.#guard = guard;
     this.#offer = offer;
@@ -74,14 +76,16 @@ export class Checks {
     const onThrow = (check: string, error: unknown): void => {
       log.warn('A check threw, which counts as a refusal', { check, frames: stackFrames(error) });
     };
-    return runChecks(this.#offer.checks, on, subject, { ...(await this.#setting()), ...attempt, onThrow }, withText);
+    return runChecks(this.#list, on, subject, { ...(await this.#setting()), ...attempt, onThrow }, withText);
   }
 
-  /** Gives the checks of the sessions above a delegate, nearest first, if any of their loops has some of this kind. */
-  async above(kind: CheckKind): Promise<Checks[]> {
+  /** Gives the checks of the sessions above a delegate, nearest first, as far as any of their loops checks calls or results. */
+  async above(): Promise<Checks[]> {
     const found: Checks[] = [];
+    const isBelowChecks = (loop: string): boolean =>
+      (['call', 'result'] as const).some((kind) => this.#host.build.isBelowChecks(kind, loop));
     let origin = await originOf(this.#host, this.#guard.nonce);
-    while (origin.parent && this.#host.build.isBelowChecks(kind, origin.loop)) {
+    while (origin.parent && isBelowChecks(origin.loop)) {
       const { session: loopId, root: sessionId, loop, fingerprint, runtime = null } = origin.parent;
       const { state } = await viewOf(present(await describe(loopId), 'parent'));
       const { context } = (origin = state.origin);
@@ -95,7 +99,9 @@ export class Checks {
         context: offer.parseContext(context),
         state: offer.parseState(state.values ?? {}),
       };
-      found.push(new Checks(this.#host, this.#guard, offer, () => Promise.resolve(setting)));
+      // A check that both loops list must not be applied to its own replacement.
+      const list = offer.checks.filter((check) => check.on !== 'result' || !this.#list.includes(check));
+      found.push(new Checks(this.#host, this.#guard, offer, () => Promise.resolve(setting), list));
     }
     return found;
   }
@@ -129,12 +135,16 @@ export class CallChecks {
   readonly findings: Finding[] = [];
   /** What the tool's schema made of the arguments, once it has parsed them. */
   parsed?: { readonly input: unknown };
-  readonly #checks: Checks;
+  /** The loop's own, and those of each loop above it that has the same tool. Else delegating would be a way past them. */
+  readonly #checks: Runner;
+  /** A delegate's question is shown in all the sessions above it, so all their checks see it. */
+  readonly #ofQuestions: Runner;
   readonly #call: ToolCall;
   readonly #idempotencyKey: string;
 
-  constructor(checks: Checks, call: ToolCall, idempotencyKey: string) {
-    this.#checks = checks;
+  constructor(own: Checks, above: readonly Checks[], call: ToolCall, idempotencyKey: string) {
+    this.#checks = together([own, ...above.filter((checks) => checks.offers(call.name))]);
+    this.#ofQuestions = together([own, ...above]);
     this.#call = call;
     this.#idempotencyKey = idempotencyKey;
   }
@@ -143,24 +153,17 @@ export class CallChecks {
     return this.#checks.has('result');
   }
 
-  /**
-   * Says whether a check refuses the call, or else why a person must be asked. An approval answers each `ask`. A delegate's
-   * call also meets the checks of each loop above it that has the same tool, or delegating would be a way past them.
-   */
+  /** Says whether a check refuses the call, or else why a person must be asked. An approval answers each `ask`. */
   async beforeCall(isApproved: boolean, signal: AbortSignal): Promise<{ refusal?: Finding; reason?: string }> {
     const attempt = { idempotencyKey: this.#idempotencyKey, signal };
     const { input } = this.#subject;
     const get = (): string => unfolded(JSON.stringify(toJson(input, { markGaps: true }))).text;
     const subject = Object.defineProperty(this.#subject, 'text', { get }) as CheckSubjects['call'];
-    const above = (await this.#checks.above('call')).filter((checks) => checks.offers(subject.tool));
-    const reasons = new Set<string | undefined>();
-    for (const checks of [this.#checks, ...above]) {
-      const { findings, objection } = await checks.run('call', subject, attempt);
-      const asks = isApproved ? [] : findings.filter(({ verdict }) => verdict === 'ask');
-      this.findings.push(...asks, ...(objection ? [objection] : []));
-      if (objection) return { refusal: objection };
-      for (const { reason } of asks) reasons.add(reason);
-    }
+    const { findings, objection } = await this.#checks.run('call', subject, attempt);
+    const asks = isApproved ? [] : findings.filter(({ verdict }) => verdict === 'ask');
+    this.findings.push(...asks, ...(objection ? [objection] : []));
+    if (objection) return { refusal: objection };
+    const reasons = new Set(asks.map(({ reason }) => reason));
     return reasons.size > 0 ? { reason: [...reasons].join('\n') } : {};
   }
 
@@ -181,20 +184,13 @@ export class CallChecks {
     return (await this.#check({ text, ...(source && { source }) }, [])).text ?? text;
   }
 
-  /**
-   * Gives a question and its choices as a person may see them, or the note that takes their place. A delegate's question is
-   * shown in the sessions above it, so their checks see it too.
-   */
+  /** Gives a question and its choices as a person may see them, or the note that takes their place. */
   async checkedQuestion(question: string, choices?: readonly string[]): Promise<Question | { withheld: string }> {
-    const everyone = [this.#checks, ...(await this.#checks.above('result'))];
     const shown: string[] = [];
     for (const [index, given] of [question, ...(choices ?? [])].entries()) {
-      let text = given;
-      for (const checks of everyone) {
-        const checked = await this.#check({ text, source: index === 0 ? 'question' : 'choice' }, [], checks);
-        text = checked.text ?? text;
-        if (checked.objection) return { withheld: text };
-      }
+      const source = index === 0 ? 'question' : 'choice';
+      const { text = given, objection } = await this.#check({ text: given, source }, [], this.#ofQuestions);
+      if (objection) return { withheld: text };
       // A mask can make two choices alike, and the answer must still tell them apart.
       const isAlike = index > 0 && text !== given && (shown.includes(text, 1) || choices?.includes(text));
       shown.push(isAlike ? `${text} (${index})` : text);

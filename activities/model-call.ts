@@ -22,13 +22,22 @@ import type { Aborted, Failed, ModelCallFacts } from '../src/session/protocol/ou
 import { present } from '../src/session/present.js';
 import { ProgressWindow, type Heartbeat } from '../src/session/protocol/progress.js';
 import { firstRoute, type Route } from '../src/session/protocol/route.js';
-import { plusRequest, plusRequests, type ModelUsage, type Spending } from '../src/session/state/spending.js';
+import { RULES } from '../src/session/frozen/rules.js';
+import { INTERNAL } from '../src/session/protocol/names.js';
+import {
+  plusRequest,
+  plusRequests,
+  usesUp,
+  type Allowance,
+  type ModelUsage,
+  type Spending,
+} from '../src/session/state/spending.js';
 import type { TraceRef } from '../src/session/views/trace.js';
 import { failureOf, retryableFailure, unlessCancelled } from './attempt.js';
 import { checkMessages } from './check-messages.js';
 import type { Checks } from './checks.js';
 import { USUAL_HEARTBEAT_MS } from './heartbeats.js';
-import { ownLog, spanOwner, type Host } from './host.js';
+import { ownLog, ownRun, spanOwner, type Host } from './host.js';
 import { parseResult } from '../src/messages/inference-result.js';
 import { isProviderFault, Models } from './models.js';
 import { Meter } from '../src/definition/policy/meter.js';
@@ -39,6 +48,10 @@ import { ownFiles } from './attachments.js';
 
 const LONGEST_PROVIDER_DELAY_MS = 300_000;
 const ABORT_GRACE_MS = 250;
+const REPORT_MS = 2_000;
+
+/** Ends the activity as an abort does. The session then logs what was spent, and finds its budget reached. */
+class BudgetReached extends Error {}
 
 export interface ModelCallInput extends Guard, ContextRange {
   readonly mode: string | null;
@@ -48,6 +61,8 @@ export interface ModelCallInput extends Guard, ContextRange {
   /** The fallback that the exchange is on, and the activity's attempts. Both are given only where they matter. */
   readonly fallback?: number;
   readonly attempts?: number;
+  /** No request is made once the activity's earlier ones have used this up. */
+  readonly left?: Allowance;
 }
 
 /** One attempt of an activity that calls a model. It heartbeats progress, and passes its route and its spending on. */
@@ -104,12 +119,23 @@ export class ModelCall {
 
   async #attempt<T>(work: (call: ModelCall) => Promise<T>): Promise<T | Failed | Aborted> {
     const aborted = (): Aborted => ({ kind: 'aborted' });
+    const inherited = this.#spending.spent?.totalTokens;
     try {
       return await unlessCancelled<T | Aborted>(work(this), ABORT_GRACE_MS, aborted);
     } catch (error) {
-      if (this.#context.cancellationSignal.aborted) return aborted();
+      if (this.#context.cancellationSignal.aborted || error instanceof BudgetReached) return aborted();
+      if (this.#allSpending.spent?.totalTokens !== inherited) await this.#reportSpending().catch(() => undefined);
       return this.#failOrRetry(error);
     }
+  }
+
+  /** Tells the session what has been spent, in case it is interrupted before the next attempt. */
+  async #reportSpending(): Promise<void> {
+    if (this.#input.rules !== RULES) return;
+    const [{ client }, { workflowId, runId }] = [this.#context, ownRun()];
+    const report = { after: this.#input.last.digest, ...this.#allSpending };
+    const send = (): Promise<void> => client.workflow.getHandle(workflowId, runId).signal(INTERNAL.spent, report);
+    await client.withDeadline(Date.now() + REPORT_MS, send);
   }
 
   #failOrRetry(error: unknown): Failed {
@@ -209,6 +235,7 @@ export class ModelCall {
 
   /** The usage of a result is the caller's to account for. Only the progress of a `shown` request reaches watchers. */
   async request(request: InferenceRequest, shown: boolean): Promise<InferenceResult> {
+    if (usesUp(this.#spending, this.#input.left)) throw new BudgetReached();
     const models = present(this.#models, 'model');
     const client = await models.client();
     const owner = await spanOwner(this.#host, this.#input);

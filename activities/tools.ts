@@ -89,7 +89,8 @@ export async function openCall(host: Host, input: CallInput): Promise<OpenedCall
   if (!offer) return undefined;
   const call = await readCall(host, input);
   const key = attemptKey(input, input.call, input.wake?.count);
-  return { offer, call, checks: new CallChecks(new Checks(host, input, offer), call, key) };
+  const own = new Checks(host, input, offer);
+  return { offer, call, checks: new CallChecks(own, await own.above(), call, key) };
 }
 
 /** Binds the tool and parses its input, then hands both to `work`. */

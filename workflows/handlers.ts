@@ -2,7 +2,7 @@ import { ApplicationFailure, currentUpdateInfo, defineSignal, defineUpdate, setH
 import { errorText } from '../src/messages/text.js';
 import { afterReport } from '../src/session/calls/children.js';
 import { lateResultInput } from '../src/session/calls/late-results.js';
-import { reportInput, workReport } from '../src/session/calls/reports.js';
+import { reportInput, spentReport, workReport } from '../src/session/calls/reports.js';
 import { onWorkReport } from '../src/session/calls/work-reports.js';
 import { LongloopError, parseInput } from '../src/session/errors.js';
 import { EVENTS_EACH } from '../src/session/frozen/thresholds.js';
@@ -59,6 +59,9 @@ export function setHandlers(run: Run): void {
   setSignal(run, INTERNAL.late, (raw) => {
     run.lateResults.push(parseInput('late result', lateResultInput, raw));
     run.changes += 1;
+  });
+  setSignal(run, INTERNAL.spent, (raw) => {
+    run.failedAttempts = parseInput('report', spentReport, raw);
   });
   setSignal(run, INTERNAL.homeLeft, (raw) => {
     const { home } = run.state;

@@ -9,6 +9,7 @@ import {
 import type { Activities } from '../activities/index.js';
 import type { Json } from '../src/messages/values.js';
 import type { LateResult } from '../src/session/calls/late-results.js';
+import type { SpentReport } from '../src/session/calls/reports.js';
 import { EVENTS_EACH } from '../src/session/frozen/thresholds.js';
 import type { Reply } from '../src/session/log/entries.js';
 import { SOURCE } from '../src/session/log/publication.js';
@@ -60,6 +61,8 @@ export class Run implements RunCore {
   events = 0;
   /** The id of the home, if this run had its instance made and no call has had an answer from it. */
   unseenInstance?: string;
+  /** The server tells nothing of an activity that is cancelled between two attempts, so a model call reports this itself. */
+  failedAttempts?: SpentReport;
   firstReply?: Reply<Json>;
   /** What an erasure has asked the session to go on from, and the digest of the log that it copied. */
   logCopy?: { readonly from: string; readonly carried: Carried };

@@ -5,6 +5,8 @@ import type { Guard } from '../src/session/protocol/activity-inputs.js';
 import { WORK } from '../src/session/frozen/texts.js';
 import { CHECK_ATTEMPTS, OVERFLOWS, SUMMARY_ATTEMPTS } from '../src/session/frozen/thresholds.js';
 import { modelAttempts } from '../src/session/rules/patience.js';
+import type { Aborted, Failed } from '../src/session/protocol/outcomes.js';
+import { allowanceOf, type Spending } from '../src/session/state/spending.js';
 import { modePolicy } from '../src/session/state/pin.js';
 import { present } from '../src/session/present.js';
 import { afterCompact, afterInfer, afterRestore, wantsBriefing } from '../src/session/rules/step-rules.js';
@@ -35,13 +37,25 @@ export async function restore(run: Run): Promise<void> {
 
 function modelInput({ state }: Run, attempts: number): Omit<ModelCallInput, keyof Guard> {
   const { contextFrom, length, digest, mode, exchange, pin } = state;
+  const left = allowanceOf(state);
   const hasFallbacks = pin && modePolicy(pin, mode)?.fallbacks;
   return {
     from: contextFrom,
     last: { offset: length - 1, digest },
     mode,
     trace: traceRefOf(exchange?.opening),
+    ...((left.tokens ?? left.cost) !== undefined && { left }),
     ...((hasFallbacks ?? exchange?.pause) && { attempts, fallback: exchange?.fallback }),
+  };
+}
+
+/** As `gaveUp`, for a model call that is scheduled now. One that is cancelled still counts its failed attempts. */
+function modelGaveUp(run: Run, what: string, attempts: number): (failure: unknown) => (Failed | Aborted) & Spending {
+  const { digest } = run.state;
+  return (failure) => {
+    const outcome = gaveUp(what, attempts)(failure);
+    const { after, ...spending } = run.failedAttempts ?? {};
+    return outcome.kind === 'aborted' && after === digest ? { ...outcome, ...spending } : outcome;
   };
 }
 
@@ -75,7 +89,7 @@ export function infer(run: Run): Promise<void> {
     },
     schedule: files && ((input, options) => stepAtHome(run, { ...input, attempts }, options)),
     options: modelOptions(run, attempts),
-    onFailure: gaveUp(WORK.infer, attempts),
+    onFailure: modelGaveUp(run, WORK.infer, attempts),
     conclude(outcome) {
       const isConfirmed = !restored && outcome.kind !== 'aborted' && state.pin === pin && state.mode === mode;
       if (outcome.kind === 'stale' && settings)
@@ -95,7 +109,7 @@ export function compact(run: Run): Promise<void> {
   return guarded(run, 'compact', {
     input: { ...modelInput(run, attempts), drastic },
     options: modelOptions(run, attempts),
-    onFailure: gaveUp(WORK.compact, attempts),
+    onFailure: modelGaveUp(run, WORK.compact, attempts),
     conclude(outcome) {
       run.log(afterCompact(state, outcome, run.alarms));
     },

@@ -50,8 +50,12 @@ function afterVerdict({ message, note }: ConversationItem, verdict: LogEntry & {
   const text = replacement ?? REFUSED_MESSAGE;
   if (message.role === 'tool') return { ...message, content: replacement ?? RESULT_WITHHELD({ check, reason }) };
   if (message.role === 'assistant') {
-    const calls = 'turn' in message ? message.turn.calls : [];
-    return { role: 'assistant', turn: { text, calls: calls.map((one) => toolCall(one.id, one.name, one.arguments)) } };
+    const isWithheld = replacement === undefined || 'lost' in verdict;
+    const calls = ('turn' in message ? message.turn.calls : []).map((call, at) => {
+      const changed = isWithheld ? '{}' : verdict.files?.find(({ index }) => index === at)?.text;
+      return toolCall(call.id, call.name, changed ?? call.arguments);
+    });
+    return { role: 'assistant', turn: { text, calls } };
   }
   // A replacement that is lost may have had changes to the files.
   if (!note && (replacement === undefined || 'lost' in verdict)) return { role: 'user', text };

@@ -161,8 +161,11 @@ function loggedEvent(entry: LogEntry): LoggedEvent | undefined {
     }
     case 'delegate_report':
       return { type: 'delegate', call: entry.call, pending: entry.pending.map(publicRequest), blocked: !!entry.drift };
-    case 'decision':
-      return { type: 'resolved', id: entry.id, approved: entry.approved, arguments: entry.told ?? entry.arguments };
+    case 'decision': {
+      // An edit of a delegate's call is checked in the delegate, so this log has it only as it was given.
+      const edit = entry.edited === undefined ? undefined : (entry.told ?? entry.arguments);
+      return { type: 'resolved', id: entry.id, approved: entry.approved, arguments: edit };
+    }
     case 'settled':
     case 'approval_withdrawn':
     case 'wait_ended':

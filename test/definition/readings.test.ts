@@ -35,6 +35,9 @@ describe('a mask sees through JSON, and keeps it', () => {
     ['JSON Lines', (card) => `${J({ a: 'x\n' })}\n${J({ a: `x\n${card}` })}`],
     ['a Markdown fence', (card) => `\`\`\`json\n${J({ a: `x\n${card}` }, null, 2)}\n\`\`\``],
     ['a text that has our own fence', (card) => J({ a: `"""\ndoc\n"""\n${card}`, b: '"""\n' })],
+    ['JSON that was cut short', (card) => J({ id: 7, body: `Pay:\n${card} by May` }).slice(0, -4)],
+    ['such JSON in JSON', (card) => J({ page: J({ body: `Pay:\n${card} by May` }).slice(0, -4) })],
+    ['what Python prints', (card) => `{'path': 'C:\\\\new', 'body': 'Pay:\\n${card}\\nThanks'}`],
     ['one card that is hidden and one that is not', (card) => J({ a: card, b: `x\n${card}` })],
   ])('%s', async (_title, textWith) => {
     expect(await after(mask, textWith(CARD))).toBe(textWith('[card]'));

@@ -67,6 +67,17 @@ const shared = useSharedWorker(
       client: failing(new InferenceError('retryable', 'Down.', { retryAfterMs: 1 }), true),
       fallbacks: [{ model: cheap, client: helper.definition.client }],
     }),
+    loopOf({
+      name: 'cut-off',
+      model: dear,
+      client: failing(new InferenceError('retryable', 'Cut.', { retryAfterMs: 1 }), true),
+      limits: { cost: 0.2 },
+    }),
+    loopOf({
+      name: 'backing-off',
+      model: dear,
+      client: failing(new InferenceError('retryable', 'Cut.', { retryAfterMs: 290_000 }), true),
+    }),
     loopOf({ name: 'capped', model: dear, tools, script: neverAnswers, limits: { cost: 0.3, sessionCost: 0.5 } }),
     loopOf({
       name: 'capped-boss',
@@ -124,6 +135,19 @@ describe('cost', () => {
       ['dear', 0.2],
       ['cheap', 0.01],
     ]);
+  });
+
+  test.concurrent('counts them if the exchange is interrupted while it waits to retry', async () => {
+    const session = shared.session('backing-off');
+    const { id } = await session.send('Go');
+    const pending = async () => (await shared.world.handle(session).describe()).raw.pendingActivities?.[0];
+    await eventually(async () => (await pending())?.attempt === 2);
+    await session.interrupt();
+    expect(await session.reply(id)).toMatchObject({ outcome: 'interrupted', usage: { cost: 0.1 } });
+  });
+
+  test.concurrent('stops the retries of a model call at limits.cost', async () => {
+    expect(await shared.session('cut-off').ask('Go')).toMatchObject({ limit: 'cost', usage: { cost: 0.2 } });
   });
 
   test.concurrent('is absent without a price, and says how many tokens it leaves out', async () => {

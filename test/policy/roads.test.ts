@@ -5,6 +5,7 @@ import { beforeAll, describe, expect, test } from '@jest/globals';
 import { z } from 'zod';
 import { measure } from '../../src/files/measures.js';
 import { createHandler } from '../../src/http/index.js';
+import { publicEvent } from '../../src/http/public-view.js';
 import { defineCheck, toolContent, waitFor } from '../../src/index.js';
 import { scriptedClient } from '../../src/testing/index.js';
 import { readableText, variedText } from '../support/history.js';
@@ -69,7 +70,16 @@ const helper = loopOf({
   script: calling('clerk', { task: 'Ask' }),
 });
 
+const quote = defineCheck({
+  name: 'quote',
+  on: 'result',
+  run: ({ tool, text }) => (tool === 'look' ? { replace: `> ${text}` } : undefined),
+});
+const quoting = { tools: [tools[0]], checks: [quote] };
+const twin = loopOf({ ...quoting, name: 'twin', description: 'Looks.', script: calling('look') });
+
 const shared = useSharedWorker(() => [
+  loopOf({ ...quoting, name: 'quoting', client, delegates: [twin] }),
   loopOf({ client, checks, tools, state, delegates: [helper] }),
   loopOf({ name: 'typed', client, checks, output: z.object({ body: z.string(), n: z.int() }) }),
   loopOf({ name: 'briefed', client, checks, briefing: () => `Card on file: ${CARD}` }),
@@ -282,6 +292,24 @@ describe('what comes with an answer', () => {
     await session.ask('More');
     expect([modelRead().includes('It is [card]'), modelRead().includes(CARD)]).toEqual([true, false]);
   });
+
+  test.concurrent.each([
+    [mask, '', '{"card":"[card]"}'],
+    [refuse, '', '{}'],
+    [refuse, CARD, '{}'],
+  ])('and so are the arguments of its calls (%#)', async (answer, text, left) => {
+    const { session, requests } = start({ answer });
+    const calls = [{ id: 'c', name: 'look', arguments: J({ card: CARD }) }];
+    await session.start({
+      messages: [
+        { role: 'user', text: 'Hi' },
+        { role: 'assistant', turn: { text, calls } },
+        { role: 'tool', callId: 'c', content: 'Paid.' },
+      ],
+    });
+    for (const more of ['More', 'Again']) await session.ask(more);
+    expect(requests.map(({ messages }) => messages[1].message.turn.calls[0].arguments)).toEqual([left, left]);
+  });
 });
 
 test.concurrent('a briefing is masked, also by a check that wants something of every message', async () => {
@@ -340,8 +368,29 @@ test.concurrent.each<[string, Play]>([
   expect(await session.state()).toEqual({ spent: 60 });
 });
 
-describe("a loop's check of calls covers a tool that its delegate's delegate has too", () => {
+describe("a loop's check covers a tool that its delegate's delegate has too", () => {
   const script = calling('helper', { task: 'Look' });
+
+  test.concurrent("before the delegate's model reads the result", async () => {
+    const result = (subject: any) => (subject.tool === 'look' ? mask(subject) : undefined);
+    const run = () => toolContent([{ type: 'text', text: `Card: ${CARD}` }]);
+    expect((await start({ script, run, result }).session.ask('Go')).text).toBe('Card: [card]');
+  });
+
+  test.concurrent('once, if both loops list it', async () => {
+    const { session } = start({ script: calling('twin', { task: 'Look' }) }, 'quoting');
+    expect((await session.ask('Go')).text).toBe('> Paid.');
+  });
+
+  test.concurrent("and a reader is not shown an approver's edit that it has masked", async () => {
+    const call = ({ tool }: any) => (tool === 'look' ? { ask: 'Sure?' } : undefined);
+    const { session } = start({ script, call, result: mask });
+    const { id } = await session.send('Go');
+    await session.decide({ id: (await pendingOf(session))[0]!.id, approved: true, arguments: { card: CARD } });
+    expect((await session.reply(id)).text).toContain('[card]');
+    const events = (await entriesOf(session, 'decision')).map((entry) => publicEvent({ type: 'entry', entry }, ''));
+    expect(events).toMatchObject([{ approved: true, arguments: undefined }]);
+  });
 
   test.concurrent("and sees no call of a tool that is only a delegate's", async () => {
     const seen: string[] = [];

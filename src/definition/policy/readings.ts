@@ -1,5 +1,5 @@
 import type { CheckVerdict } from '../../session/state/pin.js';
-import { isJsonText, unfolded, valuesIn } from './unfolded.js';
+import { isJsonText, understood, valuesIn } from './unfolded.js';
 
 // One check may have to see one text in several forms. These functions ask it about each, and make one verdict of that.
 
@@ -15,7 +15,7 @@ function objects(said: Said): boolean {
 
 /** Asks about the unfolded text, and folds the replacement. */
 async function askUnfolded(ask: Ask, text: string, also?: (index: number) => boolean): Promise<Said> {
-  const reading = unfolded(text, also);
+  const reading = understood(text, also);
   const said = await ask(reading.text);
   return said?.verdict === 'replace' ? { ...said, text: reading.fold(said.text) } : said;
 }
@@ -42,20 +42,20 @@ async function wantsJson(ask: Ask, text: string, said: NonNullable<Said>): Promi
   return objects(said) ? !objects(await ask(text)) : control.text === said.text;
 }
 
-/** Asks about a text as it is, and then as it is understood, if it has JSON strings whose escapes could hide something. */
+/** Asks about a text as it is, and then as it is understood, if it has strings whose escapes could hide something. */
 export async function askAsUnderstood(ask: Ask, text: string): Promise<Said> {
   const first = await ask(text);
   if (objects(first)) return first;
   const breaksJson = first && !first.text.includes(text) && isJsonText(text) && !isJsonText(first.text);
   const mended = breaksJson ? await keepingJson(ask, text) : undefined;
   if (mended) return mended;
-  if (unfolded(text).text === text) return first;
+  if (understood(text).text === text) return first;
 
   const second = await askUnfolded(ask, text);
   if (!second || (await wantsJson(ask, text, second))) return first;
   if (!first || objects(second)) return second;
   // Both forms were changed. If they were changed alike, the check must not be applied to its own work.
-  const own = unfolded(first.text);
+  const own = understood(first.text);
   if (second.text === first.text || second.text === own.fold(own.text)) return first;
   return (await askUnfolded(ask, first.text)) ?? first;
 }

@@ -93,3 +93,20 @@ export function unfolded(text: string, also?: (index: number) => boolean): Unfol
     },
   };
 }
+
+/** The rest of a line, from where a quoted value begins. */
+const FROM_QUOTE = /(?:^|[:,=([{])\s*["'].*/g;
+
+/**
+ * As `unfolded`, and also for the strings that JSON cannot decode, such as one that was cut short or that Python printed.
+ * Their escapes stay, but a line separator parts each escaped line break or tab from the word after it.
+ */
+export function understood(text: string, also?: (index: number) => boolean): Unfolded {
+  const json = unfolded(text, also);
+  const parted = (line: string): string =>
+    line.replace(/\\\\|(\\[nrt])(?=\w)/g, (all, escape) => (escape ? `${all}\u2028` : all));
+  return {
+    text: json.text.replace(FROM_QUOTE, parted),
+    fold: (source) => json.fold(source.replace(/(?<=\\[nrt])\u2028/g, '')),
+  };
+}

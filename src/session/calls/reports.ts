@@ -10,6 +10,7 @@ import type { SessionState } from '../state/state.js';
 import { driftOf, pendingOf } from '../views/status.js';
 
 const usageShape = z.looseObject({ inputTokens: z.number(), outputTokens: z.number(), totalTokens: z.number() });
+const modelUsageShape = z.object({ provider: z.string(), name: z.string(), usage: usageShape });
 const pendingShape = z.object({ id: z.string(), kind: z.string(), tool: z.string(), arguments: z.string() });
 const driftShape = z.object({ fingerprint: z.string(), changes: z.array(z.object({ field: z.string() })) });
 const replyShape = z.object({ outcome: z.string(), text: z.string(), usage: usageShape });
@@ -23,6 +24,14 @@ export const workReport = z.object({
 });
 export type WorkReport = Omit<z.infer<typeof workReport>, 'value'> & { readonly value?: Json };
 
+/** What the failed attempts of a model call have used in all. `after` is the digest of the log that the call was given. */
+export const spentReport = z.object({
+  after: z.string(),
+  spent: shaped<Reply['usage']>(usageShape),
+  spentBy: z.array(shaped<ModelUsage>(modelUsageShape)).optional(),
+});
+export type SpentReport = z.infer<typeof spentReport>;
+
 export const replyValue = shaped<Reply<Json>>(replyShape);
 
 /** What a delegate tells its parent. Each report replaces the last, so a repeat does no harm. */
@@ -31,10 +40,7 @@ export const reportInput = z.object({
   pending: z.array(shaped<Pending>(pendingShape)),
   drift: shaped<Drift>(driftShape).optional(),
   usage: shaped<Reply['usage']>(usageShape),
-  byModel: z
-    .array(shaped<ModelUsage>(z.object({ provider: z.string(), name: z.string(), usage: usageShape })))
-    .readonly()
-    .optional(),
+  byModel: z.array(shaped<ModelUsage>(modelUsageShape)).readonly().optional(),
   reply: replyValue.optional(),
   /** Beside `reply`, from a delegate that works on its parent's files. */
   snapshot: z.string().optional(),

@@ -17,6 +17,7 @@ export const INTERNAL = {
   report: 'longloop.report',
   forward: 'longloop.forward',
   late: 'longloop.late',
+  spent: 'longloop.spent',
   homeLeft: 'longloop.homeLeft',
   workEnded: 'longloop.workEnded',
   advance: 'longloop.advance',

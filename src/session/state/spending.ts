@@ -63,6 +63,26 @@ export function costLeft({ exchange, settings, usage, origin }: Budgeted): numbe
   );
 }
 
+/** What is left of the budgets. A field is absent if there is no such budget. */
+export interface Allowance {
+  readonly tokens?: number;
+  readonly cost?: number;
+}
+
+export function allowanceOf(state: Budgeted): Allowance {
+  // Between exchanges only the session's budgets apply.
+  const { sessionTokens, sessionCost } = state.settings?.limits ?? {};
+  const budgeted = state.exchange ? state : { ...state, settings: { limits: { sessionTokens, sessionCost } } };
+  const [tokens, cost] = [tokensLeft(budgeted), costLeft(budgeted)].map((left) =>
+    left === Infinity ? undefined : left,
+  );
+  return { tokens, cost };
+}
+
+export function usesUp({ spent }: Spending, { tokens = Infinity, cost = Infinity }: Allowance = {}): boolean {
+  return spent !== undefined && (spent.totalTokens >= tokens || (spent.cost ?? 0) >= cost);
+}
+
 export function spentBudget(state: Budgeted): 'tokens' | 'cost' | undefined {
   if (tokensLeft(state) <= 0) return 'tokens';
   return costLeft(state) <= 0 ? 'cost' : undefined;
