@@ -14,6 +14,7 @@ import { findReceipts, isOwnerGone, keepSegments, seal, sealReceipts } from './h
 import { infer } from './infer.js';
 import { misfitOf, probe, restore } from './restore.js';
 import { runTool } from './run-tool.js';
+import { timed } from './timing.js';
 import { readTask, screenCall } from './tools.js';
 import { waitResult } from './wait-result.js';
 import { setUp } from './workspace.js';
@@ -75,10 +76,10 @@ export function createActivities(host: Host): Activities {
     setUp: guarded(beating(setUp)),
     findHome: guarded(beating(findHome)),
     leaveHome: attempt(beating(leaveHome)),
-    infer: guarded(offeringHome(host, infer.bind(null, host))),
-    compact: guarded(compact.bind(null, host)),
+    infer: guarded(offeringHome(host, timed(infer.bind(null, host)))),
+    compact: guarded(timed(compact.bind(null, host))),
     screenCall: guarded(beating(screenCall)),
-    runTool: guarded(beating(runTool)),
+    runTool: guarded(timed(beating(runTool))),
     checkResult: guarded(beating(checkResult)),
     waitResult: guarded(beating(waitResult)),
     readTask: guarded(beating(readTask)),

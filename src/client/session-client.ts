@@ -9,6 +9,7 @@ import { DEFAULT_TASK_QUEUE } from '../session/protocol/names.js';
 import { SESSION_STATES } from '../session/views/status.js';
 import { refuseUnfitConverter } from '../store/payloads.js';
 import type { Endpoint } from './transport/address.js';
+import { silenceOfWorkers } from './read/workers.js';
 import { listSessions, summaryOf, type ListOptions, type SessionSummary } from './read/listing.js';
 import { plan, type Plan, type PlanOptions } from '../operations/plan/plan.js';
 import type { RehearseOptions } from '../operations/rehearsal/options.js';
@@ -98,6 +99,11 @@ export class SessionClient {
   async *list(options: ListOptions = {}): AsyncGenerator<SessionSummary> {
     const filter = parseInput('list options', listOptions, options);
     for await (const session of listSessions(this.#endpoint, filter)) yield summaryOf(session);
+  }
+
+  /** @internal */
+  silenceOfWorkers(): Promise<number | undefined> {
+    return silenceOfWorkers(this.#endpoint);
   }
 
   /** Says what a worker with these loops would do to the open sessions. It changes nothing. */

@@ -1,7 +1,33 @@
 import { readFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
-import type { Route } from './visit.js';
+import type { Action, Grant } from './options.js';
+import type { Route, Visit } from './visit.js';
+
+export interface Allowed {
+  readonly actions: readonly Action[];
+  /** Who the log would say has adopted a change. */
+  readonly actor?: string;
+}
+
+export interface Workers {
+  /** For how long no worker has asked for work. It is absent if the server does not say. */
+  readonly silentMs?: number;
+}
+
+/** The actions on a session for which the page has a control. */
+const CONTROLS: readonly Action[] = [
+  'send',
+  'decide',
+  'answer',
+  'settle',
+  'cancelWait',
+  'interrupt',
+  'resume',
+  'adopt',
+  'close',
+  'fork',
+];
 
 /** The page may run its own script and call its own server. Its only images are attachments, from that server. */
 const POLICY = [
@@ -36,9 +62,25 @@ function fileRoute(path: string, file: string, type: string): Route {
   };
 }
 
+/** This only hides controls, and each command is authorized when it comes. So a control stays if `authorize` throws. */
+async function allowed(visit: Visit): Promise<Allowed> {
+  const { id: sessionId } = (await visit.admit('inspect')).session;
+  const grants = await Promise.all(
+    CONTROLS.map((action) => visit.wouldPermit({ action, sessionId }).catch((): Grant => ({}))),
+  );
+  return { actions: CONTROLS.filter((_, index) => grants[index]), actor: grants[CONTROLS.indexOf('adopt')]?.actor };
+}
+
+async function workers(visit: Visit): Promise<Workers> {
+  const { sessions } = await visit.admitToList();
+  return { silentMs: await sessions.silenceOfWorkers() };
+}
+
 /** The page's address has no closing slash, so its relative addresses resolve against `basePath`. */
 export const CONSOLE_ROUTES: readonly Route[] = [
   fileRoute('/console', 'index.html', 'text/html'),
   fileRoute('/console/main.js', 'main.js', 'text/javascript'),
   fileRoute('/console/main.css', 'main.css', 'text/css'),
+  { method: 'GET', path: '/console/workers', serve: workers },
+  { method: 'POST', path: '/console/sessions/:id/allowed', serve: allowed },
 ];

@@ -37,6 +37,8 @@ const listQuery = z.strictObject({
   state: z.enum([...SESSION_STATES, 'open']).optional(),
   label: z.array(z.string()).default([]),
   lastOutcome: z.enum(['answered', 'refused', 'limit', 'interrupted', 'failed']).optional(),
+  activeFrom: wholeNumber.default(0),
+  activeTo: wholeNumber.default(Infinity),
   sort: z.enum(['active', 'waiting']).optional(),
   limit: wholeNumber.pipe(z.int().min(1).max(MOST_SESSIONS)).default(100),
 });
@@ -52,12 +54,14 @@ const RANK = {
 
 async function list(visit: Visit): Promise<Listing> {
   const { sessions, grant } = await visit.admitToList();
-  const { loop = grant.loop, label, sort, limit, ...filter } = visit.query(listQuery);
+  const { loop = grant.loop, label, activeFrom, activeTo, sort, limit, ...filter } = visit.query(listQuery);
   if (loop !== (grant.loop ?? loop)) return { sessions: [], more: false };
   const found: SessionSummary[] = [];
   const labels = [...label, ...(grant.labels ?? [])];
   for await (const session of sessions.list({ ...filter, loop, context: grant.context, labels })) {
-    if (found.push(session) > (sort ? MOST_SESSIONS : limit) || visit.request.signal.aborted) break;
+    const activeAt = session.activeAt ?? session.startedAt;
+    if (activeAt >= activeFrom && activeAt <= activeTo) found.push(session);
+    if (found.length > (sort ? MOST_SESSIONS : limit) || visit.request.signal.aborted) break;
   }
   if (sort) found.sort((a, b) => RANK[sort](a) - RANK[sort](b));
   return { sessions: found.slice(0, limit), more: found.length > limit };

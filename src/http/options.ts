@@ -38,6 +38,8 @@ export interface Access {
   readonly sessionId?: string;
   /** For `start`: what the caller asks for. It is used only if `authorize` returns it. */
   readonly requested?: Omit<Grant, 'actor'>;
+  /** Set when the console only asks whether to show a control. Nothing is done, and the body is `{}`. */
+  readonly dryRun?: true;
 }
 
 type Denial = false | null | undefined | '' | 0;

@@ -73,16 +73,22 @@ export class Visit {
     return { access, grant, session: this.#settings.sessions.session(sessionId, { loop, context, labels }) };
   }
 
-  async admitToList(): Promise<{ sessions: Pick<Settings['sessions'], 'list'>; grant: Grant }> {
+  async admitToList(): Promise<{ sessions: Pick<Settings['sessions'], 'list' | 'silenceOfWorkers'>; grant: Grant }> {
     return { grant: await this.permit({ action: 'list' }), sessions: this.#settings.sessions };
   }
 
   async permit(access: Access): Promise<Grant> {
-    const grant: unknown = await this.#settings.authorize(this.request, access);
-    // A `Response` or an `Error` that is returned by mistake is an object too, and must not count as consent.
-    const prototype: unknown = typeof grant === 'object' && grant !== null && Object.getPrototypeOf(grant);
-    if (prototype === null || (prototype && Object.getPrototypeOf(prototype) === null)) return grant as Grant;
+    const grant = await this.#settings.authorize(this.request, access);
+    if (isGrant(grant)) return grant;
     throw new HttpError(403, 'forbidden', `You are not allowed the action "${access.action}" here.`);
+  }
+
+  /** Asks `authorize` what it would say to a post with an empty body. Undefined is a no. */
+  async wouldPermit(access: Access): Promise<Grant | undefined> {
+    const { url, headers, signal } = this.request;
+    const request = new Request(url, { method: 'POST', headers, signal, body: '{}' });
+    const grant = await this.#settings.authorize(request, { ...access, dryRun: true });
+    return isGrant(grant) ? grant : undefined;
   }
 
   /** Reads and parses the body, once. An empty one reads as `{}`. */
@@ -116,6 +122,12 @@ export class Visit {
     const wayOut = 'Larger files can be posted as multipart/form-data.';
     throw new HttpError(413, 'too_large', `The body, with its files, is over the limit of ${limit} bytes. ${wayOut}`);
   }
+}
+
+/** A `Response` or an `Error` that is returned by mistake is an object too, and must not count as consent. */
+function isGrant(value: unknown): value is Grant {
+  const prototype: unknown = typeof value === 'object' && value !== null && Object.getPrototypeOf(value);
+  return prototype === null || (!!prototype && Object.getPrototypeOf(prototype) === null);
 }
 
 /** A file of just the limit's size needs some JSON around it. */

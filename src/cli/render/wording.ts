@@ -131,11 +131,12 @@ export function requestLines(request: Pending): string[] {
     return [`${call} waits for an answer${until}:`, ...lines.map((line) => `  ${line}`)];
   }
   const state = kind === 'approval' ? `waits for approval${until}` : 'may or may not have had its effect';
+  const cause = kind === 'approval' ? 'A check asks for this approval' : 'The cause';
   return [
     `${call} ${state}:`,
     `  ${visible(written)}`,
     ...(parsed === written ? [] : ['The tool will get this input:', `  ${visible(parsed)}`]),
-    ...(reason?.split('\n').map((line) => `A check asks for this approval: ${visible(line)}`) ?? []),
+    ...(reason?.split('\n').map((line) => `${cause}: ${visible(line)}`) ?? []),
     ...(replaces === undefined
       ? []
       : [`It replaces the request ${replaces}, because the tool or its arguments have changed.`]),

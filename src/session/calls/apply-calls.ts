@@ -28,7 +28,7 @@ type Of<Type extends LogRecord['type']> = Extract<LogRecord, { type: Type }>;
 type CallRecord =
   Extract<LogRecord, { readonly call: number }> | Of<'decision' | 'settled' | 'answered' | 'late_result'>;
 
-/** A background call keeps this much of its arguments, since it may be carried through many rollovers. */
+/** A background call keeps this much of its arguments, and a held one of its cause, since each may be carried through many rollovers. */
 const PREVIEW_BYTES = 512;
 const ENDING_BYTES = 2_048;
 
@@ -71,7 +71,12 @@ function applyToRow(state: SessionState, call: Call, record: Extract<LogRecord, 
       moveCall(state, call, { phase: 'ready', doubt: 'lost' });
       break;
     case 'held': {
-      const request = { id: record.id, kind: 'unknown_outcome', since: time } as const;
+      const request = {
+        id: record.id,
+        kind: 'unknown_outcome',
+        since: time,
+        reason: abridge(record.why, PREVIEW_BYTES),
+      } as const;
       const ofWork = call.phase === 'held' ? call.ofWork : call.phase === 'woken' || undefined;
       expectAttempt(state, call);
       moveCall(state, call, { phase: 'held', request, ofWork, doubt: 'lost', requests: call.requests + 1 });

@@ -109,6 +109,7 @@ function entryFor(state: SessionState, call: Call, outcome: CallOutcome): Entry 
         body: outcome.body,
         state: outcome.state,
         snapshot: outcome.snapshot,
+        ranMs: outcome.ranMs,
       });
     case 'not_run': {
       const isRefused = outcome.checked?.some(({ on, verdict }) => on === 'call' && verdict === 'refuse');

@@ -47,7 +47,7 @@ export function waitBytes(state: SessionState, call: Call, own: unknown): number
 export function beginWait(
   state: SessionState,
   call: Call,
-  { wait, wakes, checked, state: changes, snapshot }: Waits,
+  { wait, wakes, checked, state: changes, snapshot, ranMs }: Waits,
 ): Entry[] {
   const { ref, tool } = call;
   const verdicts = checkedEntries(checked, tool, ref);
@@ -72,6 +72,7 @@ export function beginWait(
     wakes,
     state: changes,
     snapshot,
+    ranMs,
   };
   return [...verdicts, waiting, ...(background === undefined ? [] : [textResult(state, call, 'ok', background)])];
 }

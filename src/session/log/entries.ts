@@ -20,6 +20,11 @@ export interface Attribution {
   readonly reason?: string;
 }
 
+export interface Timed {
+  /** How long the attempt that made the entry took on its worker. It is absent if no worker measured that. */
+  readonly ranMs?: number;
+}
+
 /** Names a span, in the terms of W3C Trace Context. */
 export interface SpanIds {
   readonly traceId: string;
@@ -85,7 +90,10 @@ export interface Pending {
   readonly inputAt?: number;
   /** The offset of the decision that replaced the model's arguments, from which `SessionClient` reads them if they are cut. */
   readonly editAt?: number;
-  /** Why approval is asked for, if that is not the tool's own rule: a check wants it, or the call repeats an unknown one. */
+  /**
+   * Why approval is asked for, if that is not the tool's own rule: a check wants it, or the call repeats an unknown one.
+   * Of an unknown outcome: why it is unknown.
+   */
   readonly reason?: string;
   /** Set if the tool uses the workspace. `session.workspace({ request })` gives those files and their diff. */
   readonly workspace?: ShownFiles;
@@ -116,7 +124,7 @@ export interface TurnBody {
   readonly citations?: readonly Citation[];
 }
 
-export interface TurnEntry extends TurnBody {
+export interface TurnEntry extends TurnBody, Timed {
   readonly type: 'turn';
   readonly mode: string | null;
   readonly model?: ModelKey;
@@ -151,7 +159,7 @@ export interface ResultBody {
 }
 
 /** In every entry, `call` is an index into the calls of the latest turn, or if negative, names a call in the background. */
-export interface ResultEntry {
+export interface ResultEntry extends Timed {
   readonly type: 'result';
   readonly call: number;
   readonly tool: string;
@@ -257,7 +265,7 @@ export interface Hiding {
   readonly what: 'attachments' | 'all';
 }
 
-export interface CompactionEntry {
+export interface CompactionEntry extends Timed {
   readonly type: 'compaction';
   /** From now on the model sees the summary, the briefing, and the conversation from this offset. */
   readonly keepFrom: number;
@@ -324,7 +332,7 @@ export type EventEntry =
       /** No call had had an answer from it, so there is nothing to tell the model. */
       readonly unseen?: true;
     }
-  | WaitingEntry
+  | (WaitingEntry & Timed)
   | WaitEndedEntry
   | NotifiedEntry
   /** `onReply` or `onRequest` kept failing for the entry at offset `of`, and was given up. */

@@ -53,6 +53,7 @@ export type LogEntry = {
       readonly output?: Json;
       readonly shownArguments?: TurnBody['shownArguments'];
       readonly contextTokens?: number;
+      readonly ranMs?: TurnEntry['ranMs'];
       readonly citations?: readonly Citation[];
     }
   | (Omit<ApprovalRequestEntry, 'input'> & { readonly input?: Json })
@@ -97,7 +98,7 @@ export async function decodeRecord(
     return body ? { ...entry, message: decodeMessage(await whole(body)) } : entry;
   }
   if (record.type === 'turn') {
-    const { model, prefix, stop, usage, contextTokens, fallback, segments } = record;
+    const { model, prefix, stop, usage, contextTokens, fallback, ranMs, segments } = record;
     const { text, calls, replay, output, citations, shownArguments } = await whole<TurnBody>(
       segments ? { segments } : { value: record },
     );
@@ -116,6 +117,7 @@ export async function decodeRecord(
       ...(citations && { citations }),
       ...(shownArguments && { shownArguments }),
       ...(fallback !== undefined && { fallback }),
+      ...(ranMs !== undefined && { ranMs }),
     };
   }
   if (record.type === 'result' || record.type === 'late_result') {

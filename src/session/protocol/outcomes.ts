@@ -9,6 +9,7 @@ import type {
   Refusal,
   ResultEntry,
   Stored,
+  Timed,
   TurnEntry,
   WorkspaceEntry,
 } from '../log/entries.js';
@@ -95,7 +96,7 @@ export type CompactOutcome = ModelCallFacts &
   ({ readonly kind: 'compacted'; readonly entry: CompactionEntry } | OnlyChecked | Failed | Aborted);
 
 /** What the checks found during one attempt at a call, and what a harness spent meanwhile. */
-export interface CallFacts extends Spending {
+export interface CallFacts extends Spending, Timed {
   readonly checked?: readonly Finding[];
 }
 

@@ -45,6 +45,8 @@ export interface Status {
   readonly labels: readonly string[];
   /** Set for a delegate: the session at the top, to which people write. */
   readonly root?: string;
+  /** Set for a delegate: the session that started it. */
+  readonly parent?: string;
   /** Set once the session's workspace has been set up. */
   readonly hasWorkspace?: true;
   /** As it was given at the start. */
@@ -157,7 +159,7 @@ export function statusOf(state: SessionState): Status {
     queued: waitingMessages(state).length,
     length: state.length,
     labels: state.origin.labels ?? [],
-    ...(state.origin.parent && { root: state.origin.parent.root }),
+    ...(state.origin.parent && { root: state.origin.parent.root, parent: state.origin.parent.session }),
     ...(state.workspace && { hasWorkspace: true }),
     context: state.origin.context,
     ...activityOf(state),
