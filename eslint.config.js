@@ -62,7 +62,7 @@ function forbidImports(files, ...patterns) {
 }
 
 export default defineConfig(
-  globalIgnores(['**/dist/', 'coverage/', '**/.longloop/']),
+  globalIgnores(['**/dist/', 'coverage/', '**/.longloop/', '**/.next/', '**/next-env.d.ts']),
   { linterOptions: { reportUnusedDisableDirectives: 'error' } },
   js.configs.recommended,
   {
@@ -84,8 +84,8 @@ export default defineConfig(
   },
   {
     files: ['{src,workflows,activities,examples,bench}/**/*.{ts,tsx}'],
-    // A package of its own, whose dependencies, and so its types, may not be installed.
-    ignores: ['bench/peer/**'],
+    // Packages of their own, whose dependencies, and so their types, may not be installed.
+    ignores: ['bench/peer/**', 'examples/nextjs/**'],
     extends: [tseslint.configs.strictTypeCheckedOnly],
     languageOptions: { parserOptions: { project: 'tsconfig.lint.json', tsconfigRootDir: import.meta.dirname } },
     rules: {

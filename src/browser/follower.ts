@@ -48,13 +48,15 @@ export const NO_DRAFT: Draft = { text: '', reasoning: '' };
 
 /** A busy session's status is read at most this often. */
 const STATUS_GAP_MS = 200;
+/** A closed session may yet be erased from, or deleted and begun anew. Its status is read this often. */
+const CLOSED_MS = 60_000;
 /** A stream that has lasted this long has worked, so its end begins a new count of failures. */
 const STEADY_MS = 5_000;
 /** A stream ends with these codes if its log is no longer the session's: it was erased from, deleted or begun anew. */
 const REPLACED = ['log_lost', 'conflict', 'not_found'];
 
 /** Keeps a copy of the end of a session's log, with its status and live text. It catches up after any disconnect. */
-export class Follower<Entry extends Logged, Status> {
+export class Follower<Entry extends Logged, Status extends { readonly state: string }> {
   readonly #api: Api;
   readonly #feed: Feed<Entry>;
   readonly #listeners = new Set<() => void>();
@@ -78,18 +80,16 @@ export class Follower<Entry extends Logged, Status> {
     return () => this.#listeners.delete(listener);
   };
 
-  /** Follows the session until it has closed or `given` aborts. Another call goes on from there. It never rejects. */
-  async follow(given: AbortSignal): Promise<void> {
-    const ended = new AbortController();
-    const signal = AbortSignal.any([given, ended.signal]);
+  /** Follows the session until `signal` aborts. Another call goes on from there. It never rejects. */
+  async follow(signal: AbortSignal): Promise<void> {
     void this.#keepStatus(signal);
-    for (let failures = 0; ; failures += 1) {
+    for (let failures = 0; !signal.aborted; failures += 1) {
       const began = Date.now();
       try {
         if (this.#isStale) await this.#load(signal);
-        if (await this.#listen(signal)) break;
+        if (await this.#listen(signal)) await this.#whileClosed(signal);
       } catch (error) {
-        if (signal.aborted) return;
+        if (signal.aborted as boolean) return;
         const isReplaced = hasCode(error, ...REPLACED);
         // A log that was replaced is read anew. It is a fault to show only if that does not help.
         if (!isReplaced || this.#isStale || failures > 2) this.#set({}, { log: error as SessionError });
@@ -97,11 +97,17 @@ export class Follower<Entry extends Logged, Status> {
       }
       if (Date.now() - began > STEADY_MS) failures = 0;
       await sleep(backOffMs(failures), signal);
-      if (signal.aborted) return;
     }
-    // The session has closed, so this status is its last.
-    await this.refresh(signal);
-    if (!this.#errors.status) ended.abort();
+  }
+
+  /** Resolves when the snapshot next changes, or as soon as `signal` aborts, or after a time. */
+  async changed(ms: number, signal: AbortSignal): Promise<void> {
+    const changed = new AbortController();
+    const unsubscribe = this.subscribe(() => {
+      changed.abort();
+    });
+    await sleep(ms, AbortSignal.any([signal, changed.signal]));
+    unsubscribe();
   }
 
   /** Reads the status now. It never rejects: a failure shows as `error`. */
@@ -145,11 +151,20 @@ export class Follower<Entry extends Logged, Status> {
     };
     signal.addEventListener('abort', wake);
     for (;;) {
-      await sleep(this.#errors.status ? backOffMs(3) : this.#feed.quietMs, this.#news.signal);
+      const quietMs = this.#snapshot.status?.state === 'closed' ? CLOSED_MS : this.#feed.quietMs;
+      await sleep(this.#errors.status ? backOffMs(3) : quietMs, this.#news.signal);
       if (signal.aborted) return;
       this.#news = new AbortController();
       await this.refresh(signal);
       await sleep(STATUS_GAP_MS, signal);
+    }
+  }
+
+  async #whileClosed(signal: AbortSignal): Promise<void> {
+    await this.refresh(signal);
+    const { status } = this.#snapshot;
+    while (status?.state === 'closed' && status === this.#snapshot.status && !signal.aborted) {
+      await this.changed(CLOSED_MS, signal);
     }
   }
 

@@ -1,4 +1,5 @@
 import { LongloopError, type ErrorCode } from '../session/errors.js';
+import { BLOCKED_TEXT } from './public-texts.js';
 
 /** A refusal by the handler itself, as opposed to one by a session. */
 export class HttpError extends Error {
@@ -46,8 +47,6 @@ const STATUS: Record<ErrorCode, number> = {
   tools_unavailable: 503,
   upgrade_needed: 503,
 };
-
-export const BLOCKED_TEXT = 'The session is blocked until an operator accepts a change to its loop. Nothing is lost.';
 
 /** The session's own messages for these codes quote its policy or its paths, or describe a session that is someone else's. */
 const DISCREET_TEXT: Partial<Record<string, string>> = {

@@ -1,4 +1,5 @@
 import { Hono } from 'hono';
+import { AG_UI_ROUTE } from './ag-ui/route.js';
 import { ATTACHMENT_ROUTES } from './attachments.js';
 import { CHAT_ROUTES } from './chat/routes.js';
 import { COMMAND_ROUTES } from './command-routes.js';
@@ -22,6 +23,7 @@ export const API_ROUTES: readonly Route[] = [
   ...OPERATOR_ROUTES,
   ...WORKSPACE_ROUTES,
   ...CHAT_ROUTES,
+  AG_UI_ROUTE,
 ];
 
 /** Makes one Fetch handler that serves sessions over HTTP. It lets through only what `authorize` allows. */

@@ -70,9 +70,11 @@ type LoggedEvent =
   | ({ readonly type: 'reply'; readonly ids: readonly string[]; readonly output?: Json } & ReplyFields)
   | { readonly type: 'resumed' | 'blocked' | 'unblocked' | 'erased' };
 
+export type StoredEvent = LoggedEvent & { readonly offset: number; readonly time: number };
+
 /** One event of `GET /sessions/:id/events`. Later releases may add types. */
 export type SessionEvent =
-  | (LoggedEvent & { readonly offset: number; readonly time: number })
+  | StoredEvent
   | { readonly type: 'text' | 'reasoning'; readonly text: string }
   | { readonly type: 'reset' | 'closed' }
   | { readonly type: 'retry'; readonly attempt: number }
@@ -88,7 +90,7 @@ export function publicStatus(status: Status): PublicStatus {
   return { state, loop, mode, pending, waits, usage, exchange, queued, length, lastReply, ...times };
 }
 
-function publicRequest(request: Pending): PublicRequest {
+export function publicRequest(request: Pending): PublicRequest {
   const { id, kind, tool, input, question, choices, since, expiresAt, truncated } = request;
   const shown = { id, kind, tool, arguments: request.arguments, input, question, choices, since, expiresAt, truncated };
   return { ...shown, ...(request.workspace && { hasDiff: true }) };
@@ -184,14 +186,16 @@ function loggedEvent(entry: LogEntry): LoggedEvent | undefined {
   }
 }
 
+export function storedEvent(entry: LogEntry, links: string): StoredEvent | undefined {
+  const logged = loggedEvent(linked(entry, links));
+  return logged && { ...logged, offset: entry.offset, time: entry.time };
+}
+
 /** Undefined for an event that a reader may not see. `links` is the path before an attachment's id. */
 export function publicEvent(event: WatchEvent, links: string): SessionEvent | undefined {
   if (event.type === 'reset') return { type: 'reset' };
   if (event.type === 'retry') return { type: 'retry', attempt: event.attempt };
-  if (event.type === 'entry') {
-    const logged = loggedEvent(linked(event.entry, links));
-    return logged && { ...logged, offset: event.entry.offset, time: event.entry.time };
-  }
+  if (event.type === 'entry') return storedEvent(event.entry, links);
   const { progress } = event;
   if (progress.type === 'reasoning') return { type: 'reasoning', text: progress.text };
   return progress.type === 'text' || progress.type === 'refusal' ? { type: 'text', text: progress.text } : undefined;

@@ -1,5 +1,7 @@
+import { z } from 'zod';
+import { exchangeCount, readHistory } from './history.js';
 import { publicEvent, publicReply, publicStatus } from './public-view.js';
-import type { Route } from './visit.js';
+import { wholeNumber, type Route } from './visit.js';
 import { watchStream } from './watch-stream.js';
 
 export const READ_ROUTES: readonly Route[] = [
@@ -18,6 +20,15 @@ export const READ_ROUTES: readonly Route[] = [
       const { session } = await visit.admit('read');
       const reply = await session.replyIfAny(visit.param('messageId'));
       return reply ? { id: reply.id, ...publicReply(reply) } : new Response(null, { status: 204 });
+    },
+  },
+  {
+    method: 'GET',
+    path: '/sessions/:id/history',
+    async serve(visit) {
+      const { session } = await visit.admit('read');
+      const range = z.strictObject({ from: wholeNumber.optional(), to: wholeNumber.optional(), limit: exchangeCount });
+      return readHistory(session, visit.query(range), visit.linksOf(session));
     },
   },
   {

@@ -1,12 +1,5 @@
-import { createRequire } from 'node:module';
 import type { Client } from '@temporalio/client';
-import {
-  defaultPayloadConverter,
-  type DataConverter,
-  type Payload,
-  type PayloadConverter,
-  type SerializationContext,
-} from '@temporalio/common';
+import type { DataConverter, Payload, PayloadConverter, SerializationContext } from '@temporalio/common';
 import { LongloopError } from '../session/errors.js';
 
 /** Decodes a payload that the SDK hands over raw, through the client's data converter. */
@@ -19,15 +12,16 @@ export async function decodePayload(client: Client, payload: Payload, context: S
 
 /**
  * Refuses a data converter under which segments could be written and not read back. They are bytes, and they are read
- * raw from history, where the SDK offers no public way to follow a reference to another store.
+ * raw from history, where the SDK offers no public way to follow a reference to another store. The caller loads the
+ * payload converter, since a `require` here would stop a bundler.
  */
-export function refuseUnfitConverter({ externalStorage, payloadConverterPath }: DataConverter = {}): void {
+export function refuseUnfitConverter({
+  externalStorage,
+  payloadConverter: converter,
+}: Pick<DataConverter, 'externalStorage'> & { readonly payloadConverter?: PayloadConverter }): void {
   const unfit = (problem: string): LongloopError => new LongloopError('invalid_input', `dataConverter.${problem}`);
   if (externalStorage) throw unfit('externalStorage is not supported. Leave it out: large values go to segments.');
-  if (!payloadConverterPath) return;
-  const loaded = createRequire(import.meta.url)(payloadConverterPath) as { payloadConverter?: PayloadConverter };
-  const { payloadConverter: converter = defaultPayloadConverter } = loaded;
-  if (!ArrayBuffer.isView(converter.fromPayload(converter.toPayload(new Uint8Array(1))))) {
+  if (converter && !ArrayBuffer.isView(converter.fromPayload(converter.toPayload(new Uint8Array(1))))) {
     throw unfit(
       "payloadConverterPath: the converter must keep a Uint8Array. Put Temporal's BinaryPayloadConverter in it.",
     );

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { createRequire } from 'node:module';
 import {
   Runtime,
   Worker,
@@ -177,7 +178,8 @@ export async function createLoopWorker(options: LoopWorkerOptions): Promise<Work
     ...rest
   } = parseInput('worker options', ownOptions, others);
   const temporal = rest as Omit<WorkerOptions, Reserved | 'taskQueue'> & Pick<LoopWorkerOptions, 'taskQueue'>;
-  refuseUnfitConverter(temporal.dataConverter);
+  const { externalStorage, payloadConverterPath: path } = temporal.dataConverter ?? {};
+  refuseUnfitConverter({ ...(path && (createRequire(import.meta.url)(path) as object)), externalStorage });
   if (searchAttributes) await refuseUnregistered(temporal);
   const build = new Build({ loops, retained, runtimes });
   const unpriced = priceProblems([...loops, ...(retained ?? [])]);

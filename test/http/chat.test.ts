@@ -7,24 +7,18 @@ import {
   validateUIMessages,
 } from 'ai';
 import fc from 'fast-check';
+import { followExchange } from '../../src/http/chat/follow.js';
 import { LiveProse } from '../../src/http/chat/live-prose.js';
 import { InferenceError, waitFor } from '../../src/index.js';
-import { callsThenEchoes, entriesOf, eventually, gate, loopOf, toolOf, useWorld } from '../support/world.js';
-import { serve } from './serve.js';
+import { callsThenEchoes, collect, entriesOf, eventually, gate, loopOf, toolOf, useWorld } from '../support/world.js';
+import { chatState, serve, streaming } from './serve.js';
 
 const world = useWorld();
 
 /** The class behind `useChat`, with its state in a plain object where React would keep it. */
 class Chat extends AbstractChat<any> {
   constructor(url: string, id = `chat-${randomUUID()}`, messages: any[] = [], isLean = false) {
-    const state: any = {
-      status: 'ready',
-      messages,
-      pushMessage: (message: any) => state.messages.push(structuredClone(message)),
-      popMessage: () => state.messages.pop(),
-      replaceMessage: (index: number, message: any) => (state.messages[index] = structuredClone(message)),
-      snapshot: (value: any) => structuredClone(value),
-    };
+    const state = chatState(messages);
     const transport = new DefaultChatTransport({
       api: `${url}/chat`,
       prepareSendMessagesRequest: isLean
@@ -38,7 +32,7 @@ class Chat extends AbstractChat<any> {
     super({ id, state, transport, sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses });
   }
 
-  /** As docs/http.md has it. */
+  /** What a page needs that has no `chatInit`, as the manual of 0.2.0 had it. */
   async decide(response: { id: string; approved: boolean }) {
     await this.addToolApprovalResponse(response);
     const messages = this.messages.slice(0, this.messages.findLastIndex(({ role }) => role === 'assistant') + 1);
@@ -58,20 +52,6 @@ class Chat extends AbstractChat<any> {
       .map(({ text }) => text)
       .join('');
   }
-}
-
-/** A model whose attempts are played by these functions, in order. `say` streams text. */
-function streaming(...attempts: ((say: (text: string, type?: string) => void) => unknown)[]) {
-  return {
-    async infer(_request: any, { onProgress }: any) {
-      let text = '';
-      await attempts.shift()!((delta, type = 'text') => {
-        if (type === 'text') text += delta;
-        onProgress({ type, blockId: type, text: delta });
-      });
-      return { turn: { text, calls: [] }, stop: 'answer' };
-    },
-  };
 }
 
 test('text, files and tool calls stream, and load again as the same messages', async () => {
@@ -362,4 +342,22 @@ test('whatever the attempts say, the parts that are not marked hold the last one
     expect(kept.join('')).toBe(attempts.at(-1)!.join(''));
   });
   fc.assert(property, { seed: 16, numRuns: 500 });
+});
+
+test.each([
+  [1, /blocked/],
+  [0, /ended/],
+])('a blocked delegate counts until its own report says otherwise: call %i reports', async (call, text) => {
+  const report = { type: 'delegate_report', pending: [] };
+  const entries = [
+    { type: 'exchange', id: 'm' },
+    { ...report, call: 0, drift: {} },
+    { ...report, call },
+  ];
+  const session: any = {
+    watch: () => entries.map((entry, offset) => ({ type: 'entry', entry: { ...entry, offset } })),
+  };
+  const showing = { retriedText: 'continue', links: '' } as const;
+  const chunks = followExchange(session, { length: 3 } as any, { from: 0 }, showing, new AbortController().signal);
+  expect((await collect(chunks)).at(-1)).toEqual({ type: 'error', errorText: expect.stringMatching(text) });
 });

@@ -19,7 +19,7 @@ export function postOf(body: unknown = {}, headers: Record<string, string> = {})
 /** Serves a world's sessions on a real socket. By default everyone may do everything, as `ann`, on the loop `agent`. */
 export async function serve(world: World, options: Partial<HandlerOptions> = {}) {
   const authorize = () => ({ actor: 'ann', loop: 'agent' });
-  const { url, close } = await listen(
+  const { url, close, server } = await listen(
     toNodeListener(createHandler({ sessions: world.sessions, authorize, ...options })),
   );
   world.defer(close);
@@ -30,6 +30,8 @@ export async function serve(world: World, options: Partial<HandlerOptions> = {})
   }
   return {
     url,
+    /** Breaks every open connection. */
+    cut: () => server.closeAllConnections(),
     get: (path: string, headers?: Record<string, string>) => call(path, { headers }),
     post: (path: string, body?: unknown, headers?: Record<string, string>) => call(path, postOf(body, headers)),
     /** Opens an event stream, whose events gather in a list, each with the `eventId` that it came with. */
@@ -44,4 +46,37 @@ export async function serve(world: World, options: Partial<HandlerOptions> = {})
       return { status: response.status, events, ended: read().catch(() => undefined), close: () => stop.abort() };
     },
   };
+}
+
+/** The state of an AI SDK chat, in a plain object where React would keep it. */
+export function chatState(messages: any[] = []) {
+  const state: any = {
+    status: 'ready',
+    messages,
+    pushMessage: (message: any) => (state.messages = [...state.messages, structuredClone(message)]),
+    popMessage: () => (state.messages = state.messages.slice(0, -1)),
+    replaceMessage: (index: number, message: any) =>
+      (state.messages = state.messages.with(index, structuredClone(message))),
+    snapshot: (value: any) => structuredClone(value),
+  };
+  return state;
+}
+
+/** A model whose attempts are played by these functions, in order. `say` streams text. */
+export function streaming(...attempts: ((say: (text: string, type?: string) => void) => unknown)[]) {
+  return {
+    async infer(_request: any, { onProgress }: any) {
+      let text = '';
+      await attempts.shift()!((delta, type = 'text') => {
+        if (type === 'text') text += delta;
+        onProgress({ type, blockId: type, text: delta });
+      });
+      return { turn: { text, calls: [] }, stop: 'answer' };
+    },
+  };
+}
+
+/** The texts of messages in the AI SDK's form, one for each message. */
+export function textsOf(messages: readonly any[]): string[] {
+  return messages.map(({ parts }) => parts.map((part: any) => (part.type === 'text' ? part.text : '')).join(''));
 }

@@ -1,6 +1,6 @@
 /**
  * Installs the package outside the checkout, as a user would, with npm and with pnpm, and tries it there on the Node that runs
- * this file.
+ * this file. It also builds and drives the Next.js example, and tests the chat with version 7 of the AI SDK.
  *
  *   npm run test:package            from `npm pack`
  *   npm run test:package -- --git   from the checkout's last commit, by a git URL
@@ -15,6 +15,7 @@ import { parseArgs } from 'node:util';
 import { findTemporalCli } from '../../src/server/find-cli.js';
 import { examplesOf } from '../docs/pages.js';
 import { API_KEY, startProvider } from '../support/provider.js';
+import { buildsLight, chatWorks, copyExample } from './nextjs.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const ANSWER = 'An answer from the loopback provider.';
@@ -64,7 +65,7 @@ async function install(project: string, type: string, installer: string[], sourc
     join(project, 'package.json'),
     JSON.stringify({ private: true, type, allowScripts: manifest.allowScripts }),
   );
-  const tools = ['typescript', '@types/node'].map((name) => `${name}@${manifest.devDependencies[name]}`);
+  const tools = ['typescript', '@types/node', 'react'].map((name) => `${name}@${manifest.devDependencies[name]}`);
   await run(project, [...installer, source, ...tools]);
   await writeFile(join(project, 'loop.ts'), example!);
   const imports = ENTRY_POINTS.map((name, index) => `export * as entry${index} from '${name}';\n`);
@@ -145,6 +146,25 @@ async function exampleRuns(project: string): Promise<void> {
   }
 }
 
+/** Version 7 declares a later Node than ours, so it cannot be among our own packages. */
+async function chatWorksWithAi7(project: string): Promise<void> {
+  await mkdir(project);
+  await writeFile(join(project, 'package.json'), '{}');
+  await run(project, [...INSTALLERS.npm, '--no-engine-strict', 'ai@7', 'zod']);
+  const AI_SDK = join(project, 'node_modules/ai/dist/index.js');
+  await run(ROOT, ['npm', 'run', 'jest', '--', '--no-watchman', 'test/http/chat-init.test.ts'], { AI_SDK });
+}
+
+async function report(claim: string, check: Promise<void>): Promise<void> {
+  await check.then(
+    () => console.log(`  ok      ${claim}`),
+    (error) => {
+      console.log(`  FAILED  ${claim}\n${error.message}`);
+      process.exitCode = 1;
+    },
+  );
+}
+
 const CHECKS = {
   "the README's example and the declarations type-check": typeChecks,
   'every entry point loads by import and by require': entryPointsLoad,
@@ -177,16 +197,16 @@ try {
     console.log(`Node ${process.version}, ${installer}, "type": "${type}", from ${git ? 'a git URL' : 'the tarball'}`);
     const project = join(scratch, `${installer}-${type}`);
     await install(project, type, INSTALLERS[installer], source);
-    for (const [claim, check] of Object.entries(checks)) {
-      await check(project).then(
-        () => console.log(`  ok      ${claim}`),
-        (error) => {
-          console.log(`  FAILED  ${claim}\n${error.message}`);
-          process.exitCode = 1;
-        },
-      );
-    }
+    for (const [claim, check] of Object.entries(checks)) await report(claim, check(project));
   }
+
+  console.log('Front ends');
+  const app = join(scratch, 'nextjs');
+  await copyExample(app, source);
+  await run(app, INSTALLERS.npm);
+  await report('the Next.js example builds, with no worker, native module or provider SDK', buildsLight(app, run));
+  await report('its standalone server chats in two tabs, also through a kill', chatWorks(app));
+  await report('chatInit works with version 7 of the AI SDK', chatWorksWithAi7(join(scratch, 'ai-7')));
 } finally {
   await rm(scratch, { recursive: true });
 }

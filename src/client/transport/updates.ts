@@ -1,10 +1,11 @@
-import { WithStartWorkflowOperation, WorkflowUpdateFailedError, type WorkflowOptions } from '@temporalio/client';
+import { WorkflowUpdateFailedError, type WorkflowOptions } from '@temporalio/client';
 import { INTERNAL, SESSION_WORKFLOW, type UpdateName } from '../../session/protocol/names.js';
 import { Line } from '../../store/line.js';
 import { askServer } from '../../store/server-calls.js';
 import { handleOf, type Address } from './address.js';
 import { seeThroughCrowd } from './crowding.js';
 import { unlessErasedRepeat } from './failures.js';
+import { startOperation } from './start-operation.js';
 import { withStartOptions, type Start } from '../write/starting.js';
 import { askWorker, LOOK_MS, type RequestOptions, type WorkerRequestOptions } from './workers.js';
 
@@ -59,7 +60,7 @@ function updateNow<T>(
     client.workflow.executeUpdateWithStart(name, {
       args,
       updateId,
-      startWorkflowOperation: new WithStartWorkflowOperation(SESSION_WORKFLOW, {
+      startWorkflowOperation: startOperation(SESSION_WORKFLOW, {
         ...starting,
         workflowIdConflictPolicy: 'USE_EXISTING',
         args: [start?.origin],

@@ -20,13 +20,18 @@ export function answerId(exchange: string): string {
   return `answer-${exchange}`;
 }
 
-function jsonOrText(text: string): unknown {
+export function jsonOrText(text: string): unknown {
   try {
     // A result such as `007` or a long number is text that only looks like JSON.
     return /^\s*[[{]/.test(text) ? JSON.parse(text) : text;
   } catch {
     return text;
   }
+}
+
+/** A provider's own ids may repeat from turn to turn. */
+export function callId(turnOffset: number, index: number): string {
+  return `call-${turnOffset}-${index}`;
 }
 
 function inputChunk({ toolCallId, toolName, input }: OpenCall): Chunk {
@@ -120,8 +125,7 @@ export class Answer {
     }
     this.#calls.clear();
     for (const [index, { name, arguments: input }] of calls.entries()) {
-      // A provider's own ids may repeat from turn to turn.
-      const call = { toolCallId: `call-${offset}-${index}`, toolName: name, input: jsonOrText(input), requests: [] };
+      const call = { toolCallId: callId(offset, index), toolName: name, input: jsonOrText(input), requests: [] };
       this.#calls.set(index, call);
       yield inputChunk(call);
     }

@@ -1,9 +1,8 @@
 import type { Session } from '../../client/session.js';
 import type { Status } from '../../client/read/status.js';
-import { BLOCKED_TEXT } from '../errors.js';
 import type { Settings } from '../options.js';
-import { publicEvent } from '../public-view.js';
-import { Answer, answerId } from './answer.js';
+import { publicEvent, type SessionEvent } from '../public-view.js';
+import { Exchange } from './exchange.js';
 import type { Chunk } from './protocol.js';
 
 /**
@@ -19,6 +18,14 @@ export interface Target {
   readonly messageId?: string;
   /** The approvals that the browser has just sent. It already has the message up to their requests. */
   readonly answered?: readonly string[];
+}
+
+/** Keeps the set of what is blocked: the session itself, and each of its delegates by the index of its call. */
+function trackBlocks(blocked: Set<number | 'session'>, event: SessionEvent | undefined): void {
+  if (event?.type === 'blocked') blocked.add('session');
+  if (event?.type === 'unblocked') blocked.delete('session');
+  if (event?.type === 'delegate' || event?.type === 'result') blocked.delete(event.call);
+  if (event?.type === 'delegate' && event.blocked) blocked.add(event.call);
 }
 
 /**
@@ -38,53 +45,28 @@ export async function* followExchange(
     stop.abort();
   };
   left.addEventListener('abort', abort);
-  const answer = new Answer(retriedText);
-  /** The exchange behind which our message is queued. None of it is sent. */
-  let ahead = new Answer('hold');
-  const waiting = (): Answer['waiting'] => (hasBegun ? answer : ahead).waiting;
-  let [hasBegun, isOldNews, isBlocked] = [false, answered.length > 0, status.state === 'blocked'];
-  let quiet = isBlocked ? setTimeout(abort, QUIET_MS) : undefined;
-  /** The chunks that ended a failed exchange, which count only if it has not been resumed. */
-  let failure: Chunk[] = [];
+  const exchange = new Exchange(messageId, retriedText);
+  const blocked = new Set<number | 'session'>(status.drift && !status.drift.delegate ? ['session'] : []);
+  let isOldNews = answered.length > 0;
+  let quiet = status.state === 'blocked' ? setTimeout(abort, QUIET_MS) : undefined;
 
   try {
     for await (const watched of session.watch({ from, signal: stop.signal })) {
-      const offset = watched.type === 'entry' ? watched.entry.offset : undefined;
-      const isCurrent = offset !== undefined && offset >= status.length - 1;
       const event = publicEvent(watched, links);
-      if (event?.type === 'blocked' || event?.type === 'unblocked') isBlocked = event.type === 'blocked';
-      if (event?.type === 'delegate') isBlocked = event.blocked;
-
-      const isOurs = (id: string): boolean => id === (messageId ?? id);
-      if (!hasBegun && (event?.type === 'exchange' || event?.type === 'taken') && isOurs(event.id)) {
-        hasBegun = true;
-        yield { type: 'start', messageId: answerId(event.id) };
+      trackBlocks(blocked, event);
+      for (const chunk of event ? exchange.add(event) : []) {
+        if (chunk.type === 'tool-approval-request' && answered.includes(chunk.approvalId)) isOldNews = false;
+        else if (!isOldNews || chunk.type === 'start' || event?.type === 'reply') yield chunk;
       }
-      if (event?.type === 'resumed') failure = [];
-      if (event?.type === 'exchange' && failure.length > 0) break;
-      // A message that is still queued when its session closes gets a reply with no exchange.
-      if (event?.type === 'reply' && (hasBegun || event.ids.some(isOurs))) {
-        const ending = [...answer.add(event)];
-        if (event.outcome !== 'failed') return yield* ending;
-        yield* ending.filter(({ type }) => type !== 'error');
-        failure = ending.filter(({ type }) => type === 'error');
-      } else if (event && hasBegun) {
-        for (const chunk of answer.add(event)) {
-          if (chunk.type === 'tool-approval-request' && answered.includes(chunk.approvalId)) isOldNews = false;
-          else if (!isOldNews) yield chunk;
-        }
-      } else if (event?.type === 'reply') ahead = new Answer('hold');
-      else if (event) Array.from(ahead.add(event));
-
-      if (isCurrent && (failure.length > 0 || waiting() === 'all')) break;
-      if (offset === undefined) continue;
+      if (exchange.isOver) break;
+      if (watched.type !== 'entry') continue;
       clearTimeout(quiet);
-      if (isCurrent && (isBlocked || waiting() === 'some')) quiet = setTimeout(abort, QUIET_MS);
+      if (watched.entry.offset < status.length - 1) continue;
+      if (exchange.hasReply || exchange.waiting === 'all') break;
+      if (blocked.size > 0 || exchange.waiting === 'some') quiet = setTimeout(abort, QUIET_MS);
     }
   } finally {
     clearTimeout(quiet);
   }
-  if (failure.length > 0) yield* failure;
-  else if (waiting() !== 'none') yield* answer.finish('tool-calls');
-  else yield { type: 'error', errorText: isBlocked ? BLOCKED_TEXT : 'The session ended before it replied.' };
+  yield* exchange.end(blocked.size > 0);
 }

@@ -1,6 +1,7 @@
 // The part of the AI SDK's UI message protocol that we speak. The tests check it against the SDK's own client.
 
 import type { AttachmentPart, Content } from '../../messages/values.js';
+import type { Reply } from '../../session/log/entries.js';
 
 export type Prose = 'text' | 'reasoning';
 
@@ -36,7 +37,7 @@ export type Chunk =
   | { readonly type: 'tool-output-available'; readonly toolCallId: string; readonly output: unknown }
   | { readonly type: 'tool-output-error'; readonly toolCallId: string; readonly errorText: string }
   | { readonly type: 'tool-output-denied'; readonly toolCallId: string }
-  | { readonly type: 'message-metadata'; readonly messageMetadata: object }
+  | { readonly type: 'message-metadata'; readonly messageMetadata: Ending }
   | { readonly type: 'finish'; readonly finishReason: 'stop' | 'length' | 'content-filter' | 'tool-calls' }
   | { readonly type: 'error'; readonly errorText: string };
 
@@ -44,20 +45,31 @@ export interface ToolPart {
   readonly type: `tool-${string}`;
   readonly toolCallId: string;
   readonly providerExecuted: true;
-  state: string;
-  input: unknown;
-  output?: unknown;
-  errorText?: string;
-  approval?: { readonly id: string; readonly approved?: boolean };
+  readonly state: 'input-available' | 'approval-requested' | 'output-available' | 'output-error' | 'output-denied';
+  readonly input: unknown;
+  readonly output?: unknown;
+  readonly errorText?: string;
+  readonly approval?: { readonly id: string; readonly approved?: boolean };
 }
 
-export type Part = WholePart | ToolPart | { readonly type: 'step-start' } | { readonly type: 'text'; text: string };
+export type Part =
+  | WholePart
+  | ToolPart
+  | { readonly type: 'step-start' }
+  | { readonly type: Prose; readonly text: string; readonly state?: 'streaming' };
+
+/** How an exchange ended. */
+export interface Ending extends Pick<Reply, 'outcome' | 'limit' | 'output'> {
+  /** Why it failed, in words for the user. */
+  readonly error?: string;
+}
 
 export interface UiMessage {
   readonly id: string;
   readonly role: 'user' | 'assistant';
-  readonly parts: Part[];
-  metadata?: object;
+  readonly parts: readonly Part[];
+  /** Of an assistant's message, once its exchange has ended. */
+  readonly metadata?: Ending;
 }
 
 /** Takes a part of a public event, where each image and file is a link. */

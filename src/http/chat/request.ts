@@ -11,14 +11,22 @@ export interface Approval {
   readonly reason?: string;
 }
 
+/** A user's message as a page posts it. The session may already have it, or an earlier wording under the same id. */
+export interface Said {
+  readonly id: string;
+  readonly parts: readonly Content[];
+  /** True if it also had our links for files, as a message does that the page loaded from the history. */
+  readonly hasLinks: boolean;
+  /** True if the user asks for another answer to it. */
+  readonly isRetry: boolean;
+}
+
 /** The one new thing in a post from `useChat`. The rest of its messages are ignored, since the log is the history. */
 export type ChatRequest =
-  /** `content` is absent if the message has our links for its files, as one does that the page loaded from the history. */
-  | { readonly action: 'send'; readonly id: string; readonly content?: string | Content[]; readonly isRetry: boolean }
-  | { readonly action: 'decide'; readonly approvals: readonly Approval[] };
+  ({ readonly action: 'send' } & Said) | { readonly action: 'decide'; readonly approvals: readonly Approval[] };
 
 /** A history, or a long answer, has any number of items. We parse only the few that we use. */
-const unparsedList = z.custom<unknown[]>(Array.isArray, 'must be an array');
+export const unparsedList = z.custom<unknown[]>(Array.isArray, 'must be an array');
 
 /** `message` is for a transport that sends only the newest message. An application may add fields of its own. */
 export const chatBody = z.object({
@@ -89,10 +97,16 @@ export function chatRequestOf({ messages, message, trigger, messageId }: z.infer
     );
   }
 
-  if (parts.some((part) => OWN_LINK.test(String((part as { url?: unknown } | null)?.url).slice(0, 4_000))))
-    return { action: 'send', id, isRetry };
-  const content = parseInput('message', userMessage, { parts }).parts.filter((part) => !('text' in part) || part.text);
-  const [first] = content;
-  if (!first) throw new HttpError(400, 'invalid_input', 'Invalid message: parts: it has neither text nor a file.');
-  return { action: 'send', id, content: content.length === 1 && first.type === 'text' ? first.text : content, isRetry };
+  return { action: 'send', ...saidOf(id, parts, isRetry) };
+}
+
+/** Takes the parts of a user's message, in the form of the AI SDK. */
+export function saidOf(id: string, given: readonly unknown[], isRetry: boolean): Said {
+  const own = given.filter((part) => !OWN_LINK.test(String((part as { url?: unknown } | null)?.url).slice(0, 4_000)));
+  const parts = parseInput('message', userMessage, { parts: own }).parts.filter(
+    (part) => !('text' in part) || part.text,
+  );
+  const hasLinks = own.length < given.length;
+  if (parts.length > 0 || hasLinks) return { id, parts, hasLinks, isRetry };
+  throw new HttpError(400, 'invalid_input', 'Invalid message: parts: it has neither text nor a file.');
 }

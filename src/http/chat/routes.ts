@@ -1,63 +1,37 @@
 import { z } from 'zod';
-import type { Session } from '../../client/session.js';
 import type { Status } from '../../client/read/status.js';
 import { LongloopError } from '../../session/errors.js';
 import type { LogEntry } from '../../session/log/log-entry.js';
-import { describeError, HttpError, isNotFound } from '../errors.js';
-import { eventStream, type Frame } from '../event-stream.js';
+import { answerStream } from '../answer-stream.js';
+import { exchangeCount, readHistory, statusIfStarted } from '../history.js';
 import { findLast } from '../../client/read/log-search.js';
-import { GRANT_MS, wholeNumber, type Admitted, type Route, type Visit } from '../visit.js';
+import type { Admitted, Route, Visit } from '../visit.js';
+import { Conversation } from './conversation.js';
+import { deliver } from './deliver.js';
 import { followExchange, type Target } from './follow.js';
-import { readMessages } from './history.js';
-import { chatBody, chatRequestOf, type Approval, type ChatRequest } from './request.js';
+import { chatBody, chatRequestOf, type Approval, type Said } from './request.js';
 
-const LINK_REFUSAL = 'Invalid message: a new message must hold its files as base64 data URLs, and not as links.';
-
+/** Streams an exchange. A caller that accepts only JSON is told where the exchange is, and follows it by itself. */
 function chatStream(visit: Visit, { session, access }: Admitted, status: Status, target: Target): Response {
-  async function* frames(left: AbortSignal): AsyncGenerator<Frame> {
-    // `useChat` does not reconnect by itself, so we ask `authorize` again while the stream stays open.
-    const revoked = new AbortController();
-    const review = setInterval(() => {
-      visit.permit(access).catch((error: unknown) => {
-        revoked.abort(error);
-      });
-    }, GRANT_MS).unref();
-    const showing = { retriedText: visit.settings.retriedText, links: visit.linksOf(session) };
-    const stop = AbortSignal.any([left, revoked.signal]);
-    try {
-      for await (const data of followExchange(session, status, target, showing, stop)) {
-        revoked.signal.throwIfAborted();
-        yield { data };
-      }
-      yield { data: '[DONE]' };
-    } finally {
-      clearInterval(review);
-    }
+  if (visit.request.headers.get('accept') === 'application/json') return Response.json(target, { status: 202 });
+  const showing = { retriedText: visit.settings.retriedText, links: visit.linksOf(session) };
+  async function* chunks(stop: AbortSignal): AsyncGenerator {
+    yield* followExchange(session, status, target, showing, stop);
+    yield '[DONE]';
   }
-  return eventStream(frames, {
-    signal: visit.request.signal,
-    headers: { 'x-vercel-ai-ui-message-stream': 'v1' },
-    onError: (error) => ({
-      data: { type: 'error', errorText: describeError(error, visit.settings.onError).error.message },
-    }),
-  });
+  const headers = { 'x-vercel-ai-ui-message-stream': 'v1' };
+  return answerStream(visit, access, chunks, ({ message }) => ({ type: 'error', errorText: message }), headers);
 }
 
-async function send(visit: Visit, admitted: Admitted, request: ChatRequest & { action: 'send' }): Promise<Response> {
-  const { session, grant } = admitted;
-  const { id, content, isRetry } = request;
-  if (content !== undefined) await session.send(content, { id, actor: grant.actor, watch: true });
-  let status = await session.status();
-  let later = 0;
-  const start = await findLast(session, status.length, (entry) => {
-    if (entry.type === 'exchange' && entry.id !== id) later += 1;
-    return (entry.type === 'exchange' || entry.type === 'message') && entry.id === id;
-  });
-  if (content === undefined && !start) throw new HttpError(400, 'invalid_input', LINK_REFUSAL);
-  // The log cannot be rewritten, so `regenerate` continues an exchange that failed, and repeats any other answer.
-  if (isRetry && later === 0 && status.state === 'idle' && status.lastReply?.outcome === 'failed') {
-    status = await session.resume({ actor: grant.actor });
-  }
+async function send(visit: Visit, admitted: Admitted, said: Said): Promise<Response> {
+  const { session } = admitted;
+  const id = await deliver(visit, admitted, said);
+  const status = await session.status();
+  const start = await findLast(
+    session,
+    status.length,
+    (entry) => (entry.type === 'exchange' || entry.type === 'message') && entry.id === id,
+  );
   // A queued message is followed from the exchange ahead of it, which may be waiting for a person.
   const isQueued = start?.type === 'message' && status.exchange !== undefined;
   const ahead = isQueued ? await findLast(session, start.offset, ({ type }) => type === 'exchange') : undefined;
@@ -93,14 +67,6 @@ async function decide(visit: Visit, admitted: Admitted, approvals: readonly Appr
   return chatStream(visit, admitted, status, { from: start?.offset ?? status.length, answered });
 }
 
-/** A chat exists in the browser before its first message starts the session. */
-function statusIfStarted(session: Session): Promise<Status | undefined> {
-  return session.status().catch((error: unknown) => {
-    if (isNotFound(error)) return undefined;
-    throw error;
-  });
-}
-
 export const CHAT_ROUTES: readonly Route[] = [
   {
     method: 'POST',
@@ -132,9 +98,9 @@ export const CHAT_ROUTES: readonly Route[] = [
     path: '/chat/:id',
     async serve(visit) {
       const { session } = await visit.admit('read');
-      const { limit } = visit.query(z.object({ limit: wholeNumber.pipe(z.int().min(1).max(1_000)).default(100) }));
-      const status = await statusIfStarted(session);
-      return status ? readMessages(session, status.length, limit, visit.linksOf(session)) : [];
+      const { limit } = visit.query(z.object({ limit: exchangeCount }));
+      const { events } = await readHistory(session, { limit }, visit.linksOf(session));
+      return new Conversation(events).messages().filter(({ parts }) => parts.length > 0);
     },
   },
 ];
