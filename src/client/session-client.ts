@@ -86,7 +86,7 @@ export class SessionClient {
   readonly #endpoint: Endpoint;
 
   constructor(client: Client, options: SessionClientOptions = {}) {
-    refuseUnfitConverter(client.options.dataConverter);
+    refuseUnfitConverter(client.options.loadedDataConverter);
     this.#endpoint = { client, ...parseInput('client options', clientOptions, options) };
   }
 

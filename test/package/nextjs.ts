@@ -76,11 +76,11 @@ export async function chatWorks(project: string): Promise<void> {
   try {
     start(project, 'node_modules/longloop/dist/src/cli/main.js', 'worker', 'agent.ts');
     const web = start(`${project}-standalone`, 'server.js');
-    await until(() => fetch(url));
+    await until(async () => printed.includes('Worker ready') && fetch(url));
     const context = await browser.newContext();
     const faults: unknown[] = [];
     context.on('weberror', (error) => faults.push(error.error())).setDefaultTimeout(90_000);
-    context.on('response', (response) => response.status() >= 500 && faults.push(response.url()));
+    context.on('response', (response) => response.status() >= 500 && faults.push([response.status(), response.url()]));
     const [page, other] = [await context.newPage(), await context.newPage()];
     await page.goto(url);
     await other.goto(page.url());
