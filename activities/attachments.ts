@@ -52,7 +52,7 @@ export function ownShelf(host: Host, nonce: string, pin: Pin, onLoss: (loss: Los
 }
 
 /** Tries `work` again for as long as the store is down or full, or until `signal` aborts. */
-async function patiently<T>(work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+export async function patiently<T>(work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
   const { log } = Context.current();
   for (let pauseMs = FIRST_RETRY_MS; ; pauseMs = Math.min(2 * pauseMs, LONGEST_RETRY_MS)) {
     try {

@@ -6,6 +6,7 @@ import { byteLength } from '../src/messages/text.js';
 import { afterThinking } from '../src/messages/thinking.js';
 import { chooseCut, nextChunk, type Unsummarised } from '../src/context/compaction.js';
 import type { ConversationItem } from '../src/context/conversation.js';
+import { loadedIn } from '../src/context/loaded.js';
 import { NOTHING_TO_COMPACT, type CompactOutcome, type Drifted } from '../src/session/protocol/outcomes.js';
 import { SUMMARY_BYTES } from '../src/session/log/sizes.js';
 import { Checks } from './checks.js';
@@ -57,7 +58,8 @@ export function compact(host: Host, input: CompactInput): Promise<CompactOutcome
     );
     const keepFrom = cut.keepFrom ?? input.last.offset + 1;
     host.cache.forget(input.nonce, input.last, keepFrom);
-    const entry = { type: 'compaction' as const, keepFrom, summary, briefing: cut.briefing };
+    const loaded = loadedIn(cut.summarised, target.contextTokens);
+    const entry = { type: 'compaction' as const, keepFrom, summary, briefing: cut.briefing, loaded };
     return { kind: 'compacted', entry };
   });
 }

@@ -10,9 +10,16 @@ import { LongloopError, refuseOver } from '../src/session/errors.js';
 import { shortDigest } from '../src/session/frozen/ids.js';
 import type { Drifted, ProbeOutcome, RestoreOutcome } from '../src/session/protocol/outcomes.js';
 import type { Change } from '../src/session/state/pin.js';
-import { editsBetween, textKey, type TextIndex, type Texts } from '../src/session/log/policy-texts.js';
+import {
+  editsBetween,
+  textDigests,
+  textKey,
+  textsOf,
+  type TextIndex,
+  type Texts,
+} from '../src/session/log/policy-texts.js';
 import { present } from '../src/session/present.js';
-import { DEFAULT_TOOL_SETTINGS, type Settings } from '../src/session/state/settings.js';
+import type { Settings } from '../src/session/state/settings.js';
 import { BRIEFING_BYTES, POLICY_TEXT_BYTES } from '../src/session/log/sizes.js';
 import type { Origin } from '../src/session/state/state.js';
 import { failureOf } from './attempt.js';
@@ -37,7 +44,7 @@ export async function restore(host: Host, input: RestoreInput): Promise<RestoreO
     const context = offer.parseContext(origin.context);
     const briefing =
       input.briefing === undefined ? undefined : await brief(offer, context, await valuesOf(host, input));
-    const texts = isNew && offer.recordsPolicy ? textsToLog(offer, Object.keys(offer.texts)) : undefined;
+    const texts = isNew && offer.recordsPolicy ? textsToLog(offer, recordedDigests(offer)) : undefined;
     const isNews = briefing !== undefined && shortDigest(briefing) !== input.briefing;
     return {
       kind: 'restored',
@@ -52,10 +59,18 @@ export async function restore(host: Host, input: RestoreInput): Promise<RestoreO
   }
 }
 
+/** Past this many, the texts of deferred tools would take up the start of every session, so only a changed one is logged. */
+const RECORDED_DEFERRED_TOOLS = 100;
+
+function recordedDigests({ pin }: Offer): string[] {
+  const deferred = (pin.deferred ?? []).reduce((sum, { tools }) => sum + tools.length, 0);
+  return [...textDigests(deferred > RECORDED_DEFERRED_TOOLS ? { ...pin, deferred: undefined } : pin).values()];
+}
+
 /** Gives those of these texts that the log lacks. One that does not fit beside the ones before it is left out whole. */
 function textsToLog(offer: Offer, digests: readonly string[], logged: TextIndex = {}): Texts {
   const texts: Record<string, string> = {};
-  let room = POLICY_TEXT_BYTES;
+  let room = (offer.skills ? 2 : 1) * POLICY_TEXT_BYTES;
   for (const digest of digests.filter((one) => !(textKey(one) in logged))) {
     const text = present(offer.texts[digest], 'text');
     const bytes = jsonBytes({ [digest]: text });
@@ -78,11 +93,11 @@ async function firstOffer({ build }: Host, { loop, runtime, parent, context }: O
 /** What the workflow needs to know of the worker's loop besides its pin. */
 export function settingsOf(host: Host, offer: Offer, mode: string | null): Settings {
   const { limits, contextTokens } = offer.resolve(mode);
-  const defaults = JSON.stringify(DEFAULT_TOOL_SETTINGS);
+  const { tools, deferred, deferredDigest = '' } = offer.workflowSettings;
   const settings: Settings = {
     limits,
     compactAt: offer.compaction ? Math.floor(contextTokens * COMPACT_AT) : undefined,
-    tools: offer.toolSettings.filter((tool) => JSON.stringify({ ...tool, name: undefined }) !== defaults),
+    tools,
     housekeeping: host.housekeeping,
     ...(offer.briefing && { briefs: true }),
     ...(host.searchAttributes && { searchAttributes: true }),
@@ -90,9 +105,10 @@ export function settingsOf(host: Host, offer: Offer, mode: string | null): Setti
     ...(offer.onRequest && { onRequest: true }),
     ...(offer.hasState && { stateDefaults: toJson(offer.parseState({})) as JsonObject }),
     ...(offer.workspace && { setupMs: offer.workspace.setupTimeout }),
+    ...(offer.usesMemory && { usesMemory: true }),
     ...(host.testClock && { testClock: true }),
   };
-  return { ...settings, digest: shortDigest(JSON.stringify(settings)) };
+  return { ...settings, ...(deferred && { deferred }), digest: shortDigest(JSON.stringify(settings) + deferredDigest) };
 }
 
 async function brief(offer: Offer, context: unknown, values: JsonObject): Promise<string | undefined> {
@@ -151,8 +167,10 @@ export async function probe(host: Host, input: ProbeInput): Promise<ProbeOutcome
   if (!offer.recordsPolicy || fingerprint !== (input.wanted ?? fingerprint)) return offered;
 
   // A blocked session needs only the changed texts, for a person to review.
-  const edits = editsBetween(pinned, offer.pin);
-  const digests = [...edits.flatMap(({ now }) => now ?? []), ...(pin ? Object.keys(offer.texts) : [])];
+  const allEdits = editsBetween(pinned, offer.pin);
+  const named = new Set(changes.flatMap((change) => textsOf(change, allEdits)));
+  const edits = allEdits.filter((edit) => named.has(edit));
+  const digests = [...edits.flatMap(({ now }) => now ?? []), ...(pin ? recordedDigests(offer) : [])];
   return { ...offered, texts: textsToLog(offer, digests, state.textIndex), edits };
 }
 

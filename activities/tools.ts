@@ -57,15 +57,17 @@ export interface RunInput extends CallInput {
   readonly home?: { readonly id: string; readonly attempt: number; readonly inDoubt: boolean };
 }
 
-async function readCall(host: Host, { nonce, turn, call, edit, arguments: proposed }: CallInput): Promise<ToolCall> {
+async function readCall(
+  host: Host,
+  { nonce, turn, call, edit, arguments: proposed }: CallInput,
+): Promise<Pick<OpenedCall, 'call' | 'mode'>> {
   const source = ownLog(host, nonce);
   const entry = await host.cache.entry(source, turn);
-  const made = present(entry.type === 'turn' ? entry.turn.calls[call] : undefined, 'such call');
+  const { turn: said, mode = null } = present(entry.type === 'turn' ? entry : undefined, 'such call');
+  const made = present(said.calls[call], 'such call');
   const decision = edit && (await host.cache.entry(source, edit));
-  return {
-    ...made,
-    arguments: proposed ?? (decision?.type === 'decision' ? decision.arguments : undefined) ?? made.arguments,
-  };
+  const edited = decision?.type === 'decision' ? decision.arguments : undefined;
+  return { mode, call: { ...made, arguments: proposed ?? edited ?? made.arguments } };
 }
 
 /** A schema's own code may have put anything in the error, so the result checks see it on its way to the model. */
@@ -78,7 +80,11 @@ async function badArguments(checks: CallChecks, error: unknown, isEdit: boolean)
 export interface OpenedCall {
   readonly offer: Offer;
   readonly call: ToolCall;
+  /** The mode in which the model made it. */
+  readonly mode: string | null;
   readonly checks: CallChecks;
+  /** The id of the file store in which this attempt has used memory. */
+  memoryStore?: string;
   /** Set while a tool that uses the workspace runs. */
   files?: CallFiles;
 }
@@ -87,10 +93,10 @@ export interface OpenedCall {
 export async function openCall(host: Host, input: CallInput): Promise<OpenedCall | undefined> {
   const offer = await pinnedOffer(host, input);
   if (!offer) return undefined;
-  const call = await readCall(host, input);
+  const { call, mode } = await readCall(host, input);
   const key = attemptKey(input, input.call, input.wake?.count);
   const own = new Checks(host, input, offer);
-  return { offer, call, checks: new CallChecks(own, await own.above(), call, key) };
+  return { offer, call, mode, checks: new CallChecks(own, await own.above(), call, key) };
 }
 
 /** Binds the tool and parses its input, then hands both to `work`. */

@@ -20,6 +20,7 @@ export type {
   ToolCall,
   Usage,
 } from './messages/values.js';
+export type { Memory, MemoryEntry } from './messages/memory.js';
 export { InferenceError } from './messages/inference.js';
 export type {
   Citation,

@@ -15,7 +15,7 @@ import { isContained } from '../src/session/calls/workspace-rules.js';
 import { fenced, type Guard } from '../src/session/protocol/activity-inputs.js';
 import type { AttemptFailure, Drifted, Moved } from '../src/session/protocol/outcomes.js';
 import { spentEntries } from '../src/session/rules/step-rules.js';
-import { settingsOfTool } from '../src/session/state/settings.js';
+import { hasFactoryTools, settingsOfTool } from '../src/session/state/settings.js';
 import type { SessionState } from '../src/session/state/state.js';
 import { accessOf, type Home } from '../src/session/state/workspace.js';
 import { CHECK, outcomeOfFailure, retries, type ActivityInput, type ActivityOutput } from './activities.js';
@@ -35,9 +35,7 @@ export function needsHome({ pin, settings }: SessionState, tool: string): boolea
 
 /** True if the worker of the next model call should offer itself, which spares a later call the search for one. */
 export function wantsHome({ home, pin, settings }: SessionState): true | undefined {
-  return (
-    (!home && (pin?.manifest.workspace !== undefined || settings?.tools.some((tool) => tool.fromFactory))) || undefined
-  );
+  return (!home && (pin?.manifest.workspace !== undefined || hasFactoryTools(settings))) || undefined;
 }
 
 export function settleAt(run: Run, queue: string | undefined): void {

@@ -7,6 +7,7 @@ import { addEraseCommand } from './commands/erase.js';
 import { addFileCommands } from './commands/files.js';
 import { addInspectCommands } from './commands/inspect.js';
 import { addLifecycleCommands } from './commands/lifecycle.js';
+import { addMemoryCommands } from './commands/memory.js';
 import { addPlanCommand } from './commands/plan.js';
 import { addRehearseCommand } from './commands/rehearse.js';
 import { addResumeCommand } from './commands/resume.js';
@@ -25,6 +26,7 @@ const GROUPS = {
   'Work with sessions:': [addSendCommand, addInspectCommands, addUsageCommand, addDecideCommands, addWaitCommands],
   'Work with files:': [addFileCommands],
   'Read a workspace:': [addWorkspaceCommands],
+  'Work with memory:': [addMemoryCommands],
   'Change a loop:': [addPlanCommand, addRehearseCommand, addResumeCommand, addAdoptCommand],
   'Copy and end sessions:': [addLifecycleCommands, addEraseCommand],
 };

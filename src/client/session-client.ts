@@ -14,6 +14,8 @@ import { listSessions, summaryOf, type ListOptions, type SessionSummary } from '
 import { plan, type Plan, type PlanOptions } from '../operations/plan/plan.js';
 import type { RehearseOptions } from '../operations/rehearsal/options.js';
 import type { Rehearsal } from '../operations/rehearsal/report.js';
+import type { Memory } from '../messages/memory.js';
+import { operatorMemory } from './memory.js';
 import { Session, type SessionOptions } from './session.js';
 import type { FileStore } from '../files/store.js';
 import { fileStoreShape } from '../files/temporal.js';
@@ -104,6 +106,11 @@ export class SessionClient {
   /** @internal */
   silenceOfWorkers(): Promise<number | undefined> {
     return silenceOfWorkers(this.#endpoint);
+  }
+
+  /** Gives a handle on one scope of memory. It needs the workers' file store, and no worker. `actor` is recorded with each write. */
+  memory(scope: string, options: { readonly actor?: string } = {}): Memory {
+    return operatorMemory(this.#endpoint, scope, options);
   }
 
   /** Says what a worker with these loops would do to the open sessions. It changes nothing. */

@@ -27,10 +27,10 @@ export function contextOf(entries: readonly LogEntry[]): ConversationItem[] {
 
   const compaction = entries.findLast((entry) => entry.type === 'compaction');
   if (compaction) {
-    const { keepFrom: offset, summary, briefing } = compaction;
+    const { keepFrom: offset, summary, briefing, loaded } = compaction;
     if (briefing !== undefined)
       items.unshift({ offset, note: 'briefing', message: { role: 'system', text: briefing } });
-    items.unshift({ offset, note: 'summary', message: { role: 'system', text: summary } });
+    items.unshift({ offset, note: 'summary', message: { role: 'system', text: summary }, ...(loaded && { loaded }) });
   }
 
   const hidden = hiddenOffsets(entries);
@@ -74,6 +74,7 @@ const NOTE_TAGS = {
   repair: 'note',
   instance_lost: 'note',
   summary: 'summary_of_earlier_conversation',
+  skills: 'loaded_skills',
   outcome: 'call_outcome',
 };
 const CUT_OFF = '\n[This answer was cut off here by an interrupt.]';

@@ -1,6 +1,6 @@
 import type { ContextMessage } from '../messages/inference.js';
 import type { Message } from '../messages/values.js';
-import type { ResultStatus } from '../session/log/entries.js';
+import type { Loaded, ResultStatus } from '../session/log/entries.js';
 import type { LogEntry } from '../session/log/log-entry.js';
 import { present } from '../session/present.js';
 import { WORKSPACE_TEXT } from '../session/frozen/texts.js';
@@ -13,7 +13,9 @@ export interface ConversationItem extends ContextMessage {
   /** The model sees a placeholder for all of it. */
   readonly hidden?: boolean;
   /** Set for what the loop itself added. */
-  readonly note?: 'briefing' | 'repair' | 'instance_lost' | 'summary' | 'outcome';
+  readonly note?: 'briefing' | 'repair' | 'instance_lost' | 'summary' | 'skills' | 'outcome';
+  /** Of a summary. */
+  readonly loaded?: Loaded;
   /** Of a turn: an interrupt stopped the model in the middle of it. */
   readonly cutOff?: boolean;
 }

@@ -8,6 +8,8 @@ export const LONGEST_DURATION_MS = 10 * 366 * 86_400_000;
 
 export const TOOL_NAME = /^[A-Za-z_][A-Za-z0-9_-]{0,63}$/;
 export const MODE_NAME = /^[A-Za-z0-9_-]{1,64}$/;
+/** Wider than the Agent Skills specification, since published skills also have capitals and underscores. */
+export const SKILL_NAME = /^[\p{L}\d][\p{L}\p{M}\d_-]{0,63}$/u;
 
 export const toolName = z.string().regex(TOOL_NAME, `a tool name must match ${TOOL_NAME.source}`);
 export const modeName = z.string().regex(MODE_NAME, `a mode name must match ${MODE_NAME.source}`);

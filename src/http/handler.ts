@@ -5,6 +5,7 @@ import { CHAT_ROUTES } from './chat/routes.js';
 import { COMMAND_ROUTES } from './command-routes.js';
 import { CONSOLE_ROUTES } from './console-routes.js';
 import { describeError, HttpError } from './errors.js';
+import { MEMORY_ROUTES } from './memory-routes.js';
 import { OPERATOR_ROUTES } from './operator-routes.js';
 import { settingsOf, type HandlerOptions } from './options.js';
 import { READ_ROUTES } from './read-routes.js';
@@ -20,6 +21,7 @@ export const API_ROUTES: readonly Route[] = [
   ...READ_ROUTES,
   ...ATTACHMENT_ROUTES,
   ...COMMAND_ROUTES,
+  ...MEMORY_ROUTES,
   ...OPERATOR_ROUTES,
   ...WORKSPACE_ROUTES,
   ...CHAT_ROUTES,

@@ -19,6 +19,8 @@ export type Action =
   | 'fork'
   | 'list'
   | 'inspect'
+  | 'readMemory'
+  | 'writeMemory'
   | 'console';
 
 /** What `authorize` returns to let a request through. An empty object allows it with no conditions. */
@@ -30,14 +32,18 @@ export interface Grant {
   readonly context?: unknown;
   /** A new session gets these labels. A listing shows only the sessions that have them all, and have `loop` and `context`. */
   readonly labels?: readonly string[];
+  /** The scope of memory that the caller may use. `readMemory` and `writeMemory` are refused for any other, and without it. */
+  readonly scope?: string;
 }
 
 export interface Access {
   readonly action: Action;
-  /** Undefined for `list` and `console`. */
+  /** Undefined for `list`, `console` and the actions on memory. */
   readonly sessionId?: string;
+  /** For `readMemory` and `writeMemory`: the scope that the caller asks for. */
+  readonly scope?: string;
   /** For `start`: what the caller asks for. It is used only if `authorize` returns it. */
-  readonly requested?: Omit<Grant, 'actor'>;
+  readonly requested?: Omit<Grant, 'actor' | 'scope'>;
   /** Set when the console only asks whether to show a control. Nothing is done, and the body is `{}`. */
   readonly dryRun?: true;
 }

@@ -1,6 +1,7 @@
 import type { Context } from 'hono';
 import { z } from 'zod';
 import type { Session } from '../client/session.js';
+import type { Memory } from '../messages/memory.js';
 import { errorText } from '../messages/text.js';
 import { parseInput } from '../session/errors.js';
 import { identifier } from '../session/protocol/inputs.js';
@@ -75,6 +76,13 @@ export class Visit {
 
   async admitToList(): Promise<{ sessions: Pick<Settings['sessions'], 'list' | 'silenceOfWorkers'>; grant: Grant }> {
     return { grant: await this.permit({ action: 'list' }), sessions: this.#settings.sessions };
+  }
+
+  /** A grant must name the scope, so that an `authorize` which goes only by `context` opens nobody's memory. */
+  async admitToMemory(action: 'readMemory' | 'writeMemory', scope: string): Promise<Memory> {
+    const grant = await this.permit({ action, scope });
+    if (grant.scope === scope) return this.#settings.sessions.memory(scope, { actor: grant.actor });
+    throw new HttpError(403, 'forbidden', `You are not allowed the action "${action}" in this scope.`);
   }
 
   async permit(access: Access): Promise<Grant> {

@@ -48,6 +48,7 @@ export function mcpServer<Context = unknown>(options: McpServerOptions<Context>)
         [KIND]: 'toolSource' as const,
         name: endpoint.name,
         needsContext,
+        defers: [selection.defaults, ...selection.overrides.values()].some((handling) => handling?.deferred),
         lease: () => takeLease(selection),
       });
     },

@@ -7,17 +7,14 @@ import type { ToolContent } from '../definition/tools/tool-content.js';
 import { defineTool, type AttachmentAccess, type Tool } from '../definition/tools/tool.js';
 import { labelOf, partsIn, textOf, withoutBytes } from '../messages/attachments.js';
 import { mayBeText } from '../messages/text-file.js';
-import { byteLength } from '../messages/text.js';
 import type { LogEntry } from '../session/log/log-entry.js';
 import { noAttachment } from '../store/attachments.js';
 import { RECALLING, type Past, type Recalling } from '../store/past.js';
+import { page } from './page.js';
 
 const HITS = 10;
 const WORDS = 12;
 const EXCERPT = { before: 120, after: 240 };
-const PAGE_BYTES = 32 * 1024;
-/** Room for the note that ends a page. */
-const NOTE_BYTES = 200;
 
 const input = z
   .strictObject({
@@ -73,16 +70,8 @@ async function search(past: Past, query: string): Promise<string> {
   return [...items.map((item) => hit(item, patterns)), end].join('\n\n');
 }
 
-function page(id: string, text: string, from: number, resultBytes: number): string {
-  if (from > 0 && from >= text.length) throw new Error(`${id} has only ${text.length} characters.`);
-  const room = Math.max(NOTE_BYTES, Math.min(PAGE_BYTES, resultBytes - NOTE_BYTES));
-  let to = Math.min(text.length, from + room);
-  while (byteLength(text.slice(from, to)) > room) to = from + Math.floor((to - from) * 0.8);
-  // A page never ends in the middle of a character.
-  if (to < text.length && /[\ud800-\udbff]/.test(text.charAt(to - 1))) to -= 1;
-  if (to === text.length) return text.slice(from);
-  const note = `[Characters ${from} to ${to} of ${text.length}. To read on, call ${recallCall({ id, from: to })}.]`;
-  return `${text.slice(from, to)}\n${note}`;
+function pageOf(id: string, text: string, from: number, resultBytes: number): string {
+  return page(id, text, from, resultBytes, (to) => recallCall({ id, from: to }));
 }
 
 /** A text file is read in pages. Any other is shown again by a part that points to it, so nothing is stored twice. */
@@ -97,7 +86,7 @@ async function attachment(
   const text = mayBeText(part.mimeType)
     ? textOf({ ...part, data: (await found.read().then((bytes) => Buffer.from(bytes))).toString('base64') })
     : undefined;
-  if (text !== undefined) return page(id, text, from, options.resultBytes);
+  if (text !== undefined) return pageOf(id, text, from, options.resultBytes);
   return { [KIND]: 'toolContent', parts: [{ ...part, again: true }] };
 }
 
@@ -121,7 +110,7 @@ export function recall(): Tool {
       const item = Number.isNaN(offset) ? undefined : await options.past.item(offset);
       if (!item)
         throw new Error(`There is no message or result ${JSON.stringify(id.slice(0, 64))}. Search for its id.`);
-      return page(id, readable(item), from, options.resultBytes);
+      return pageOf(id, readable(item), from, options.resultBytes);
     },
   });
 }

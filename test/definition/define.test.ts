@@ -134,6 +134,7 @@ test('a mode inherits what it does not set', async () => {
   expect(offer.resolve(null).contextTokens).toBe(9_000);
   expect(offer.resolve('own').model?.effort).toBe('high');
   expect(offer.resolve('bare')).toEqual({
+    loadable: { deferred: new Map(), skills: new Map(), checksResults: false },
     client: other,
     model: { provider: 'other', name: 'two', effort: 'low' },
     contextTokens: 128_000,

@@ -64,6 +64,9 @@ const ROUTES: [method: string, path: string, action: string, body?: unknown][] =
   ['GET', '/sessions/:id/files', 'inspect'],
   ['GET', '/sessions/:id/files/content', 'inspect'],
   ['GET', '/sessions/:id/diff', 'inspect'],
+  ['GET', '/memory?scope=s', 'readMemory'],
+  ['POST', '/memory/set?scope=s', 'writeMemory'],
+  ['POST', '/memory/delete?scope=s', 'writeMemory'],
   ['GET', '/sessions/:id/requests/:requestId/diff', 'decide'],
   ['POST', '/chat', 'send', SAID],
   ['POST', '/chat', 'decide', APPROVED],
@@ -77,7 +80,7 @@ const ROUTES: [method: string, path: string, action: string, body?: unknown][] =
 
 describe('access', () => {
   test('the table of this file has every route', () => {
-    const listed = ROUTES.map(([method, path]) => `${method} ${path}`);
+    const listed = ROUTES.map(([method, path]) => `${method} ${path.split('?')[0]}`);
     expect(listed).toEqual(expect.arrayContaining(API_ROUTES.map(({ method, path }) => `${method} ${path}`)));
   });
 
@@ -89,7 +92,7 @@ describe('access', () => {
         const { call, sessions } = setUp({ authorize });
         const answer = await call(path.replace(/:\w+/g, 's'), method === 'POST' ? postOf(body) : {});
         expect(answer).toMatchObject({ status: 403, error: { code: 'forbidden' } });
-        const hasSession = !['list', 'console'].includes(action);
+        const hasSession = !['list', 'console', 'readMemory', 'writeMemory'].includes(action);
         expect(authorize.mock.calls[0]![1]).toMatchObject({ action, ...(hasSession && { sessionId: 's' }) });
         expect(sessions.session).not.toHaveBeenCalled();
         expect(sessions.list).not.toHaveBeenCalled();

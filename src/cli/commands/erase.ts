@@ -31,6 +31,8 @@ function leftIn(place: NotErased): string {
       return `Not erased: your workflow ${place.id}, which a wait started.`;
     case 'session':
       return `Not erased: the session ${place.id}, from which this one was forked.`;
+    case 'memory':
+      return `Not erased: the key ${place.key} of the memory ${place.scope}, which someone else wrote.`;
     case 'file':
       return `Not searched: the attachment ${place.name}, at offset ${place.offset}.`;
   }

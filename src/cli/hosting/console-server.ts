@@ -32,7 +32,7 @@ export async function withConsole<T>(
     sessions,
     basePath: `/${token}`,
     console: true,
-    authorize: (_request, { requested }) => ({ ...requested, actor }),
+    authorize: (_request, { requested, scope }) => ({ ...requested, scope, actor }),
     onError: (error) => {
       note(`The console failed a request: ${explain(error).message}`, 'red');
     },

@@ -19,13 +19,19 @@ async function recordAt(log: LogSource, offset: number): Promise<LogRecord | und
 
 /** Reads the entries that hold these texts, and no others. A text that was not recorded, or is lost, is absent. */
 export async function loggedTexts({ state, log }: Look, digests: Iterable<string | null>): Promise<Texts> {
-  const offsets = new Set([...digests].flatMap((digest) => state.textIndex?.[textKey(digest ?? '')] ?? []));
-  const texts = {};
-  for (const offset of offsets) {
+  const wanted = [...digests].filter((digest) => digest !== null);
+  const byKey = new Map<string, string>();
+  for (const offset of new Set(wanted.flatMap((digest) => state.textIndex?.[textKey(digest)] ?? []))) {
     const record = await recordAt(log, offset);
-    if (record && 'texts' in record) Object.assign(texts, record.texts);
+    const texts = record && 'texts' in record ? record.texts : undefined;
+    for (const [digest, text] of Object.entries(texts ?? {})) byKey.set(textKey(digest), text);
   }
-  return texts;
+  return Object.fromEntries(
+    wanted.flatMap((digest) => {
+      const text = byKey.get(textKey(digest));
+      return text === undefined ? [] : [[digest, text]];
+    }),
+  );
 }
 
 function refusePastEnd({ state: { length } }: Look, at: number | undefined): void {

@@ -99,6 +99,10 @@ export class Build {
     return this.#all.flatMap(({ definition }) => definition.workspace ?? []);
   }
 
+  get hasMemory(): boolean {
+    return this.#all.some(({ definition }) => definition.memory);
+  }
+
   get hasFactories(): boolean {
     return this.#all.some(({ definition }) => entriesOf(definition).some(isToolFactory));
   }

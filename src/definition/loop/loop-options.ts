@@ -6,6 +6,7 @@ import type { ClientSource } from './client-source.js';
 import type { Briefing, OnReply, OnRequest } from './hooks.js';
 import type { LimitOptions } from './limits.js';
 import type { Compaction, Fallback, Loop } from './loop.js';
+import type { MemoryOptions } from './memory.js';
 import type { UntypedState } from './state.js';
 import type { ToolEntry } from '../tools/tool-entry.js';
 import type { OnUnknownOutcome } from '../tools/tool.js';
@@ -51,6 +52,8 @@ export interface LoopOptions<Context = unknown, ContextInput = Context, Output =
   readonly tools?: readonly ToolEntry<NoInfer<Context>, NoInfer<State>>[];
   /** Gives each session a folder that is as durable as its log. A delegate with `'parent'` works on its parent's. */
   readonly workspace?: WorkspaceOptions<NoInfer<Context>> | 'parent';
+  /** Gives tools `options.memory`, which outlives a session. It needs a file store. It is not fingerprinted. */
+  readonly memory?: MemoryOptions<NoInfer<Context>>;
   /** Rules for messages, calls, results and answers. They run in this order, in every mode. */
   readonly checks?: readonly Check<NoInfer<Context>, NoInfer<State>>[];
   /** Accepts that the provider runs its hosted tools before a `call` or `result` check sees them. It is not fingerprinted. */

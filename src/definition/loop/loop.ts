@@ -17,6 +17,7 @@ import type { Driver } from './harness.js';
 import type { Briefing, OnReply, OnRequest } from './hooks.js';
 import type { Limits } from './limits.js';
 import { hasKind, type Marked } from '../mark.js';
+import type { MemoryOptions } from './memory.js';
 import type { DescribedSchema } from '../schema.js';
 import type { StateSchema } from './state.js';
 import type { ToolEntry } from '../tools/tool-entry.js';
@@ -46,6 +47,11 @@ export type StateOf<L extends Loop> = NonNullable<L['~types']>['state'];
 
 export function isLoop(value: unknown): value is Loop {
   return hasKind(value, 'loop');
+}
+
+/** True if the loop or a delegate of it, at any depth, has `memory`. @internal */
+export function usesMemory({ memory, delegates }: Definition): boolean {
+  return memory !== undefined || delegates.some(({ definition }) => usesMemory(definition));
 }
 
 export interface InitialFingerprint {
@@ -92,6 +98,7 @@ export interface Definition {
   readonly onUnknownOutcome: OnUnknownOutcome;
   readonly revision?: string;
   readonly recordPolicy?: boolean;
+  readonly memory?: MemoryOptions;
   readonly workspace?: WorkspaceDefinition;
   /** Only in an offer's copy: the harness that runs the loop on the offer's runtime. */
   readonly driver?: Driver;
@@ -113,7 +120,7 @@ export interface BoundMode {
   readonly model: Model | undefined;
   readonly effort: Effort | undefined;
   readonly system: string;
-  /** The mode's tools, sorted by name. */
+  /** The mode's tools, sorted by name, without the deferred ones. */
   readonly tools: readonly BoundTool[];
   readonly limits: Limits;
 }

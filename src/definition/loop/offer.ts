@@ -1,20 +1,23 @@
+import type { Loadable } from '../../context/loaded.js';
 import type { Model, ToolDescription } from '../../messages/inference.js';
 import { errorText } from '../../messages/text.js';
 import { LongloopError, parseInput } from '../../session/errors.js';
-import type { Change, Pin } from '../../session/state/pin.js';
+import { hasChecks, type Change, type Pin } from '../../session/state/pin.js';
 import type { Texts } from '../../session/log/policy-texts.js';
 import type { NamedToolSettings } from '../../session/state/settings.js';
 import { parseOutput, type OutputCheck } from './answer.js';
-import { bindTools, disposeAll, type Disposer } from '../tools/bound-tool.js';
+import { bindTool, disposeAll, runnablesOf, type BoundTool, type Disposer } from '../tools/bound-tool.js';
 import type { Check } from '../policy/check.js';
 import { lazyClient } from './client-source.js';
 import { parseContext } from './context.js';
 import { delegateInput, delegateTool } from '../tools/delegate.js';
+import { workflowSettings, type WorkflowSettings } from '../policy/deferred.js';
 import { covers } from '../policy/drift-pattern.js';
 import { quoted, sortedByName } from '../fields.js';
 import type { Driver } from './harness.js';
 import type { Briefing, OnReply, OnRequest } from './hooks.js';
-import type { BoundLoop, BoundMode, Compaction, Definition, Loop } from './loop.js';
+import { usesMemory, type BoundLoop, type BoundMode, type Compaction, type Definition, type Loop } from './loop.js';
+import type { MemoryOptions } from './memory.js';
 import { pinOf, sizeProblems, textsBehind } from '../policy/manifest.js';
 import { KIND } from '../mark.js';
 import { effectiveMode, ownModel, unknownMode, type EffectiveMode } from './mode.js';
@@ -24,13 +27,16 @@ import type { Runtime } from '../runtimes/runtime-selection.js';
 import type { DescribedSchema } from '../schema.js';
 import { parseState, type UntypedState } from './state.js';
 import { isToolFactory, entriesOf, toolsOf, type Listings } from '../tools/tool-entry.js';
-import { settingsForWorkflow, type Binding } from '../tools/tool.js';
+import { skillsByName, skillsOf, withCatalog } from '../tools/skill-set.js';
+import type { Skill } from '../tools/tool-set.js';
+import { isDeferred, settingsForWorkflow, type Binding, type DeclaredTool, type ModeFacts } from '../tools/tool.js';
 import { withHarness } from './with-harness.js';
 import type { WorkspaceDefinition } from './workspace.js';
 
 export interface ResolvedMode extends Omit<EffectiveMode, 'entries'> {
-  /** All that the model can call, sorted by name: declared tools, MCP tools and delegates. */
+  /** What each request offers, sorted by name: declared tools, MCP tools and delegates, unless they are deferred. */
   readonly tools: readonly ToolDescription[];
+  readonly loadable: Loadable;
 }
 
 /** A loop as a worker would run it now: on one runtime, with the tools that its MCP servers list. */
@@ -38,6 +44,10 @@ export class Offer {
   readonly pin: Pin;
   /** The settings of the tools of every mode. Delegates have none. */
   readonly toolSettings: readonly NamedToolSettings[];
+  /** The same, in the form that a session holds. */
+  readonly workflowSettings: WorkflowSettings;
+  readonly skills?: readonly Skill[];
+  readonly memory?: MemoryOptions;
   /** True if the loop has a `state` schema. */
   readonly hasState: boolean;
   readonly briefing?: Briefing;
@@ -61,11 +71,17 @@ export class Offer {
     this.#listings = listings;
     this.pin = pinOf(definition, runtime, listings);
     if (listings.size > 0) this.#requireListedToolsFit();
+    this.skills = skillsOf(entriesOf(definition));
+    this.memory = definition.memory;
     this.#modes = new Map([null, ...definition.modes.keys()].map((name) => [name, this.#resolveMode(name)]));
     const tools = sortedByName(toolsOf(entriesOf(definition), listings));
     const produced = new Set(toolsOf(entriesOf(definition).filter(isToolFactory)));
     this.toolSettings = Object.freeze(
       tools.map((tool) => settingsForWorkflow(tool, definition.onUnknownOutcome, produced.has(tool))),
+    );
+    this.workflowSettings = workflowSettings(
+      this.toolSettings,
+      new Set(tools.filter(isDeferred).map(({ name }) => name)),
     );
     this.hasState = definition.state !== undefined;
     this.briefing = definition.briefing;
@@ -84,6 +100,10 @@ export class Offer {
 
   get recordsPolicy(): boolean {
     return this.#definition.recordPolicy !== false;
+  }
+
+  get usesMemory(): boolean {
+    return usesMemory(this.#definition);
   }
 
   get hasContext(): boolean {
@@ -171,18 +191,23 @@ export class Offer {
     const definition = this.#definition;
     const disposers = release ? [release] : [];
     const binding = Object.freeze({ sessionId, loopId, context });
-    const bound = await bindTools(
-      entriesOf(definition),
-      this.#listings,
-      binding,
-      definition.state,
-      disposers,
-      runsFactories,
-    );
+    const runnables = await runnablesOf(entriesOf(definition), this.#listings, binding, disposers, runsFactories);
+    const factsOf = (mode: string | null = definition.initialMode ?? null): ModeFacts => {
+      const { loadable, limits } = this.resolve(mode);
+      return { deferred: loadable.deferred, resultBytes: limits.resultBytes };
+    };
+    // A session calls few of a thousand deferred tools, so each is bound when it is first asked for.
+    const bound = new Map<string, BoundTool>();
+    const tool = (name: string): BoundTool | undefined => {
+      const runnable = runnables.get(name);
+      if (runnable && !bound.has(name))
+        bound.set(name, bindTool(runnable, { binding, stateSchema: definition.state, factsOf }));
+      return bound.get(name);
+    };
 
     const bindMode = (mode: string | null): BoundMode => {
       const { client, model, system, limits, tools: offered } = this.resolve(mode);
-      const tools = Object.freeze(offered.flatMap(({ name }) => bound.get(name) ?? []));
+      const tools = Object.freeze(offered.flatMap(({ name }) => tool(name) ?? []));
       return Object.freeze({
         client: lazyClient(client, binding),
         model,
@@ -204,7 +229,7 @@ export class Offer {
       output: this.output,
       delegates: this.delegates,
       runtimeIdentity: this.pin.runtime,
-      tool: (name) => bound.get(name),
+      tool,
       validateContextModel: (model) => {
         this.#requireDeclaredProvider(model);
       },
@@ -217,11 +242,17 @@ export class Offer {
 
   #resolveMode(name: string | null): ResolvedMode {
     const { entries, ...mode } = effectiveMode(this.#definition, name, this.#runtime);
-    const own = toolsOf(entries, this.#listings).map(({ name, description, inputSchema }) =>
-      Object.freeze({ name, description, inputSchema }),
-    );
+    const all = toolsOf(entries, this.#listings);
+    const described = ({ name, description, inputSchema }: DeclaredTool): ToolDescription =>
+      withCatalog(Object.freeze({ name, description, inputSchema }), this.skills);
+    const own = all.filter((tool) => !isDeferred(tool)).map(described);
     const tools = Object.freeze(sortedByName([...own, ...this.#definition.delegates.map(delegateTool)]));
-    return Object.freeze({ ...mode, tools });
+    const loadable = {
+      deferred: new Map(sortedByName(all.filter(isDeferred)).map((tool) => [tool.name, described(tool)])),
+      skills: skillsByName(this.skills),
+      checksResults: hasChecks(this.pin, 'result'),
+    };
+    return Object.freeze({ ...mode, tools, loadable });
   }
 
   #requireListedToolsFit(): void {

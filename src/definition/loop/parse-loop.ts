@@ -17,16 +17,19 @@ import {
 import type { Briefing, OnReply, OnRequest } from './hooks.js';
 import { limitOverrides } from './limits.js';
 import { isLoop, type Definition, type Loop } from './loop.js';
+import { memoryFields } from './memory.js';
 import { effort, modelDescriptor } from './model.js';
 import { describedSchema, zodSchema } from '../schema.js';
 import { stateSchema } from './state.js';
-import { entriesOf, toolEntry, toolsOf, type Listings, type ToolEntry } from '../tools/tool-entry.js';
-import { onUnknownOutcome } from '../tools/tool.js';
+import { withFindTools } from '../tools/find-tools.js';
+import { entriesOf, isToolSet, toolEntry, toolsOf, type Listings, type ToolEntry } from '../tools/tool-entry.js';
+import { isDeferred, onUnknownOutcome } from '../tools/tool.js';
 import { workspaceConflicts } from './with-workspace.js';
 import { workspaceFields } from './workspace.js';
 
 const MOST_MODES = 32;
 const MOST_TOOLS = 256;
+const MOST_DEFERRED = 2_000;
 const MOST_FALLBACKS = 8;
 const MOST_CHECKS = 64;
 
@@ -95,6 +98,7 @@ const loopFields = z.strictObject({
   onUnknownOutcome: onUnknownOutcome.default('report'),
   revision: label.optional(),
   recordPolicy: z.boolean().optional(),
+  memory: memoryFields.optional(),
   workspace: z.union([z.literal('parent'), workspaceFields]).optional(),
 });
 
@@ -102,6 +106,7 @@ const loopFields = z.strictObject({
 type Related = Pick<Definition, 'tools' | 'modes' | 'delegates' | 'initialMode'> & {
   readonly state?: unknown;
   readonly workspace?: unknown;
+  readonly memory?: unknown;
 };
 
 function validItems<Item>(item: z.ZodType<Item>): z.ZodType<Item[]> {
@@ -119,6 +124,7 @@ const relatedFields = z.object({
   initialMode: z.string().optional().catch(undefined),
   state: z.unknown().optional(),
   workspace: z.unknown().optional(),
+  memory: z.unknown().optional(),
 });
 
 /** Lists what conflicts among the options, such as a repeated name. With `listings`, MCP tools count too. */
@@ -132,8 +138,15 @@ export function conflictsIn(options: Related, listings?: Listings): string[] {
     new Set(lists.flatMap(repeated)),
     (name) => `tools: ${quoted([name])} is repeated, and a name means one tool or delegate across the loop's modes`,
   );
-  if (all.length > MOST_TOOLS) {
-    conflicts.push(`tools: a loop has at most ${MOST_TOOLS} tools and delegates, not ${all.length}`);
+  const deferred = toolsOf(entriesOf(options), listings).filter(isDeferred).length;
+  if (all.length - deferred > MOST_TOOLS) {
+    conflicts.push(
+      `tools: a loop has at most ${MOST_TOOLS} tools and delegates, not ${all.length - deferred}, besides those with deferred: true`,
+    );
+  }
+  if (deferred > MOST_DEFERRED) conflicts.push(`tools: a loop defers at most ${MOST_DEFERRED} tools, not ${deferred}`);
+  if (options.memory === undefined && entriesOf(options).some((entry) => isToolSet(entry) && entry.needsMemory)) {
+    conflicts.push('memory: the loop needs a scope, because of memoryTools()');
   }
   if (initialMode !== undefined && !modes.has(initialMode)) {
     conflicts.push(`initialMode: there is no mode ${quoted([initialMode])} (modes: ${quoted(modes.keys())})`);
@@ -152,10 +165,10 @@ export function parseLoop(options: unknown): Definition {
     titled('loop', options),
     loopFields,
     options,
-    related && conflictsIn(related),
+    related && conflictsIn(withFindTools(related)),
   );
   return Object.freeze({
-    ...parsed,
+    ...withFindTools(parsed),
     ...(workspace === 'parent' ? { sharesWorkspace: true as const } : workspace && { workspace }),
   });
 }

@@ -39,6 +39,7 @@ function unhonoured(definition: Definition, { gateway }: Driver): string[] {
     workspace &&
       (!workspace.sandbox.confined || workspace.sandbox.kind === 'virtualShell') &&
       `workspace.sandbox: an agent cannot run in ${workspace.sandbox.kind}. Use bubblewrap()`,
+    definition.memory && 'memory: only tools use it, and an agent has only its own',
     delegates.length > 0 && 'delegates: an agent cannot call them. Make it the delegate of an ordinary loop',
     (!compaction || compaction.instructions !== undefined) && 'compaction: an agent compacts its own context',
     named('result').length > 0 && `checks: an agent reads its results before ${quoted(named('result'))} could`,

@@ -60,7 +60,7 @@ interface CheckVerdicts {
 /** A check is told what a tool is told, but it cannot change the state. */
 export type CheckRunOptions<Context = unknown, State = UntypedState> = Omit<
   RunOptions<Context, State>,
-  'setState' | 'workspace' | 'attachments'
+  'memory' | 'modeFacts' | 'setState' | 'workspace' | 'attachments'
 >;
 
 // eslint-disable-next-line @typescript-eslint/no-invalid-void-type -- a check that only throws returns nothing

@@ -8,7 +8,7 @@ import {
   TOOL_FIELDS,
   WORKSPACE_FIELDS,
 } from './drift.js';
-import { MODE_NAME } from '../fields.js';
+import { MODE_NAME, SKILL_NAME } from '../fields.js';
 
 const OF_MODEL = [
   ...MODEL_FIELDS.map((field) => `model.${field}`),
@@ -22,6 +22,7 @@ const FIELDS = [
   ...LOOP_FIELDS,
   ...[...TOOL_FIELDS, 'modes'].map((field) => `tools.<name>.${field}`),
   ...MODE_FIELDS.map((field) => `modes.<name>.${field}`),
+  'skills.<name>',
   'delegates.<name>',
   'checks.<name>',
   ...WORKSPACE_FIELDS.map((field) => `workspace.${field}`),
@@ -58,7 +59,7 @@ export function covers(pattern: string, field: string): boolean {
 function canMatch(pattern: string): boolean {
   const [, name = ''] = pattern.split('.');
   const [, index = '0'] = /fallbacks\.(\d+)/.exec(pattern) ?? [];
-  const isName = name.split('/').every((part) => MODE_NAME.test(part));
+  const isName = name.split('/').every((part) => MODE_NAME.test(part)) || SKILL_NAME.test(name);
   return FIELDS.some((field) =>
     covers(pattern, field.replace('<name>', isName ? name : 'any').replace('<index>', index)),
   );
@@ -67,5 +68,5 @@ function canMatch(pattern: string): boolean {
 export const driftPattern = z.string().refine(canMatch, {
   error: ({ input }) =>
     `${JSON.stringify(input)} can match no field. Fields are like system, model.name, tools.<name>.description, ` +
-    'modes.<name>.system, delegates.<name>, checks.<name>, fallbacks, runtime.profile, initialMode, output and revision',
+    'modes.<name>.system, skills.<name>, delegates.<name>, checks.<name>, fallbacks, runtime.profile, initialMode, output and revision',
 });

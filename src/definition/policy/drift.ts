@@ -1,8 +1,9 @@
 import { canonicalJson } from '../../messages/digest.js';
 import type { Json } from '../../messages/values.js';
+import { isSameDigest } from '../../session/log/policy-texts.js';
 import {
+  deferredTools,
   modePolicy,
-  toolPolicy,
   type Change,
   type CheckPolicy,
   type FoundToolPolicy,
@@ -26,6 +27,9 @@ export const RUNTIME_FIELDS = [
   'targetModel',
   'effort',
 ] as const;
+
+/** Changes are logged, so past this many, those of deferred tools are only counted. */
+const NAMED_DEFERRED_CHANGES = 256;
 
 type Route = Pick<ModePolicy, 'model' | 'fallbacks'>;
 
@@ -101,24 +105,57 @@ function modeChanges(name: string, was: Pin, now: Pin, inherited: readonly Chang
   return [...change(`modes.${name}`, before && 'declared', after && 'declared'), ...below(`modes.${name}`, own)];
 }
 
-function toolNames(pin: Pin): string[] {
-  return [...pin.manifest.tools, ...pin.foundTools].map(({ name }) => name);
+type PinnedTool = FoundToolPolicy & { readonly origin: 'declared' | 'found' | 'deferred' };
+
+function toolsIn(pin: Pin): Map<string, PinnedTool> {
+  const modesOf = (name: string): (string | null)[] =>
+    [null, ...modeNames(pin)].filter((mode) => modePolicy(pin, mode)?.tools.includes(name));
+  const tools = [
+    ...pin.manifest.tools.map((tool): PinnedTool => ({ ...tool, modes: modesOf(tool.name), origin: 'declared' })),
+    ...pin.foundTools.map((tool): PinnedTool => ({ ...tool, origin: 'found' })),
+    ...deferredTools(pin).map((tool): PinnedTool => ({ ...tool, origin: 'deferred' })),
+  ];
+  return new Map(tools.map((tool) => [tool.name, tool]));
 }
 
-function toolChanges(name: string, was: Pin, now: Pin, commonModes: readonly (string | null)[]): Change[] {
-  const found = (pin: Pin): FoundToolPolicy | undefined => pin.foundTools.find((tool) => tool.name === name);
-  const origin = (pin: Pin): string | undefined => toolPolicy(pin, name) && (found(pin) ? 'found' : 'declared');
-  const offeredIn = (pin: Pin): Json =>
-    commonModes.filter((mode) => found(pin)?.modes.includes(mode) ?? modePolicy(pin, mode)?.tools.includes(name));
-
-  const [before, after] = [toolPolicy(was, name), toolPolicy(now, name)];
-  const presence = change(`tools.${name}`, origin(was), origin(now));
+function toolChanges(
+  name: string,
+  before: PinnedTool | undefined,
+  after: PinnedTool | undefined,
+  commonModes: readonly (string | null)[],
+): Change[] {
+  const presence = change(`tools.${name}`, before?.origin, after?.origin);
   if (!before || !after) return presence;
+  const offeredIn = ({ modes }: PinnedTool): Json => commonModes.filter((mode) => modes.includes(mode));
+  const differing = TOOL_FIELDS.filter((key) => !isSameDigest(before[key], after[key]));
   return [
     ...presence,
-    ...fieldChanges(`tools.${name}.`, TOOL_FIELDS, before, after),
-    ...change(`tools.${name}.modes`, offeredIn(was), offeredIn(now)),
+    ...fieldChanges(`tools.${name}.`, differing, before, after),
+    ...change(`tools.${name}.modes`, offeredIn(before), offeredIn(after)),
   ];
+}
+
+/** A count has `*` for the name, so only a pattern that covers that field of every tool allows it. */
+function allToolChanges(was: Pin, now: Pin, commonModes: readonly (string | null)[]): Change[] {
+  const [before, after] = [toolsIn(was), toolsIn(now)];
+  const counts = new Map<string, number>();
+  let room = NAMED_DEFERRED_CHANGES;
+  const named = union([...before.keys()], [...after.keys()]).flatMap((name) => {
+    const changes = toolChanges(name, before.get(name), after.get(name), commonModes);
+    const isDeferred = [before, after].every((tools) => (tools.get(name)?.origin ?? 'deferred') === 'deferred');
+    if (!isDeferred || (room -= changes.length) >= 0) return changes;
+    for (const field of changes.map((one) => one.field.replace(`tools.${name}`, 'tools.*')))
+      counts.set(field, (counts.get(field) ?? 0) + 1);
+    return [];
+  });
+  return [...named, ...Array.from(counts, ([field, count]) => ({ field, was: null, now: `${count} more changed` }))];
+}
+
+function skillChanges({ manifest: { skills: was = [] } }: Pin, { manifest: { skills: now = [] } }: Pin): Change[] {
+  const names = [...was, ...now].map(({ name }) => name);
+  const digestIn = (skills: typeof was, name: string): Json | undefined =>
+    skills.find((one) => one.name === name)?.digest;
+  return union(names, []).flatMap((name) => change(`skills.${name}`, digestIn(was, name), digestIn(now, name)));
 }
 
 function delegateChanges(was: readonly string[], now: readonly string[]): Change[] {
@@ -175,7 +212,8 @@ export function changesBetween(was: Pin, now: Pin): Change[] {
   const changes = [
     ...ofModel,
     ...change('system', was.manifest.base.system, now.manifest.base.system),
-    ...union(toolNames(was), toolNames(now)).flatMap((name) => toolChanges(name, was, now, commonModes)),
+    ...allToolChanges(was, now, commonModes),
+    ...skillChanges(was, now),
     ...union(modeNames(was), modeNames(now)).flatMap((name) => modeChanges(name, was, now, ofModel)),
     ...fieldChanges('', LOOP_FIELDS, was.manifest, now.manifest),
     ...delegateChanges(was.manifest.delegates, now.manifest.delegates),

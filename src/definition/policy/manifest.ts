@@ -20,11 +20,15 @@ import { workspacePolicy } from '../loop/with-workspace.js';
 import { runtimeIdentityDigest } from '../runtimes/runtime-identity.js';
 import { identityOf, type Runtime } from '../runtimes/runtime-selection.js';
 import { schemaDigest } from '../schema.js';
-import { entriesOf, toolsOf, type Listings } from '../tools/tool-entry.js';
-import { approvalClass, type DeclaredTool } from '../tools/tool.js';
+import { skillsOf } from '../tools/skill-set.js';
+import { entriesOf, isToolSource, toolsOf, type Listings, type ToolEntry } from '../tools/tool-entry.js';
+import { approvalClass, isDeferred, type DeclaredTool } from '../tools/tool.js';
+import { groupedPolicies } from './deferred.js';
 
 /** A pin is part of the workflow's state, which every rollover writes to history, so its size is limited. */
 const MOST_PIN_BYTES = 100_000;
+/** Besides that. It is enough for 2,000 tools with the longest names. */
+const MOST_DEFERRED_BYTES = 240_000;
 
 export function policyOf(tool: DeclaredTool): ToolPolicy {
   return {
@@ -62,11 +66,15 @@ function delegateChecksOf({ delegates }: Definition): CheckPolicy[] {
   );
 }
 
+function listedTools(entries: readonly ToolEntry[]): DeclaredTool[] {
+  return toolsOf(entries).filter((tool) => !isDeferred(tool));
+}
+
 /** A mode's `system` digests only what it adds to the base's, so that drift can tell which of the two was edited. */
-function manifestOf(definition: Definition, runtime: Runtime | null): Manifest {
+function manifestOf(definition: Definition, runtime: Runtime | null, deferred: readonly FoundToolPolicy[]): Manifest {
   const policy = (mode: string | null, ownText: string): ModePolicy => {
     const { model, fallbacks, entries } = effectiveMode(definition, mode, runtime);
-    const tools = toolsOf(entries).map(({ name }) => name);
+    const tools = listedTools(entries).map(({ name }) => name);
     return {
       model: model ? modelPolicy(model) : null,
       system: digestText(ownText),
@@ -79,13 +87,14 @@ function manifestOf(definition: Definition, runtime: Runtime | null): Manifest {
     ...policy(name, instructions),
   }));
   const [checks, delegateChecks] = [checksOf(definition), delegateChecksOf(definition)];
+  const skills = skillsOf(entriesOf(definition))?.map(({ name, pinned }) => ({ name, digest: digestText(pinned) }));
   return {
     version: 1,
     loop: definition.name,
     initialMode: definition.initialMode ?? null,
     base: policy(null, definition.system),
     modes: sortedByName(modes),
-    tools: sortedByName(toolsOf(entriesOf(definition)).map(policyOf)),
+    tools: sortedByName(listedTools(entriesOf(definition)).map(policyOf)),
     output: definition.output ? definition.output.digest : null,
     delegates: definition.delegates.map(({ name }) => name).sort(),
     revision: definition.revision ?? null,
@@ -93,25 +102,35 @@ function manifestOf(definition: Definition, runtime: Runtime | null): Manifest {
     ...(delegateChecks.length > 0 && { delegateChecks }),
     ...(definition.workspace && { workspace: workspacePolicy(definition) }),
     ...(definition.driver && { agent: definition.driver.policy() }),
+    ...(skills && { skills }),
+    ...(deferred.length > 0 && { deferred: digestJson(deferred) }),
   };
 }
 
-function foundToolsOf(definition: Definition, listings: Listings): FoundToolPolicy[] {
-  const allModes = [null, ...[...definition.modes.keys()].sort()];
-  const found = [...listings].flatMap(([source, tools]) => {
-    const modes = allModes.filter((mode) => effectiveMode(definition, mode, null).entries.includes(source));
-    return tools.map((tool) => ({ ...policyOf(tool), modes }));
+/** The policies of the tools that `pick` takes from each of a loop's entries, with the modes that offer them. */
+function withModes(definition: Definition, pick: (entry: ToolEntry) => readonly DeclaredTool[]): FoundToolPolicy[] {
+  const lists = [null, ...[...definition.modes.keys()].sort()].map(
+    (mode) => [mode, new Set(effectiveMode(definition, mode, null).entries)] as const,
+  );
+  const policies = entriesOf(definition).flatMap((entry) => {
+    const modes = lists.filter(([, entries]) => entries.has(entry)).map(([mode]) => mode);
+    return pick(entry).map((tool) => ({ ...policyOf(tool), modes }));
   });
-  return sortedByName(found);
+  return sortedByName(policies);
 }
 
 export function pinOf(definition: Definition, selected: Runtime | null, listings: Listings): Pin {
-  const manifest = manifestOf(definition, selected);
+  const foundIn = (entry: ToolEntry): DeclaredTool[] => (isToolSource(entry) ? toolsOf([entry], listings) : []);
+  const foundTools = withModes(definition, (entry) => foundIn(entry).filter((tool) => !isDeferred(tool)));
+  const foundDeferred = withModes(definition, (entry) => foundIn(entry).filter(isDeferred));
+  const ownDeferred = withModes(definition, (entry) => toolsOf([entry]).filter(isDeferred));
+  const deferred = groupedPolicies(sortedByName([...ownDeferred, ...foundDeferred]));
+  const manifest = manifestOf(definition, selected, ownDeferred);
   const runtime = selected && identityOf(selected);
-  const foundTools = foundToolsOf(definition, listings);
   const digests = { definition: digestJson(manifest), runtime: runtimeIdentityDigest(runtime ?? {}) };
-  const fingerprints = { definition: digests.definition, restore: digestJson({ ...digests, foundTools }) };
-  return frozenJson({ fingerprints, manifest, runtime, foundTools });
+  const restore = digestJson({ ...digests, foundTools, ...(foundDeferred.length > 0 && { foundDeferred }) });
+  const fingerprints = { definition: digests.definition, restore };
+  return frozenJson({ fingerprints, manifest, runtime, foundTools, ...(deferred.length > 0 && { deferred }) });
 }
 
 /** The texts behind the digests of a definition's pin, in the order of `textDigests`. Model options are not among them. */
@@ -123,6 +142,7 @@ export function textsBehind(pin: Pin, definition: Definition, listings: Listings
       [`tools.${name}.description`, description] as const,
       [`tools.${name}.input`, JSON.stringify(inputSchema)] as const,
     ]),
+    ...(skillsOf(entriesOf(definition)) ?? []).map(({ name, pinned }) => [`skills.${name}`, pinned] as const),
     ['output', JSON.stringify(definition.output?.jsonSchema ?? null)],
   ]);
   return Object.fromEntries(
@@ -130,8 +150,11 @@ export function textsBehind(pin: Pin, definition: Definition, listings: Listings
   );
 }
 
-export function sizeProblems(pin: Pin): string[] {
-  const bytes = jsonBytes(pin);
-  if (bytes <= MOST_PIN_BYTES) return [];
-  return [`its manifest takes ${bytes} bytes, over the limit of ${MOST_PIN_BYTES}: use fewer tools or modes`];
+export function sizeProblems({ deferred = [], ...pin }: Pin): string[] {
+  const over = (what: string, bytes: number, limit: number): string[] =>
+    bytes > limit ? [`its ${what} takes ${bytes} bytes, over the limit of ${limit}: use fewer tools or modes`] : [];
+  return [
+    ...over('manifest', jsonBytes(pin), MOST_PIN_BYTES),
+    ...over('list of deferred tools', jsonBytes(deferred), MOST_DEFERRED_BYTES),
+  ];
 }

@@ -1,4 +1,5 @@
 import type { ToolDescription } from '../../messages/inference.js';
+import { noMemory, type Memory } from '../../messages/memory.js';
 import { tagOf } from '../../messages/to-json.js';
 import type { JsonObject } from '../../messages/values.js';
 import type { ToolPolicy } from '../../session/state/pin.js';
@@ -10,6 +11,7 @@ import {
   approvalClass,
   type AttachmentAccess,
   type Binding,
+  type ModeFacts,
   type RunnableTool,
   type ToolAttempt,
   type RunOptions,
@@ -33,7 +35,21 @@ export interface BoundTool extends ToolDescription {
 }
 
 /** Without `state` and `setState`, a tool sees a new session's state, and its changes are checked and then dropped. */
-type BoundRunOptions = ToolAttempt & Partial<StateAccess & AttachmentAccess> & { readonly workspace?: Workspace };
+interface BoundRunOptions extends ToolAttempt, Partial<StateAccess>, Partial<AttachmentAccess> {
+  readonly workspace?: Workspace;
+  readonly memory?: Memory;
+  /** That of the call's turn. Default: the loop's initial mode. @internal */
+  readonly mode?: string | null;
+}
+
+/** What a bound tool needs of its loop. @internal */
+export interface ToolHost {
+  readonly binding: Binding;
+  readonly stateSchema: StateSchema | undefined;
+  readonly factsOf: (mode?: string | null) => ModeFacts;
+}
+
+const NO_MEMORY = noMemory('The tool has no memory. Give the loop `memory: { scope }`, and run the tool in a session.');
 
 export type Disposer = () => unknown;
 
@@ -52,7 +68,8 @@ function notProduced(): never {
   throw new Error("The tool's factory has not been run.");
 }
 
-function bindTool(tool: RunnableTool, binding: Binding, stateSchema: StateSchema | undefined): BoundTool {
+/** @internal */
+export function bindTool(tool: RunnableTool, { binding, stateSchema, factsOf }: ToolHost): BoundTool {
   const { name, description, inputSchema, parse, run, onWake, writesState = false } = tool;
   const { approval = false, idempotent = false } = tool.handling;
   const draft = (stored: JsonObject = {}): StateDraft => draftState(stateSchema, stored, writesState);
@@ -63,8 +80,13 @@ function bindTool(tool: RunnableTool, binding: Binding, stateSchema: StateSchema
     setState = draft().setState,
     attachments = () => Promise.resolve([]),
     workspace,
+    memory = NO_MEMORY,
+    mode,
   }: BoundRunOptions): RunOptions =>
-    withFiles({ ...binding, idempotencyKey, signal, state, setState, attachments }, workspace);
+    Object.defineProperties(
+      withFiles({ ...binding, idempotencyKey, signal, state, setState, attachments, memory }, workspace),
+      { memory: { enumerable: memory !== NO_MEMORY }, modeFacts: { value: () => factsOf(mode) } },
+    );
   return Object.freeze<BoundTool>({
     name,
     description,
@@ -102,14 +124,13 @@ export async function disposeAll(disposers: Disposer[]): Promise<unknown[]> {
 }
 
 /** Runs the factories and adds their disposers to `disposers`. If one fails, the whole list is disposed of. */
-export async function bindTools(
+export async function runnablesOf(
   entries: readonly ToolEntry[],
   listings: Listings,
   binding: Binding,
-  stateSchema: StateSchema | undefined,
   disposers: Disposer[],
   runsFactories: boolean,
-): Promise<Map<string, BoundTool>> {
+): Promise<Map<string, RunnableTool>> {
   const tools = [...listings.values()].flat();
   try {
     for (const entry of entries) {
@@ -124,5 +145,5 @@ export async function bindTools(
     await disposeAll(disposers);
     throw error;
   }
-  return new Map(tools.map((tool) => [tool.name, bindTool(tool, binding, stateSchema)]));
+  return new Map(tools.map((tool) => [tool.name, tool]));
 }

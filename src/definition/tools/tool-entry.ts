@@ -30,6 +30,8 @@ export interface ToolSource<Context = unknown, State = unknown> extends Marked<'
   readonly name: string;
   /** True if `list` must be given the session's context. @internal */
   readonly needsContext?: boolean;
+  /** True if some of its tools may be deferred. @internal */
+  readonly defers?: boolean;
   /** @internal */
   readonly lease: () => Lease;
 }
@@ -63,9 +65,16 @@ interface ToolLists {
   readonly modes: ReadonlyMap<string, { readonly tools?: readonly ToolEntry[] }>;
 }
 
+/** Each activity asks for a loop's entries, of which there may be thousands. */
+const knownEntries = new WeakMap<ToolLists, readonly ToolEntry[]>();
+
 /** Gives each tool, factory and source that a loop or one of its modes lists, once. */
-export function entriesOf({ tools, modes }: ToolLists): ToolEntry[] {
-  return [...new Set([...tools, ...[...modes.values()].flatMap((mode) => mode.tools ?? [])])];
+export function entriesOf(loop: ToolLists): readonly ToolEntry[] {
+  const entries = knownEntries.get(loop) ?? [
+    ...new Set([loop, ...loop.modes.values()].flatMap(({ tools = [] }) => tools)),
+  ];
+  knownEntries.set(loop, entries);
+  return entries;
 }
 
 /** Gives the tools that the entries stand for. Without `listings`, a source stands for none. */

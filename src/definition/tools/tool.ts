@@ -1,6 +1,7 @@
 import type { Duration } from '@temporalio/common';
 import { z } from 'zod';
 import type { ToolDescription } from '../../messages/inference.js';
+import type { Memory } from '../../messages/memory.js';
 import { issuesText } from '../../messages/text.js';
 import type { ToolPolicy } from '../../session/state/pin.js';
 import { DEFAULT_TOOL_SETTINGS, type NamedToolSettings } from '../../session/state/settings.js';
@@ -39,6 +40,16 @@ export interface RunOptions<Context = unknown, State = UntypedState>
   extends Binding<Context>, ToolAttempt, AttachmentAccess, StateAccess<State> {
   /** The session's files. Only a tool that declares `workspace` has them. */
   readonly workspace: Workspace;
+  /** What outlives the session. Only a loop that has `memory` has any. */
+  readonly memory: Memory;
+  /** @internal */
+  readonly modeFacts?: () => ModeFacts;
+}
+
+/** What longloop's own tools are told of the mode in which they were called. @internal */
+export interface ModeFacts {
+  readonly deferred: ReadonlyMap<string, ToolDescription>;
+  readonly resultBytes: number;
 }
 
 /**
@@ -68,8 +79,10 @@ export type ApprovalRule<Input = unknown, Context = unknown, State = UntypedStat
 
 export type OnUnknownOutcome = 'report' | 'hold';
 
-/** How a tool is approved, retried and timed. */
+/** How a tool is offered, approved, retried and timed. */
 export interface ToolHandling<Input = unknown, Context = unknown, State = UntypedState> {
+  /** Keeps the tool out of requests until the model finds it with `find_tools`. */
+  readonly deferred?: boolean;
   /** The tool may be run again with the same key. Without it, a call runs at most once. */
   readonly idempotent?: boolean;
   /**
@@ -170,6 +183,7 @@ export const onUnknownOutcome = z.enum(['report', 'hold']);
 
 export const handlingFields = z
   .strictObject({
+    deferred: z.boolean().optional(),
     idempotent: z.boolean().optional(),
     attempts: attemptCount.optional(),
     approval: z
@@ -222,6 +236,10 @@ export function declareTool(
     onWake,
     parse,
   });
+}
+
+export function isDeferred({ handling }: DeclaredTool): boolean {
+  return handling.deferred === true;
 }
 
 export function approvalClass({ handling: { approval } }: DeclaredTool): ToolPolicy['approval'] {

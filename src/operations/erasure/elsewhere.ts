@@ -18,7 +18,9 @@ export type NotErased =
   /** The session that this one was forked from, after the text had come. */
   | { readonly kind: 'session'; readonly id: string }
   /** An image or a binary file, which cannot be searched, and the offset of its entry. */
-  | { readonly kind: 'file'; readonly name: string; readonly offset: number };
+  | { readonly kind: 'file'; readonly name: string; readonly offset: number }
+  /** A key of a scope in which the session has written. Someone else put the text there. */
+  | { readonly kind: 'memory'; readonly scope: string; readonly key: string };
 
 /** Searches the team's workflows that the session's waits have started. They are the team's records, so we leave them. */
 export async function workflowsWithText(

@@ -18,6 +18,8 @@ import { follow, look, type Look } from '../../client/read/look.js';
 import { deleteEarlierIncarnations } from '../deletion/deletion.js';
 import { Holdings } from '../deletion/holdings.js';
 import { AT_ONCE, removeRuns } from '../deletion/removal.js';
+import { eraseFromMemory } from '../../files/memory/erasure.js';
+import { noMemoryStore, Shelf } from '../../files/memory/shelf.js';
 import { workflowsWithText, type NotErased } from './elsewhere.js';
 import { Rewriting } from './rewriting.js';
 import { workspaceErasure } from './workspace.js';
@@ -97,6 +99,10 @@ export async function erase(address: Address, expect: Expectation, options: Eras
   }
 
   await refuseWithoutStore(address.endpoint, state.store);
+  const { client, files } = address.endpoint;
+  const memory = attachment === undefined ? await Shelf.open(client, files) : undefined;
+  // A delegate's write, or one of a call that has no result, leaves no store in this log.
+  if (!memory && attachment === undefined && state.settings?.usesMemory) throw noMemoryStore();
 
   for (;;) {
     // The update also brings a legacy run to its rollover.
@@ -119,7 +125,7 @@ export async function erase(address: Address, expect: Expectation, options: Eras
       await discard(address, copy);
       throw error;
     });
-    if (hasSwitched) return finish(address, copy, eraser);
+    if (hasSwitched) return finish(address, copy, eraser, memory);
     // Another erasure came first, and this copy holds its text.
     await discard(address, copy);
   }
@@ -176,7 +182,13 @@ async function discard(address: Address, { nonce, segments }: Copy): Promise<voi
   await removeRuns(endpoint, [...unused.runs.values()], Date.now() + endpoint.timeoutMs);
 }
 
-async function finish(address: Address, { segments, rewriting }: Copy, eraser: Eraser): Promise<Erased> {
+async function finish(
+  address: Address,
+  { segments, rewriting }: Copy,
+  eraser: Eraser,
+  memory: Shelf | undefined,
+): Promise<Erased> {
+  const leftInMemory = memory ? await eraseFromMemory(memory, address.id, eraser) : [];
   const timeoutMs = DELETION_TIMEOUTS * address.endpoint.timeoutMs;
   const { finished, holdings } = await deleteEarlierIncarnations(address, segments.written, timeoutMs);
   if (!finished) {
@@ -189,6 +201,7 @@ async function finish(address: Address, { segments, rewriting }: Copy, eraser: E
     ...(await workflowsWithText(address, holdings, eraser)),
     ...rewriting.notErased,
     ...rewriting.notErasedFiles,
+    ...leftInMemory,
   ];
   return { count: eraser.count + rewriting.countInFiles, ...(notErased.length > 0 && { notErased }) };
 }

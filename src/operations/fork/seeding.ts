@@ -11,7 +11,7 @@ import { forkEntries } from '../../session/rules/fork.js';
 import { newNonce } from '../../session/frozen/ids.js';
 import { exportedJson, importError, type ImportedMessage, type Sourced } from '../../session/log/imports.js';
 import type { Expectation } from '../../session/protocol/inputs.js';
-import { settingsOfTool } from '../../session/state/settings.js';
+import { hasFactoryTools, settingsOfTool } from '../../session/state/settings.js';
 import { initialState, type SessionState } from '../../session/state/state.js';
 import { readEntries, readRecords } from '../../store/log-reader.js';
 import { sealRecords } from '../../store/log-writer.js';
@@ -114,7 +114,7 @@ export async function forkInto(target: Address, source: Address, expect: Expecta
     Object.assign(state, { values, valuesAt });
     if (pin) yield append(state, { type: 'pinned', pin, mode: modeNow }, Date.now());
     for (const entry of await workspace.salvage(state)) yield append(state, entry, Date.now());
-    yield* ending(state, settings?.tools.some(({ fromFactory }) => fromFactory) ?? false);
+    yield* ending(state, hasFactoryTools(settings));
   }
   await seed(target, start, copied).catch((error: unknown) => {
     if (!hasCode(error, 'log_lost')) throw error;

@@ -7,6 +7,7 @@ import { errorText, safeText } from '../../messages/text.js';
 import type { Progress, Usage } from '../../messages/values.js';
 import { forRequest } from '../../context/context.js';
 import type { ConversationItem } from '../../context/conversation.js';
+import { withLoaded } from '../../context/loaded.js';
 import { shortDigest } from '../../session/frozen/ids.js';
 import { judge } from './judge.js';
 import type { Player } from './player.js';
@@ -32,11 +33,13 @@ export interface Asking {
 async function request(player: Player, { scene, context, signal, onUsage }: Asking): Promise<InferenceResult> {
   const { model } = player.request;
   const client = (): Promise<Player['client']> => Promise.resolve(player.client);
-  const items = await fitRequest(context, { request: player.request, client }, scene.shelf);
+  const loaded = withLoaded(context, player.request.tools, player.loadable, player.resultBytes);
+  const fixed = { ...player.request, tools: loaded.tools };
+  const items = await fitRequest(loaded.context, { request: fixed, client }, scene.shelf);
   const messages = model ? withoutForeignReplay(items.map(forRequest), model) : items.map(forRequest);
   const cacheKey = shortDigest(`rehearsal/${scene.session}`);
   const ended = new AbortController();
-  const sent = { ...player.request, messages, cacheKey };
+  const sent = { ...fixed, messages, cacheKey };
   const meter = new Meter(sent);
   let usage: Usage | undefined;
   const onProgress = (progress: Progress): void => {

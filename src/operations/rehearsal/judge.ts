@@ -1,6 +1,6 @@
 import { withoutAbsentNulls } from '../../definition/tools/absent-nulls.js';
 import { canonicalJson } from '../../messages/digest.js';
-import type { InferenceResult, Stop } from '../../messages/inference.js';
+import type { InferenceResult, Stop, ToolDescription } from '../../messages/inference.js';
 import { parseArguments } from '../../messages/parse-json.js';
 import { errorText, safeText } from '../../messages/text.js';
 import { toolPolicy, type Pin } from '../../session/state/pin.js';
@@ -18,9 +18,13 @@ export interface Recorded extends TurnContent {
 
 const REFUSALS: readonly (Stop | undefined)[] = ['refusal', 'content_filter'];
 
+function toolOf({ request, loadable }: Player, { name }: Call): ToolDescription | undefined {
+  return request.tools.find((tool) => tool.name === name) ?? loadable.deferred.get(name);
+}
+
 /** Ignores spacing, the order of keys, and the nulls that some providers write for a field that they leave out. */
-function callKey({ request }: Player, call: Call): string {
-  const schema = request.tools.find(({ name }) => name === call.name)?.inputSchema ?? {};
+function callKey(player: Player, call: Call): string {
+  const schema = toolOf(player, call)?.inputSchema ?? {};
   try {
     return canonicalJson([call.name, withoutAbsentNulls(parseArguments(call), schema)]);
   } catch {
@@ -40,7 +44,7 @@ function unmatched(was: readonly Call[], now: readonly Call[], keyOf: (call: Cal
 
 async function callProblem(player: Player, call: Call): Promise<string | undefined> {
   try {
-    if (!player.request.tools.some(({ name }) => name === call.name)) throw new Error('there is no such tool');
+    if (!toolOf(player, call)) throw new Error('there is no such tool');
     await player.checkInput(call.name, parseArguments(call));
     return undefined;
   } catch (error) {

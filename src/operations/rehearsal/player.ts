@@ -1,19 +1,30 @@
+import type { Loadable } from '../../context/loaded.js';
 import { lazyClient, type ClientFacts } from '../../definition/loop/client-source.js';
 import { quoted, sortedByName } from '../../definition/fields.js';
 import type { Target } from '../../definition/loop/mode.js';
 import type { Offer } from '../../definition/loop/offer.js';
+import { skillFrom, skillsByName, withCatalog } from '../../definition/tools/skill-set.js';
 import { digestJson } from '../../messages/digest.js';
-import type { InferenceClient, InferenceRequest, Model } from '../../messages/inference.js';
+import type { InferenceClient, InferenceRequest, Model, ToolDescription } from '../../messages/inference.js';
 import type { Json, JsonObject } from '../../messages/values.js';
 import { LongloopError } from '../../session/errors.js';
-import { modePolicy, toolPolicy, type ModelPolicy, type Pin } from '../../session/state/pin.js';
-import type { Texts } from '../../session/log/policy-texts.js';
+import {
+  deferredTools,
+  hasChecks,
+  modePolicy,
+  toolPolicy,
+  type ModelPolicy,
+  type Pin,
+  type ToolPolicy,
+} from '../../session/state/pin.js';
+import { isSameDigest, type Texts } from '../../session/log/policy-texts.js';
 
 /** One mode of one definition, ready to be asked for a turn of one session. It holds no tool that could run. */
 export interface Player {
   readonly pin: Pin;
   readonly client: InferenceClient;
   readonly request: Pick<InferenceRequest, 'model' | 'system' | 'tools' | 'outputSchema'>;
+  readonly loadable: Loadable;
   readonly resultBytes: number;
   /** Rejects if the schema of the tool refuses the arguments. */
   readonly checkInput: (tool: string, json: Json) => Promise<unknown>;
@@ -28,11 +39,12 @@ function modeIn(pin: Pin, mode: string | null): string | null {
 
 /** `facts.context` is as the session was given it. Throws `invalid_input` if the offer refuses it. */
 export function playerOf(offer: Offer, mode: string | null, facts: ClientFacts): Player {
-  const { client, model, system, tools, limits } = offer.resolve(modeIn(offer.pin, mode));
+  const { client, model, system, tools, loadable, limits } = offer.resolve(modeIn(offer.pin, mode));
   return {
     pin: offer.pin,
     client: lazyClient(client, { ...facts, context: offer.parseContext(facts.context) }),
     request: { model, system: system.toWellFormed(), tools, outputSchema: offer.output?.jsonSchema },
+    loadable,
     resultBytes: limits.resultBytes,
     checkInput: (tool, json) => offer.parseArguments(tool, json),
     async outputProblem(text) {
@@ -88,10 +100,14 @@ export function rebuiltPlayer(
     return text;
   };
   const schemaOf = (digest: string): JsonObject => JSON.parse(textOf(digest)) as JsonObject;
+  const skills = pin.manifest.skills?.map(({ name, digest }) => skillFrom(name, textOf(digest)));
+  const described = ({ name, description, input }: ToolPolicy): ToolDescription =>
+    withCatalog({ name, description: textOf(description), inputSchema: schemaOf(input) }, skills);
+  const deferred = deferredTools(pin).filter(({ modes }) => modes.includes(mode));
   const own = [
     ...pin.manifest.tools.filter(({ name }) => policy.tools.includes(name)),
     ...pin.foundTools.filter(({ modes }) => modes.includes(mode)),
-  ].map(({ name, description, input }) => ({ name, description: textOf(description), inputSchema: schemaOf(input) }));
+  ].map(described);
   const delegateTools = delegates.map((name) => {
     const tool = offer.resolve(null).tools.find((one) => one.name === name);
     if (!tool) throw cannotRebuild(`The new build lacks the delegate ${quoted([name])}`);
@@ -100,7 +116,8 @@ export function rebuiltPlayer(
 
   const { client, model } = rebuiltTarget(policy.model, offer, mode);
   const current = playerOf(offer, mode, facts);
-  const isSameInput = (tool: string): boolean => toolPolicy(pin, tool)?.input === toolPolicy(offer.pin, tool)?.input;
+  const isSameInput = (tool: string): boolean =>
+    isSameDigest(toolPolicy(pin, tool)?.input, toolPolicy(offer.pin, tool)?.input);
   return {
     pin,
     client: lazyClient(client, { ...facts, context: offer.parseContext(facts.context) }),
@@ -109,6 +126,11 @@ export function rebuiltPlayer(
       system: [textOf(base.system), mode !== null && textOf(policy.system)].filter(Boolean).join('\n\n'),
       tools: sortedByName([...own, ...delegateTools]),
       outputSchema: output === null ? undefined : schemaOf(output),
+    },
+    loadable: {
+      deferred: new Map(deferred.map((tool) => [tool.name, described(tool)])),
+      skills: skillsByName(skills),
+      checksResults: hasChecks(pin, 'result'),
     },
     resultBytes: current.resultBytes,
     checkInput: async (tool, json) => isSameInput(tool) && current.checkInput(tool, json),

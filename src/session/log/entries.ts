@@ -265,12 +265,21 @@ export interface Hiding {
   readonly what: 'attachments' | 'all';
 }
 
+/** What the model had loaded in the messages that a summary stands for. */
+export interface Loaded {
+  /** The deferred tools that it had found. */
+  readonly tools?: readonly string[];
+  /** A skill for which there was no room has no text. */
+  readonly skills?: readonly { readonly name: string; readonly text?: string }[];
+}
+
 export interface CompactionEntry extends Timed {
   readonly type: 'compaction';
   /** From now on the model sees the summary, the briefing, and the conversation from this offset. */
   readonly keepFrom: number;
   readonly summary: string;
   readonly briefing?: string;
+  readonly loaded?: Loaded;
 }
 
 /** A segment that is gone, by its workflow id, or an object, by its key in the file store. It held the entries from `from` up to `to`, or their contents. */

@@ -44,6 +44,8 @@ export type LogEntry = {
   | {
       readonly type: 'turn';
       readonly turn: AssistantTurn;
+      /** Set if the turn was made in a mode. */
+      readonly mode?: string;
       readonly model?: ModelKey;
       /** Set if a fallback served the turn: its number, counted from 1. */
       readonly fallback?: number;
@@ -113,6 +115,7 @@ export async function decodeRecord(
       stop,
       usage,
       output,
+      ...(record.mode !== null && { mode: record.mode }),
       ...(contextTokens !== undefined && { contextTokens }),
       ...(citations && { citations }),
       ...(shownArguments && { shownArguments }),

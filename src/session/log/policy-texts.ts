@@ -1,9 +1,9 @@
 // A pin holds only digests of a loop's texts. The log holds the texts, each once, so that a person can read a change.
 
 import { REMEMBERED_TEXTS } from '../frozen/thresholds.js';
-import type { Change, Pin } from '../state/pin.js';
+import { deferredTools, type Change, type Pin, type ToolPolicy } from '../state/pin.js';
 
-/** System texts, descriptions and the JSON of schemas, by the digests that stand for them in a pin. */
+/** System texts, skills, descriptions and the JSON of schemas, by the digests that stand for them in a pin. */
 export type Texts = Readonly<Record<string, string>>;
 
 /** The offset of the entry that holds each text, by `textKey`. */
@@ -34,15 +34,28 @@ export function textKey(digest: string): string {
   return digest.slice(0, 16);
 }
 
-/** The digest of each text of a pin, by its field of drift. System texts come first, and schemas last. */
-export function textDigests({ manifest, foundTools }: Pin): Map<string, string> {
-  const tools = [...manifest.tools, ...foundTools];
+/** A deferred tool's digests are cut short, so one text may have two. */
+export function isSameDigest(a: string | null | undefined, b: string | null | undefined): boolean {
+  return a && b ? a.startsWith(b) || b.startsWith(a) : a === b;
+}
+
+function digestsOf(tools: readonly ToolPolicy[]): (readonly [field: string, digest: string])[] {
+  return [
+    ...tools.map(({ name, description }) => [`tools.${name}.description`, description] as const),
+    ...tools.map(({ name, input }) => [`tools.${name}.input`, input] as const),
+  ];
+}
+
+/** The digest of each text of a pin, by its field of drift. They are in the order in which the log finds room for them. */
+export function textDigests(pin: Pin): Map<string, string> {
+  const { manifest, foundTools } = pin;
   return new Map([
     ['system', manifest.base.system],
     ...manifest.modes.map(({ name, system }) => [`modes.${name}.system`, system] as const),
-    ...tools.map(({ name, description }) => [`tools.${name}.description`, description] as const),
-    ...tools.map(({ name, input }) => [`tools.${name}.input`, input] as const),
+    ...digestsOf([...manifest.tools, ...foundTools]),
     ...(manifest.output === null ? [] : [['output', manifest.output] as const]),
+    ...(manifest.skills ?? []).map(({ name, digest }) => [`skills.${name}`, digest] as const),
+    ...digestsOf(deferredTools(pin)),
   ]);
 }
 
@@ -50,7 +63,7 @@ export function editsBetween(before: Pin, after: Pin): TextEdit[] {
   const [was, now] = [textDigests(before), textDigests(after)];
   return [...new Set([...now.keys(), ...was.keys()])]
     .map((field) => ({ field, was: was.get(field) ?? null, now: now.get(field) ?? null }))
-    .filter((edit) => edit.was !== edit.now);
+    .filter((edit) => !isSameDigest(edit.was, edit.now));
 }
 
 /** Leaves out the texts that the log holds already. */
@@ -90,6 +103,6 @@ export function textChanges(edits: readonly TextEdit[], texts: Texts): TextChang
 }
 
 /** The texts that belong to a change. A tool that is added is one change with two texts. */
-export function textsOf(change: Change, texts: readonly TextChange[]): TextChange[] {
+export function textsOf<Text extends Pick<Change, 'field'>>(change: Change, texts: readonly Text[]): Text[] {
   return texts.filter(({ field }) => field === change.field || field.startsWith(`${change.field}.`));
 }

@@ -10,5 +10,5 @@ export const SEGMENT_BYTES = 480 * KB;
 export const PAGE_BYTES = 512 * KB;
 export const BRIEFING_BYTES = 32 * KB;
 export const SUMMARY_BYTES = 64 * KB;
-/** The policy texts of one entry, as JSON. They are inline, so that a start needs no segment. */
+/** The policy texts of one entry, as JSON. They are inline, so that a start needs no segment. Skills double it. */
 export const POLICY_TEXT_BYTES = 128 * KB;

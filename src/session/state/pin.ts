@@ -92,6 +92,10 @@ export interface Manifest {
   readonly delegateChecks?: readonly CheckPolicy[];
   readonly workspace?: WorkspacePolicy;
   readonly agent?: AgentPolicy;
+  /** Each with a digest of its description, instructions and files. Absent if there are none. */
+  readonly skills?: readonly { readonly name: string; readonly digest: string }[];
+  /** One digest of the deferred tools that the loop declares. `tools` and the modes leave those out, and the pin lists them. */
+  readonly deferred?: string;
 }
 
 /** What a session asks of the worker's runtime catalog. */
@@ -119,10 +123,15 @@ export interface FoundToolPolicy extends ToolPolicy {
   readonly modes: readonly (string | null)[];
 }
 
+/** Deferred tools that are handled alike. Their digests are cut to a `textKey`, though the fingerprint covers them whole. */
+export interface DeferredTools extends Omit<FoundToolPolicy, 'name' | 'description' | 'input'> {
+  readonly tools: readonly (readonly [name: string, description: string, input: string])[];
+}
+
 export interface Fingerprints {
   /** Covers the manifest. */
   readonly definition: string;
-  /** Covers the manifest, the runtime identity and the found tools. A session is pinned to it. */
+  /** Covers the manifest, the runtime identity, and the found and deferred tools. A session is pinned to it. */
   readonly restore: string;
 }
 
@@ -132,6 +141,8 @@ export interface Pin {
   readonly manifest: Manifest;
   readonly runtime: RuntimeIdentity | null;
   readonly foundTools: readonly FoundToolPolicy[];
+  /** Both declared and found ones. Absent if there are none. */
+  readonly deferred?: readonly DeferredTools[];
   /** When the worker that gave the session this pin was started. No fingerprint covers it. */
   readonly workerSince?: number;
 }
@@ -151,8 +162,28 @@ export interface Drift {
   readonly delegate?: string;
 }
 
+export function deferredTools({ deferred = [] }: Pin): FoundToolPolicy[] {
+  return deferred.flatMap(({ tools, ...shared }) =>
+    tools.map(([name, description, input]) => ({ name, description, input, ...shared })),
+  );
+}
+
+/** The policy of a tool that the manifest does not list. */
+function unlistedTool({ foundTools, deferred = [] }: Pin, name: string): FoundToolPolicy | undefined {
+  for (const { tools, ...shared } of deferred) {
+    const tool = tools.find((one) => one[0] === name);
+    if (tool) return { name, description: tool[1], input: tool[2], ...shared };
+  }
+  return foundTools.find((tool) => tool.name === name);
+}
+
 export function toolPolicy(pin: Pin, name: string): ToolPolicy | undefined {
-  return [...pin.manifest.tools, ...pin.foundTools].find((tool) => tool.name === name);
+  return pin.manifest.tools.find((tool) => tool.name === name) ?? unlistedTool(pin, name);
+}
+
+/** True if a model in this mode may call the tool. It need not have found a deferred one. */
+export function offersTool(pin: Pin, mode: string | null, name: string): boolean {
+  return modePolicy(pin, mode)?.tools.includes(name) === true || unlistedTool(pin, name)?.modes.includes(mode) === true;
 }
 
 export function hasChecks(pin: Pin | undefined, ...kinds: CheckKind[]): boolean {

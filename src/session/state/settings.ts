@@ -14,6 +14,9 @@ export interface ToolSettings {
 
 export type NamedToolSettings = ToolSettings & { readonly name: string };
 
+/** What some deferred tools share. */
+export type DeferredSettings = ToolSettings & { readonly names: readonly string[] };
+
 /** Those of a tool that runs at most once and sets no option. Its heartbeat timeout outlasts a server stall of 20 s. */
 export const DEFAULT_TOOL_SETTINGS: ToolSettings = {
   attempts: 1,
@@ -58,6 +61,9 @@ export interface Settings {
   readonly compactAt?: number;
   /** Only the tools that differ from the defaults, since settings are written to history. */
   readonly tools: readonly NamedToolSettings[];
+  readonly deferred?: readonly DeferredSettings[];
+  /** The loop or one of its delegates has `memory`. */
+  readonly usesMemory?: true;
   readonly housekeeping?: Partial<Housekeeping>;
   /** The loop has a briefing, which must be fetched before each exchange. */
   readonly briefs?: true;
@@ -76,7 +82,15 @@ export interface Settings {
 }
 
 export function settingsOfTool(settings: Settings | undefined, tool: string): ToolSettings {
-  return settings?.tools.find(({ name }) => name === tool) ?? DEFAULT_TOOL_SETTINGS;
+  return (
+    settings?.tools.find(({ name }) => name === tool) ??
+    settings?.deferred?.find(({ names }) => names.includes(tool)) ??
+    DEFAULT_TOOL_SETTINGS
+  );
+}
+
+export function hasFactoryTools(settings: Settings | undefined): boolean {
+  return [...(settings?.tools ?? []), ...(settings?.deferred ?? [])].some(({ fromFactory }) => fromFactory);
 }
 
 /** The digest goes, since these are no longer all from one worker. */
