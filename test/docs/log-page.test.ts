@@ -21,5 +21,10 @@ test('the annotated exchange is what a session logs', async () => {
 
 test('the tables list every type of entry', () => {
   const source = read('src/session/log/entries.ts') + read('src/session/log/wait-entries.ts');
-  expect(found(page, /^\| `(\w+)`/gm).sort()).toEqual(found(source, /readonly type: '(\w+)'/g).sort());
+  expect(
+    found(
+      page.split('\n## ').find((part) => part.startsWith('Entries'))!,
+      /^\| `(\w+)`/gm,
+    ).sort(),
+  ).toEqual(found(source, /readonly type: '(\w+)'/g).sort());
 });

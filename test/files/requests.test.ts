@@ -95,7 +95,10 @@ test('an attachment that alone overflows the window is a note, and tools can sti
   );
   const { session } = await setUp(world, { client: provider.client('anthropic') });
   expect((await session.ask([textPart('File it'), pdfPart('dense.pdf', pdfOf(1, 60_000))])).text).toBe('Seen.');
-  expect(provider.requests.at(-1)!.messages.at(-1)!.text).toMatch(/File it.*dense.pdf.*too large for this model/s);
+  expect(provider.requests.at(-1)!.messages.map(({ text }) => text)).toEqual([
+    'File it',
+    expect.stringMatching(/dense.pdf.*too large for this model/),
+  ]);
   expect((await session.ask('Thanks')).text).toBe('Seen.');
   expect(await session.attachments()).toMatchObject([{ name: 'dense.pdf' }]);
 });

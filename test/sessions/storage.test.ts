@@ -148,8 +148,8 @@ test('a deletion finds the segments of a session and a delegate whose own runs h
 
 test('a fork cut at any offset is idle and valid, and never runs a call of its source', async () => {
   let payments = 0;
-  const provider = await world.provider(({ index }) =>
-    index === 0 ? { calls: [{ name: 'pay' }, { name: 'pay' }] } : { text: 'Ok' },
+  const provider = await world.provider(({ messages }) =>
+    messages.at(-1)!.text === 'Pay' ? { calls: [{ name: 'pay' }, { name: 'pay' }] } : { text: 'Ok' },
   );
   await world.deploy(
     loopOf({ client: provider.client('anthropic'), tools: [toolOf('pay', () => ++payments, { approval: true })] }),
