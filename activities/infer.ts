@@ -1,6 +1,7 @@
 import { InferenceError, withoutForeignReplay, type InferenceResult } from '../src/messages/inference.js';
 import { COMPACT_AT, sizeAfter, tokensIn } from '../src/context/compaction.js';
 import { forRequest, suspects } from '../src/context/context.js';
+import type { ConversationItem } from '../src/context/conversation.js';
 import type { Drifted, InferOutcome } from '../src/session/protocol/outcomes.js';
 import type { StayInput } from './agent-stay.js';
 import { agentStep } from './agent-step.js';
@@ -12,7 +13,7 @@ import { failedCall, ModelCall, type ModelCallInput } from './model-call.js';
 import { isProviderFault } from './models.js';
 import { settingsOf } from './restore.js';
 import { cutOffTurn, turnEntry } from './turn-entry.js';
-import { hasAnsweredAttachments, hasAttachments, type Fitting } from '../src/context/fit.js';
+import { hasAnsweredAttachments, hasAttachments, isTooHeavy, type Fitting } from '../src/context/fit.js';
 import { fitRequest } from '../src/store/request-fitting.js';
 import { ownShelf } from './attachments.js';
 
@@ -50,9 +51,8 @@ async function nextTurn(host: Host, input: InferInput, call: ModelCall): Promise
   const context = await call.readContext(checks, mode.limits.resultBytes);
   if (!context) return { kind: 'checked' };
   const isSmaller = target.contextTokens < mode.contextTokens;
-  if (isSmaller && offer.compaction && !input.compacted && tokensIn(context) >= target.contextTokens * COMPACT_AT) {
-    return { kind: 'overflow', fallback };
-  }
+  const isFull = (isSmaller && tokensIn(context) >= target.contextTokens * COMPACT_AT) || isTooHeavy(context);
+  if (isFull && offer.compaction && !input.compacted) return { kind: 'overflow', fallback };
   const mayCompact = !!offer.compaction && !input.lastTry;
   const fixed = {
     model,
@@ -63,8 +63,10 @@ async function nextTurn(host: Host, input: InferInput, call: ModelCall): Promise
   };
   const shelf = ownShelf(host, input.nonce, offer.pin, call.noteLoss.bind(call));
 
+  // Only what the last request carried can be to blame. To hide any other attachment would only take it from tools.
+  let items: readonly ConversationItem[] = context;
   const respond = async (without?: Fitting['without']): Promise<InferenceResult> => {
-    const items = await fitRequest(context, { request: fixed, client: () => models.client(), without }, shelf);
+    items = await fitRequest(context, { request: fixed, client: () => models.client(), without }, shelf);
     const messages = model ? withoutForeignReplay(items.map(forRequest), model) : items.map(forRequest);
     const request = { ...fixed, messages };
     const result = withTrueStop(await call.request(request, !checks.has('answer')));
@@ -88,14 +90,13 @@ async function nextTurn(host: Host, input: InferInput, call: ModelCall): Promise
     if (!(error instanceof InferenceError) || isProviderFault(error)) throw error;
     const overflow = error.kind === 'context_overflow';
     if (overflow && mayCompact) return { kind: 'overflow', fallback };
-    const hide =
-      overflow || error.contentRejected ? suspects(context, overflow ? undefined : error.message) : undefined;
+    const hide = overflow || error.contentRejected ? suspects(items, overflow ? undefined : error.message) : undefined;
     return { ...failedCall(error), hide };
   }
 
   try {
     // A filter that blocked the prompt would block every later request that held it.
-    const hide = response.stop === 'content_filter' && response.turn.text === '' ? suspects(context) : undefined;
+    const hide = response.stop === 'content_filter' && response.turn.text === '' ? suspects(items) : undefined;
     const { result, answer, checked, refusal, objection } = await checkAnswer(checks, offer, response, input.last);
     // Asking the model again cannot mend a schema that makes a value which JSON cannot hold.
     const error = answer && 'unkept' in answer ? { code: 'invalid_output', message: answer.unkept } : undefined;

@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CompleteAsyncError, Context } from '@temporalio/activity';
 import { ActivityNotFoundError, TerminatedFailure, WorkflowNotFoundError } from '@temporalio/client';
+import type { FileStore } from '../src/files/store.js';
+import { sessionObjects } from '../src/files/temporal.js';
 import { attemptKey, lateResultId } from '../src/session/frozen/ids.js';
 import type { KeptResult, LateResult } from '../src/session/calls/late-results.js';
 import { textBody } from '../src/session/calls/results.js';
@@ -91,7 +93,13 @@ async function awaitingCopy(context: Context, run: Execution, { key }: LateResul
 }
 
 /** Stores a result where it belongs, and says whether it could. Its contents never outlive an erasure or a deletion. */
-async function bring(context: Context, session: string, input: RunInput, late: LateResult): Promise<boolean> {
+async function bring(
+  context: Context,
+  session: string,
+  input: RunInput,
+  late: LateResult,
+  files: FileStore | undefined,
+): Promise<boolean> {
   const { client, info } = context;
   const { nonce } = input;
   const run = await describeWorkflow({ client, timeoutMs: REQUEST_MS }, session);
@@ -100,6 +108,12 @@ async function bring(context: Context, session: string, input: RunInput, late: L
     const owner = { session, nonce, checkMs: DEFAULT_HOUSEKEEPING.segmentCheckMs };
     await new Segments(client, info.taskQueue, owner).delete(late.outcome.body.segments);
   }
+  const store = input.store ?? (late.outcome.kind === 'result' ? late.outcome.body.store : undefined);
+  // If the store fails, the result must still be delivered, and the sweep takes the files.
+  if (!isOwn && store !== undefined)
+    await sessionObjects(client, files, { session, nonce, store })
+      .deleteAll()
+      .catch(() => undefined);
   if (!run) return false;
   if (!isOpen(run)) {
     const heir = isOwn ? nonce : await awaitingCopy(context, run, late);
@@ -112,7 +126,7 @@ async function bring(context: Context, session: string, input: RunInput, late: L
     return true;
   } catch (error) {
     if (!(error instanceof WorkflowNotFoundError)) throw error;
-    return bring(context, session, input, late);
+    return bring(context, session, input, late, files);
   }
 }
 
@@ -121,6 +135,7 @@ export async function deliverLate(
   context: Context,
   input: RunInput,
   outcome: RunOutcome | Drifted | OutOfTurn | Moved,
+  files: FileStore | undefined,
 ): Promise<void> {
   if (outcome.kind !== 'result' && outcome.kind !== 'wait') return;
   // When one attempt of an idempotent call fails, that says nothing about its others.
@@ -128,7 +143,7 @@ export async function deliverLate(
   const { workflowId } = present(context.info.workflowExecution, 'workflow');
   const late: LateResult = { key: attemptKey(input, input.call, input.wake?.count), valuesAt: input.valuesAt, outcome };
   // No refusal is final. A run that has had too many signals, for one, takes more once a worker has rolled it over.
-  const isStored = await persist(context, () => bring(context, workflowId, input, late)).catch(() => false);
+  const isStored = await persist(context, () => bring(context, workflowId, input, late, files)).catch(() => false);
   if (isStored) return;
   const message = 'A tool ran to its end after its call was given up, and its session is deleted or out of reach';
   context.log.warn(message, { sessionId: workflowId, idempotencyKey: late.key });
@@ -139,6 +154,7 @@ export async function deliverResult(
   context: Context,
   input: RunInput,
   outcome: RunOutcome | Drifted,
+  files: FileStore | undefined,
 ): Promise<RunOutcome | Drifted> {
   if (outcome.kind !== 'result' && outcome.kind !== 'wait') return outcome;
   const { taskToken, namespace, activityId, workflowExecution } = context.info;
@@ -158,7 +174,7 @@ export async function deliverResult(
     );
   } catch (error) {
     if (!isRefused(error)) return outcome;
-    await deliverLate(context, input, outcome);
+    await deliverLate(context, input, outcome, files);
   }
   throw new CompleteAsyncError();
 }

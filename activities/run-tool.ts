@@ -126,7 +126,7 @@ export async function runTool(host: Host, input: RunInput): Promise<Answer> {
   );
   if (outcome) return outcome;
   running.then(
-    (late) => deliverLate(context, input, late),
+    (late) => deliverLate(context, input, late, host.files),
     () => undefined,
   );
   return signalled();

@@ -60,6 +60,8 @@ const NOTHING: Load = { bytes: 0, files: 0, images: 0, pages: 0, textBytes: 0, p
 const ENVELOPE_BYTES = { each: 400, whole: 64_000 };
 /** JSON escapes some characters. */
 const ESCAPING = 1.1;
+/** In base64, and more than any provider takes in a request. */
+const MOST_HELD_BYTES = 64 * 1024 * 1024;
 const TOO_OLD: Fate = { why: 'it no longer fits in a request', mayReturn: true };
 const WRONG_TYPE: Fate = { why: 'this model cannot take its type' };
 const TOO_LARGE = 'it is too large for this model';
@@ -203,6 +205,19 @@ export function hasAttachments(items: readonly ConversationItem[]): boolean {
   return items.some((item) => partsIn(item).some(isIdentified));
 }
 
+function answered(items: readonly ConversationItem[]): readonly ConversationItem[] {
+  return items.slice(0, items.findLastIndex(({ message }) => message.role === 'assistant') + 1);
+}
+
 export function hasAnsweredAttachments(items: readonly ConversationItem[]): boolean {
-  return hasAttachments(items.slice(0, items.findLastIndex(({ message }) => message.role === 'assistant') + 1));
+  return hasAttachments(answered(items));
+}
+
+/**
+ * With no file store, each model call reads every attachment of its context, also one that is only a note in the request.
+ * Those cost no tokens, so without this limit no compaction would ever free the worker of them.
+ */
+export function isTooHeavy(items: readonly ConversationItem[]): boolean {
+  const parts = answered(items).flatMap(partsIn).filter(isIdentified);
+  return parts.reduce((sum, { data = '' }) => sum + data.length, 0) > MOST_HELD_BYTES;
 }

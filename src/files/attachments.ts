@@ -44,13 +44,25 @@ async function* within(room: number, bytes: Bytes, refusal: () => Error): AsyncG
   }
 }
 
+const begun = new WeakSet<Bytes>();
+
+/** A stream that has ended gives no bytes and no error, so a second try with it would store an empty file. */
+async function* piecesOnce({ name, bytes }: FilePart): AsyncGenerator<Uint8Array> {
+  if (begun.has(bytes)) {
+    const what = `The stream of ${JSON.stringify(name.slice(0, 200))} has been read already.`;
+    throw new LongloopError('invalid_input', `${what} To send the file again, open a new one.`);
+  }
+  if (!ArrayBuffer.isView(bytes)) begun.add(bytes);
+  yield* piecesOf(bytes);
+}
+
 function typeOf({ name, mimeType }: FilePart): string {
   return mimeType || (mime.getType(name) ?? 'application/octet-stream');
 }
 
 /** Reads a file into the part that segments can hold. `room` is what the message has left for files. */
 export async function inlined(part: FilePart, room: number): Promise<Content> {
-  const bytes = await buffer(within(room, part.bytes, () => tooLarge(part.name, SEGMENT_FILE_BYTES)));
+  const bytes = await buffer(within(room, piecesOnce(part), () => tooLarge(part.name, SEGMENT_FILE_BYTES)));
   return { type: 'inlineFile', fileName: part.name, mimeType: typeOf(part), data: bytes.toString('base64') };
 }
 
@@ -69,7 +81,7 @@ export async function keep(given: Part, objects: SessionObjects): Promise<Kept> 
   if (given.type === 'file') {
     const hash = createHash('sha256');
     const hashed = async function* (): AsyncGenerator<Uint8Array> {
-      for await (const piece of piecesOf(given.bytes)) {
+      for await (const piece of piecesOnce(given)) {
         hash.update(piece);
         yield piece;
       }

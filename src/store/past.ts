@@ -45,6 +45,8 @@ function outlineOf(whole: ReadEntry): ReadEntry | undefined {
   if (MARKS.has(whole.type)) return whole;
   const { offset, time } = whole;
   if (whole.type === 'note') return { ...whole, text: '' };
+  // An approver's edit opens the text of the call's result, so places in that text count it.
+  if (whole.type === 'decision') return whole.edited === undefined ? undefined : whole;
   if (whole.type === 'checked')
     return whole.of === undefined ? undefined : { ...whole, replacement: whole.replacement && ' ' };
   if (whole.type === 'turn') {

@@ -140,15 +140,17 @@ function withoutInfo<Args extends unknown[]>(sink: (...args: Args) => void): (in
   };
 }
 
-const resultDelivery: ActivityInterceptorsFactory = (context) => {
-  if (context.info.activityType !== 'runTool') return {};
-  return {
-    inbound: {
-      execute: async (input, next) =>
-        deliverResult(context, input.args[0] as RunInput, (await next(input)) as RunOutcome),
-    },
+function resultDelivery(files: FileStore | undefined): ActivityInterceptorsFactory {
+  return (context) => {
+    if (context.info.activityType !== 'runTool') return {};
+    return {
+      inbound: {
+        execute: async (input, next) =>
+          deliverResult(context, input.args[0] as RunInput, (await next(input)) as RunOutcome, files),
+      },
+    };
   };
-};
+}
 
 function bundling({
   bundlerOptions,
@@ -256,7 +258,7 @@ export async function createLoopWorker(options: LoopWorkerOptions): Promise<Work
       ...(!temporal.workflowBundle && {
         workflowModules: interceptorModules(temporal.interceptors?.workflowModules, temporal.plugins),
       }),
-      activity: [resultDelivery, ...(temporal.interceptors?.activity ?? [])],
+      activity: [resultDelivery(files), ...(temporal.interceptors?.activity ?? [])],
     },
     sinks: { ...temporal.sinks, ...sinks },
     maxHeartbeatThrottleInterval: Math.floor(progressPaceMs * 0.8),

@@ -1,10 +1,10 @@
-import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createReadStream, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { Readable } from 'node:stream';
 import { describe, expect, test } from '@jest/globals';
 import { directoryStore } from '../../src/files/index.js';
 import { defineCheck, toolContent, waitFor } from '../../src/index.js';
 import { sweepIfDue } from '../../src/operations/deletion/file-sweep.js';
-import { collect, entriesOf, eventually, toolOf, useWorld } from '../support/world.js';
+import { collect, entriesOf, eventually, gate, toolOf, useWorld } from '../support/world.js';
 import { setUp } from './scene.js';
 import { csvPart, filesIn, newDirectory, objectsIn, pdfOf, pdfPart, pngOf, textPart } from './support.js';
 
@@ -194,6 +194,70 @@ describe('sizes', () => {
     });
     await expect(session.status()).rejects.toMatchObject({ code: 'not_found' });
   });
+});
+
+describe('an upload', () => {
+  const file = (bytes: any) => [{ type: 'file', name: 'a.txt', bytes } as const];
+  /** A client whose objects wait at the store's door until the test lets them in. */
+  const heldUp = ({ files, clientWith, session }: any) => {
+    const [arrived, door] = [gate(), gate()];
+    const put = async (key: string, bytes: any) => {
+      if (!key.endsWith('owner')) await (arrived.open(), door.opened);
+      return files.put(key, bytes);
+    };
+    return { slow: clientWith({ ...files, put }).session(session.id), arrived: arrived.opened, letIn: door.open };
+  };
+
+  test.each([true, false])('rejects if its stream fails early or was read before (store: %s)', async (hasStore) => {
+    const { session } = await setUp(world, { hasStore });
+    const missing = createReadStream(`${newDirectory()}/missing`);
+    await expect(session.send(file(missing))).rejects.toMatchObject({ code: 'ENOENT' });
+    const parts = file(Readable.from([Buffer.from('text')]));
+    await session.ask(parts);
+    await expect(session.send(parts)).rejects.toThrow('The stream of "a.txt" has been read already');
+    expect(await session.attachments()).toMatchObject([{ size: 4 }]);
+  });
+
+  test('ends with its signal, though the store hangs', async () => {
+    const scene = await setUp(world);
+    await scene.session.start();
+    const [{ slow, arrived }, stop] = [heldUp(scene), new AbortController()];
+    void arrived.then(() => stop.abort(new Error('Enough')));
+    await expect(slow.send(file(Buffer.from('text')), { signal: stop.signal })).rejects.toThrow('Enough');
+  });
+
+  test('that an erasure overtakes is stored once, or if it is a stream, is refused and leaves nothing', async () => {
+    const scene = await setUp(world);
+    const { session, directory } = scene;
+    await session.ask('My password is hunter2hunter2');
+    const [one, two, three] = [heldUp(scene), heldUp(scene), heldUp(scene)];
+    const sendings = [
+      () => one.slow.ask(file(Buffer.from('message'))),
+      () => two.slow.notify({ event: 'mail', parts: file(Buffer.from('event')) }),
+      () => three.slow.send(file(Readable.from([Buffer.from('stream')]))).catch(({ code }: any) => code),
+    ].map((send) => send());
+    await Promise.all([one.arrived, two.arrived, three.arrived]);
+    await session.erase({ text: 'hunter2hunter2' });
+    for (const { letIn } of [one, two, three]) letIn();
+    expect(await Promise.all(sendings)).toMatchObject([{ outcome: 'answered' }, {}, 'conflict']);
+    expect(await Promise.all((await session.attachments()).map(textOf))).toEqual(['message']);
+    expect([(await entriesOf(session, 'notified')).length, objectsIn(directory).length]).toEqual([1, 2]);
+  });
+});
+
+test('the files of a tool that ends after its session was deleted do not stay in the store', async () => {
+  const [started, deleted, written] = [gate(), gate(), gate()];
+  const tool = toolOf('scan', async () => (started.open(), await deleted.opened, toolContent([pdfPart('scan.pdf')])));
+  const { session, files, directory } = await setUp(world, { tools: [tool] });
+  const put = files!.put.bind(files);
+  files!.put = (key, bytes) => put(key, bytes).then(() => (key.endsWith('owner') ? undefined : written.open()));
+  await session.send('scan {}');
+  await started.opened;
+  await session.delete({ timeoutMs: 0 });
+  deleted.open();
+  await written.opened;
+  await eventually(() => !readdirSync(directory, { recursive: true }).some((path) => path.includes('owner')));
+  expect(objectsIn(directory)).toEqual([]);
 });
 
 describe('faults of the store', () => {

@@ -25,6 +25,11 @@ test('the CLI attaches, lists, saves and erases a file, with the store that a fl
   const save = ['save', session.id, id!, saved];
   expect(await run(save, {})).toMatchObject({ code: 2, stderr: expect.stringContaining('--files') });
   expect((await run([...save, '--files', 'gs://bucket'])).code).toBe(2);
+  for (const path of [newDirectory(), join(saved, 'below')])
+    expect(await run(save.with(3, path))).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining(`write ${path} (`),
+    });
   expect(existsSync(saved)).toBe(false);
   expect((await run([...save, '--files', directory], {})).code).toBe(0);
   expect(readFileSync(saved)).toEqual(readFileSync(given));

@@ -3,7 +3,7 @@ import { withIds } from '../../src/context/attachment-ids.js';
 import { defineCheck } from '../../src/index.js';
 import * as providers from '../../src/providers/index.js';
 import { fitRequest } from '../../src/store/request-fitting.js';
-import { entriesOf, toolOf, useWorld } from '../support/world.js';
+import { entriesOf, pendingOf, toolOf, useWorld } from '../support/world.js';
 import { setUp, shownIn } from './scene.js';
 import { csvPart, pdfOf, pdfPart, pngOf, textPart } from './support.js';
 
@@ -121,6 +121,23 @@ test.each([
   expect(await session.attachments()).toHaveLength(3);
 });
 
+test('an attachment that a rejected request did not carry is not blamed for it', async () => {
+  const provider = await world.provider(({ messages }) =>
+    messages.some(({ media }) => media.includes('application/pdf'))
+      ? { status: 400, message: 'The PDF could not be processed' }
+      : { text: 'Seen.' },
+  );
+  const anthropic = provider.client('anthropic');
+  const types = { now: /^image/ };
+  const { session } = await setUp(world, { client: { ...anthropic, limits: () => ({ bytes: MB, types: types.now }) } });
+  await session.ask([{ ...pdfPart('books.zip'), mimeType: 'application/zip' }]);
+  await session.ask([pdfPart('bad.pdf')]);
+  types.now = /pdf/;
+  expect((await session.ask('And now?')).outcome).toBe('failed');
+  expect(await session.attachments()).toMatchObject([{ name: 'books.zip' }]);
+  expect((await session.ask('Never mind')).text).toBe('Seen.');
+});
+
 describe('recall', () => {
   const report = Array.from({ length: 3_000 }, (_, line) =>
     line === 1_500 ? 'The code is Zürich-77 😀' : `line ${line} é`,
@@ -139,6 +156,18 @@ describe('recall', () => {
     expect(text).toBe(report);
     expect(await call('recall', { id: 'msg_99999' })).toContain('There is no message or result');
     expect(await call('recall', {})).toContain('give either query or id');
+  });
+
+  test("reads on from the very cut when an approver's edit opens the result", async () => {
+    const asking = toolOf('report', () => report, { approval: true });
+    const { session, call } = await setUp(world, { tools: [asking], limits: { resultBytes: 12_000 } });
+    await session.start();
+    const cut = call('report');
+    await session.decide({ id: (await pendingOf(session))[0]!.id, approved: true, arguments: { year: 2030 } });
+    const hint = hintIn(await cut);
+    const joined = (await cut).slice(0, hint.from) + (await call('recall', hint));
+    expect(joined).toMatch(/^\[The approver changed/);
+    expect(joined.includes(report.slice(0, 12_000))).toBe(true);
   });
 
   test('finds what was cut or summarised, and nothing that a check took out', async () => {

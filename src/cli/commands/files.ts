@@ -55,6 +55,10 @@ async function save(sessionId: string, id: string, path: string, options: Operat
     try {
       await pipeline(stream(), createWriteStream(unfinished, { flags: 'wx' }));
       await rename(unfinished, path);
+    } catch (error) {
+      const { syscall, code = '' } = error as NodeJS.ErrnoException;
+      if (!syscall) throw error;
+      throw badInput(`Cannot write ${path} (${code}). Name a file in a folder that you can write to.`);
     } finally {
       await rm(unfinished, { force: true });
     }

@@ -5,18 +5,19 @@ import { copyOf, hasCode } from '../transport/failures.js';
 import { awaitReply } from '../read/replies.js';
 import { sendMessage, type Outgoing } from './sending.js';
 import { keyOf } from '../../session/state/receipts.js';
-import { hasFiles, isPlainMessage, storeParts } from './attaching.js';
+import { hasFiles, isPlainMessage, sendParts, type StoredParts } from './attaching.js';
 
 /** Gives the message as it can be sent again, since a stream of its files can be read only once. */
 export function send(address: Address, outgoing: Outgoing): Promise<Outgoing> {
   const sending = async (): Promise<Outgoing> => {
     const { id, content, stored } = outgoing;
-    const isReady = stored !== undefined || !hasFiles(content) || (await isPlainMessage(address, content));
-    const written = isReady
-      ? stored
-      : await storeParts(address, content, { ...outgoing, receipt: keyOf('message', id) });
-    if (isReady || written) await sendMessage(address, { ...outgoing, stored: written });
-    return { ...outgoing, stored: written };
+    if (stored !== undefined || !hasFiles(content) || (await isPlainMessage(address, content))) {
+      await sendMessage(address, outgoing);
+      return outgoing;
+    }
+    const deliver = (written: StoredParts): Promise<void> => sendMessage(address, { ...outgoing, stored: written });
+    const to = { ...outgoing, receipt: keyOf('message', id) };
+    return { ...outgoing, stored: await sendParts(address, content, to, deliver) };
   };
   return withMessageId(outgoing.id, () => !!outgoing.mustArrive, sending());
 }

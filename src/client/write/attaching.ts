@@ -1,4 +1,6 @@
 import { createHash, randomUUID } from 'node:crypto';
+import { Readable } from 'node:stream';
+import pTimeout from 'p-timeout';
 import { z } from 'zod';
 import { FILE_BYTES, hasBytes, inlined, keep, SEGMENT_FILE_BYTES, storeIn, tooLarge } from '../../files/attachments.js';
 import type { Kept, Part } from '../../files/attachments.js';
@@ -11,8 +13,10 @@ import type { Content, JsonObject } from '../../messages/values.js';
 import { LongloopError, parseInput } from '../../session/errors.js';
 import type { Expectation } from '../../session/protocol/inputs.js';
 import { INTERNAL } from '../../session/protocol/names.js';
+import { memoIn } from '../../store/executions.js';
 import { look, type Look } from '../read/look.js';
-import { filesAt, type Address } from '../transport/address.js';
+import { describe, filesAt, type Address } from '../transport/address.js';
+import { hasCode } from '../transport/failures.js';
 import { update } from '../transport/updates.js';
 import { startSession, type Start } from './starting.js';
 
@@ -59,14 +63,24 @@ function fileOf(part: Part): { name: string; size: number } {
   return found.type === 'attachment' ? found : { name: '', size: 0 };
 }
 
+/** A stream that fails before its turn, as for a missing file, would end the process. Reading it gives the error. */
+function withErrorHeld(part: Part): Part {
+  if (part.type === 'file' && part.bytes instanceof Readable) part.bytes.on('error', () => undefined);
+  return part;
+}
+
+function isStreamed(parts: Parts): boolean {
+  return Symbol.asyncIterator in parts || parts.some((part) => part.type === 'file' && !ArrayBuffer.isView(part.bytes));
+}
+
 /** A list is checked whole, so that a bad part is refused before any file is written or any session is started. */
 function checked(parts: Parts): Parts {
   if (Symbol.asyncIterator in Object(parts)) {
     return (async function* () {
-      for await (const part of parts) yield parseInput('part', partShape, part);
+      for await (const part of parts) yield withErrorHeld(parseInput('part', partShape, part));
     })();
   }
-  return parseInput('parts', z.array(partShape).min(1), parts);
+  return parseInput('parts', z.array(partShape).min(1), parts).map(withErrorHeld);
 }
 
 export function hasFiles(content: unknown): content is Parts {
@@ -104,7 +118,7 @@ async function allKept(parts: Parts, objects: SessionObjects, signal?: AbortSign
   try {
     for await (const part of parts) {
       signal?.throwIfAborted();
-      kept.push(await keep(part, objects));
+      kept.push(await pTimeout(keep(part, objects), { milliseconds: Infinity, signal }));
     }
     return kept;
   } catch (error) {
@@ -115,21 +129,15 @@ async function allKept(parts: Parts, objects: SessionObjects, signal?: AbortSign
   }
 }
 
-/**
- * Writes parts ahead of the update that names them: their files to the store if there is one, and whatever is still
- * large to segments. It gives undefined for a repeat of something that was erased, which must not be stored again.
- */
-export async function storeParts(address: Address, given: Parts, to: Destination): Promise<StoredParts | undefined> {
-  const hasStore = !!(await findStore(address.endpoint.client, address.endpoint.files));
-  const parts = hasStore ? checked(given) : await allInline(checked(given));
-  const oversized = Symbol.asyncIterator in parts ? undefined : parts.map(fileOf).find(({ size }) => size > FILE_BYTES);
-  if (oversized) throw tooLarge(oversized.name, FILE_BYTES);
-
-  const { state, log } = await opened(address, to);
-  if (state.erasedIds?.includes(to.receipt)) return undefined;
-  const objects = await filesAt(address, log.nonce).forWriting(state.store);
+/** Writes parts' files to the store if there is one, and whatever is still large to segments. */
+async function write(
+  parts: Parts,
+  { log }: Look,
+  objects?: SessionObjects,
+  signal?: AbortSignal,
+): Promise<StoredParts> {
   const kept = objects
-    ? await allKept(parts, objects, to.signal)
+    ? await allKept(parts, objects, signal)
     : (parts as readonly Content[]).map((part) => ({ part, signed: part }));
   if (kept.length === 0) throw new LongloopError('invalid_input', 'Invalid parts: there is neither text nor a file.');
 
@@ -141,6 +149,42 @@ export async function storeParts(address: Address, given: Parts, to: Destination
   const body = await log.segments.store(messageOf(logged), 'The message');
   const where = 'value' in body ? { parts: body.value.parts ?? [] } : { segments: body.segments };
   return { nonce: log.nonce, signature, ...storeIn(logged), ...where };
+}
+
+/**
+ * Writes parts, and has `deliver` send the update that names them. It gives undefined for a repeat of something that was
+ * erased, which must not be stored again.
+ */
+export async function sendParts(
+  address: Address,
+  given: Parts,
+  to: Destination,
+  deliver: (stored: StoredParts) => Promise<unknown>,
+): Promise<StoredParts | undefined> {
+  const valid = checked(given);
+  const parts = (await findStore(address.endpoint.client, address.endpoint.files)) ? valid : await allInline(valid);
+  const oversized = Symbol.asyncIterator in parts ? undefined : parts.map(fileOf).find(({ size }) => size > FILE_BYTES);
+  if (oversized) throw tooLarge(oversized.name, FILE_BYTES);
+
+  for (;;) {
+    const seen = await opened(address, to);
+    const { state, log } = seen;
+    if (state.erasedIds?.includes(to.receipt)) return undefined;
+    const objects = await filesAt(address, log.nonce).forWriting(state.store);
+    try {
+      const stored = await write(parts, seen, objects, to.signal);
+      await deliver(stored);
+      return stored;
+    } catch (error) {
+      if (!hasCode(error, 'conflict', 'not_found', 'store_unavailable')) throw error;
+      const run = await describe(address);
+      if (run && (memoIn(run)?.nonce || log.nonce) === log.nonce) throw error;
+      // An erasure or a deletion came meanwhile, and may have emptied the folder before these files were in it.
+      await objects?.deleteAll().catch(() => undefined);
+      if (run && !isStreamed(parts)) continue;
+      throw new LongloopError('conflict', 'The session was erased or deleted during the upload. Send the files again.');
+    }
+  }
 }
 
 /** Without a store, a message whose files are all at hand takes the usual road, and a small one needs no worker first. */

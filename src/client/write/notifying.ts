@@ -12,7 +12,7 @@ import type { Address } from '../transport/address.js';
 import { copyOf, detailsOf, hasCode, isSilence } from '../transport/failures.js';
 import { update } from '../transport/updates.js';
 import { keyOf } from '../../session/state/receipts.js';
-import { storeParts, type Parts } from './attaching.js';
+import { sendParts, type Parts, type StoredParts } from './attaching.js';
 
 const ROOM_PAUSE_MS = 500;
 /** A sender that others keep beating to the room gives up after this many timeouts. */
@@ -39,20 +39,21 @@ export async function notify(
   const { id = randomUUID(), payload, parts, ...others } = notification;
   const input = parseInput('notification', eventFields, { ...others, id, payload: payloadJson(payload) });
   refuseLargePayload(input.payload);
-  const hasParts = parts !== undefined && !(Array.isArray(parts) && parts.length === 0);
-  const stored = hasParts ? await storeParts(address, parts, { expect, receipt: keyOf('event', id) }) : undefined;
-  if (hasParts && !stored) return { id };
   const updateId = `notify-${shortDigest(JSON.stringify([id, expect]))}`;
-  try {
-    await whenThereIsRoom(address, input.event, (isFirst) =>
-      update(address, 'notify', [{ ...input, stored }, { expect }], { updateId: isFirst ? updateId : randomUUID() }),
-    );
-    return { id };
-  } catch (error) {
-    if (!isSilence(error)) throw error;
-    const words = `The event may yet arrive. To send it again, give the id "${id}".`;
-    throw Object.assign(copyOf(error, `${error.message}\n${words}`), { mayApply: true });
-  }
+  const deliver = async (stored?: StoredParts): Promise<void> => {
+    try {
+      await whenThereIsRoom(address, input.event, (isFirst) =>
+        update(address, 'notify', [{ ...input, stored }, { expect }], { updateId: isFirst ? updateId : randomUUID() }),
+      );
+    } catch (error) {
+      if (!isSilence(error)) throw error;
+      const words = `The event may yet arrive. To send it again, give the id "${id}".`;
+      throw Object.assign(copyOf(error, `${error.message}\n${words}`), { mayApply: true });
+    }
+  };
+  const hasParts = parts !== undefined && !(Array.isArray(parts) && parts.length === 0);
+  await (hasParts ? sendParts(address, parts, { expect, receipt: keyOf('event', id) }, deliver) : deliver());
+  return { id };
 }
 
 /**
