@@ -2,6 +2,7 @@ import { InferenceError, withoutForeignReplay, type InferenceResult } from '../s
 import { COMPACT_AT, sizeAfter, tokensIn } from '../src/context/compaction.js';
 import { forRequest, suspects } from '../src/context/context.js';
 import type { ConversationItem } from '../src/context/conversation.js';
+import { withLoaded } from '../src/context/loaded.js';
 import type { Drifted, InferOutcome } from '../src/session/protocol/outcomes.js';
 import type { StayInput } from './agent-stay.js';
 import { agentStep } from './agent-step.js';
@@ -54,10 +55,11 @@ async function nextTurn(host: Host, input: InferInput, call: ModelCall): Promise
   const isFull = (isSmaller && tokensIn(context) >= target.contextTokens * COMPACT_AT) || isTooHeavy(context);
   if (isFull && offer.compaction && !input.compacted) return { kind: 'overflow', fallback };
   const mayCompact = !!offer.compaction && !input.lastTry;
+  const loaded = withLoaded(context, mode.tools, mode.loadable, mode.limits.resultBytes);
   const fixed = {
     model,
     system: mode.system.toWellFormed(),
-    tools: mode.tools,
+    tools: loaded.tools,
     outputSchema: offer.output?.jsonSchema,
     cacheKey: input.nonce,
   };
@@ -66,7 +68,7 @@ async function nextTurn(host: Host, input: InferInput, call: ModelCall): Promise
   // Only what the last request carried can be to blame. To hide any other attachment would only take it from tools.
   let items: readonly ConversationItem[] = context;
   const respond = async (without?: Fitting['without']): Promise<InferenceResult> => {
-    items = await fitRequest(context, { request: fixed, client: () => models.client(), without }, shelf);
+    items = await fitRequest(loaded.context, { request: fixed, client: () => models.client(), without }, shelf);
     const messages = model ? withoutForeignReplay(items.map(forRequest), model) : items.map(forRequest);
     const request = { ...fixed, messages };
     const result = withTrueStop(await call.request(request, !checks.has('answer')));

@@ -9,6 +9,7 @@ import { allowCall } from './agent-call.js';
 import { failureOf, retryableFailure, unlessCancelled } from './attempt.js';
 import { drifted, hasLostInstance, valuesOf, withInstance, type Host } from './host.js';
 import { startIfLive } from './liveness.js';
+import { memoryFor, withMemoryStore } from './memory.js';
 import { deliverLate } from './result-delivery.js';
 import { outcomeOf, storeResult, workOf } from './tool-result.js';
 import { toolSignal } from './tool-signal.js';
@@ -61,7 +62,8 @@ export async function runTool(host: Host, input: RunInput): Promise<Answer> {
       return allowCall(host, input, opened, signal, () => (progress.started = progress.mayHaveActed = true));
     const [work, values] = await Promise.all([workOf(host, input, tool), valuesOf(host, input)]);
     const { changes, ...draft } = tool.draftState(values);
-    const options = { idempotencyKey, signal, ...draft };
+    const memory = await memoryFor(host, input, opened, { idempotencyKey, signal });
+    const options = { idempotencyKey, signal, memory, mode: opened.mode, ...draft };
     const finish = (value: unknown): Promise<RunOutcome> => outcomeOf(host, input, tool, opened, value, changes());
     // An approver is not shown what `ignore` leaves out, so a tool that may ship files must not find changes there.
     if (input.wasAsked && input.files && !input.wake && !opened.offer.isWorkspaceTool(tool.name))
@@ -103,7 +105,9 @@ export async function runTool(host: Host, input: RunInput): Promise<Answer> {
       async (error: unknown) =>
         signal.aborted ? signalled() : failed(error, await checks.checkedText(errorText(error))),
     );
-    return checks.report(outcome.kind === 'not_run' ? { ...outcome, ...gaveUp(outcome.why) } : outcome);
+    return checks.report(
+      outcome.kind === 'not_run' ? { ...outcome, ...gaveUp(outcome.why) } : withMemoryStore(outcome, opened),
+    );
   };
 
   const runInTurn = async (opened: OpenedCall): Promise<Answer> => {

@@ -26,6 +26,7 @@ import { steps } from './sections/steps.js';
 import { streaming } from './sections/streaming.js';
 import { takeover } from './sections/takeover.js';
 import { throughput } from './sections/throughput.js';
+import { toolkit } from './sections/toolkit.js';
 import { waits } from './sections/waits.js';
 import { watchers } from './sections/watchers.js';
 import { workspaces } from './sections/workspaces.js';
@@ -34,6 +35,7 @@ import { workspaces } from './sections/workspaces.js';
 const SECTIONS = {
   steps,
   checks,
+  toolkit,
   throughput,
   streaming,
   watchers,

@@ -39,6 +39,7 @@ import { markingUndecodable } from './undecodable.js';
 import type { FileStore } from '../files/store.js';
 import { fileStoreShape } from '../files/temporal.js';
 import type { WorkspaceCacheOptions } from '../workspace/folders.js';
+import { refuseMemoryWithoutStore } from './memory.js';
 import { createOwnWorker, joinWorkers } from './own-queue.js';
 import { openWorkspaces, workspaceCacheFields } from './workspaces.js';
 import { startSweeping } from './sweeping.js';
@@ -54,7 +55,7 @@ type Reserved =
 export interface LoopWorkerOptions extends BuildOptions, Omit<WorkerOptions, Reserved | 'taskQueue'> {
   /** Default: `longloop`. */
   readonly taskQueue?: string;
-  /** Where attachments and workspaces are kept. Default: the embedded server's store, and on any other server none. */
+  /** Where attachments, workspaces and memory are kept. Default: the embedded server's store, and on any other server none. */
   readonly files?: FileStore;
   /** Where the worker keeps its copies of workspaces, and how much they may take. */
   readonly workspaces?: WorkspaceCacheOptions;
@@ -197,6 +198,7 @@ export async function createLoopWorker(options: LoopWorkerOptions): Promise<Work
     new Bindings(BOUND_SESSIONS, onDisposeError),
   );
   await refuseOldServer(temporal);
+  await refuseMemoryWithoutStore(build, files, temporal);
   const workspaces = await openWorkspaces(build, files, workspaceCache, temporal);
   const nudges = new Nudges();
   const values = new ValuesCache();

@@ -61,16 +61,32 @@ describe('examples/temporal-app', () => {
     expect(transcript).toContain('The customer is c_17.');
   });
 
-  test('runs a session from a Schedule', async () => {
-    expect(await run('schedule.ts')).toBe('Created the Schedule morning-triage.\n');
+  test('runs a fresh session from one Schedule, and sends to a lasting one from another, by the local time', async () => {
+    expect(await run('schedule.ts')).toBe('Created the Schedules morning-triage and morning-reminder.\n');
 
-    const schedule = client.schedule.getHandle('morning-triage');
-    const { action } = await eventually(async () => (await schedule.describe()).info.recentActions[0]);
-    expect(await client.workflow.getHandle(action.workflow.workflowId).result()).toMatchObject({
-      outcome: 'answered',
-      output: { team: 'support', urgent: false },
-    });
-    await schedule.delete();
+    /** Runs a Schedule for a Friday and the Monday after it, between which Berlin's clocks went forward. */
+    const runsOf = async (id: string) => {
+      const schedule = client.schedule.getHandle(id);
+      const [start, end] = [new Date('2025-03-28T00:00:00Z'), new Date('2025-04-01T00:00:00Z')];
+      await schedule.backfill({ start, end, overlap: 'ALLOW_ALL' });
+      const actions = await eventually(async () => {
+        const { recentActions } = (await schedule.describe()).info;
+        return recentActions.length >= 3 && recentActions;
+      });
+      await schedule.delete();
+      const ids = actions.map(({ action }) => action.workflow.workflowId).sort();
+      expect(ids.slice(0, 2)).toEqual(['03-28T07', '03-31T06'].map((time) => `${id}-workflow-2025-${time}:00:00Z`));
+      return { ids, results: await Promise.all(ids.map((one) => client.workflow.getHandle(one).result())) };
+    };
+
+    const [fresh, lasting] = await Promise.all([runsOf('morning-triage'), runsOf('morning-reminder')]);
+    for (const reply of fresh.results) expect(reply).toMatchObject({ outcome: 'answered', output: { urgent: false } });
+
+    const again = { taskQueue: 'tickets', workflowId: lasting.ids[0]!, args: ['c_17', 'What is new?'] };
+    await client.workflow.execute('remindDesk', again);
+    const desk = new SessionClient(client).session('desk-c_17');
+    for (const id of lasting.ids) expect(await desk.reply(id)).toMatchObject({ outcome: 'answered' });
+    expect(JSON.stringify(await desk.transcript()).match(/What is new/g)).toHaveLength(lasting.ids.length);
   });
 
   test('stops both workers on SIGTERM', async () => {
