@@ -2,12 +2,14 @@ import type { JSX } from 'preact';
 import { useEffect, useErrorBoundary, useRef, useState } from 'preact/hooks';
 import { isConnected } from './lib/api.js';
 import { useLoaded } from './lib/hooks.js';
-import { onKey } from './lib/keys.js';
-import { fragment, hrefOf, parseRoute } from './lib/route.js';
+import { checkWorkers } from './lib/outages.js';
+import { fragment, hrefOf, parseRoute, type Query } from './lib/route.js';
 import { SessionPage } from './session/page.js';
 import { Empty, PageHeader, Problem } from './ui/basics.js';
+import { RefusedClick } from './ui/steady-button.js';
 import { loadAttention } from './views/attention.js';
 import { Drift } from './views/drift.js';
+import { lastFilter } from './views/filters.js';
 import { Inbox } from './views/inbox.js';
 import { Sessions } from './views/sessions.js';
 
@@ -39,10 +41,16 @@ function Theme(): JSX.Element {
   );
 }
 
-function NavLink(props: { view: keyof typeof ICONS; label: string; current: string; count?: number }): JSX.Element {
-  const { view, label, current, count } = props;
+function NavLink(props: {
+  view: keyof typeof ICONS;
+  label: string;
+  current: string;
+  count?: number;
+  query?: Query;
+}): JSX.Element {
+  const { view, label, current, count, query } = props;
   return (
-    <a href={hrefOf(view)} aria-current={current === view ? 'page' : undefined}>
+    <a href={hrefOf(view, query)} aria-current={current === view ? 'page' : undefined}>
       <svg viewBox="0 0 16 16" aria-hidden="true">
         <path d={ICONS[view]} />
       </svg>
@@ -58,14 +66,30 @@ function Boundary({ children }: { children: JSX.Element }): JSX.Element {
   return error ? <Problem error={new Error(`This view cannot be shown: ${error.message}`)} /> : children;
 }
 
+/** Says what is out of order, on every view. */
+function Outage(): JSX.Element | null {
+  const workers = useLoaded(checkWorkers, 'workers', 3_000);
+  if (!isConnected.use()) {
+    return (
+      <div class="banner" role="alert">
+        <strong>Connection lost.</strong> Sessions go on without this page, which keeps trying. If “longloop” was
+        restarted, open the new address that it printed.
+      </div>
+    );
+  }
+  if (!workers.value || workers.error) return null;
+  return (
+    <div class="banner" role="alert">
+      <strong>No worker is running.</strong> Nothing can be decided or run until one starts, and nothing is lost.
+    </div>
+  );
+}
+
 export function App(): JSX.Element {
   const { view, query } = parseRoute(fragment.use());
   const attention = useLoaded(loadAttention, 'attention', 3_000);
   const main = useRef<HTMLElement>(null);
   const id = query.get('id') ?? '';
-  useEffect(() => {
-    addEventListener('keydown', onKey);
-  }, []);
   useEffect(() => main.current?.focus(), [view, id]);
 
   function page(): JSX.Element {
@@ -92,7 +116,7 @@ export function App(): JSX.Element {
           <span>longloop</span>
         </span>
         <NavLink view="inbox" label="Inbox" current={current} count={attention.value?.requests} />
-        <NavLink view="sessions" label="Sessions" current={current} />
+        <NavLink view="sessions" label="Sessions" current={current} query={lastFilter.use()} />
         <NavLink view="drift" label="Drift" current={current} count={attention.value?.blocked.length} />
         <div class="nav-foot">
           <p>
@@ -105,13 +129,9 @@ export function App(): JSX.Element {
         </div>
       </nav>
       <main ref={main} tabIndex={-1}>
-        {!isConnected.use() && (
-          <div class="banner" role="alert">
-            <strong>Connection lost.</strong> Sessions go on without this page, which keeps trying. If “longloop” was
-            restarted, open the new address that it printed.
-          </div>
-        )}
+        <Outage />
         <Boundary key={`${view}/${id}`}>{page()}</Boundary>
+        <RefusedClick />
       </main>
     </div>
   );

@@ -2,56 +2,20 @@ import { once } from 'node:events';
 import { expect, test } from '@jest/globals';
 import type { Page } from 'playwright-core';
 import { z } from 'zod';
-import { createHandler, toNodeListener } from '../../src/http/index.js';
-import { InferenceError, SessionClient, UnknownOutcomeError, waitFor, type Session } from '../../src/index.js';
+import { InferenceError, SessionClient, type Session } from '../../src/index.js';
 import { listen } from '../http/serve.js';
 import { callsThenEchoes, entriesOf, eventually, gate, loopOf, pendingOf, toolOf, useWorld } from '../support/world.js';
 import { expectAccessible, PHONE, press, sees, usePages } from './pages.js';
+import { cardOf, obedient, sceneIn } from './scene.js';
 
 const open = usePages();
 const world = useWorld();
-
-/** Mounts the console as a team would, behind its own `authorize`. */
-async function mount(sessions = world.sessions) {
-  const authorize = (_: Request, { requested }: any) => ({ ...requested, actor: 'olga' });
-  const errors: unknown[] = [];
-  const onError = (error: unknown) => void errors.push(error);
-  world.defer(() => expect(errors).toEqual([]));
-  const handler = createHandler({ sessions, authorize, onError, basePath: '/ops', console: true });
-  const served = await listen(toNodeListener(handler));
-  world.defer(served.close);
-  const url = `${served.url}/ops/console`;
-  return { ...served, url, urlOf: ({ id }: { id: string }) => `${url}#/session?id=${id}` };
-}
-
-const cardOf = (page: Page, { id }: Session) => page.getByRole('article', { name: id });
+const { mount, waiting } = sceneIn(world);
 
 async function say(page: Page, text: string, button = 'Send') {
   await page.getByLabel('Message').fill(text);
   await press(page, button);
   await eventually(async () => (await page.getByLabel('Message').inputValue()) === '');
-}
-
-/** A loop that calls the tool that a message names, with the JSON that follows the name. */
-function obedient() {
-  const tools = [
-    toolOf('pay', ({ to }) => `paid ${to}`, { approval: true, input: z.object({ to: z.string() }) }),
-    toolOf('ask', ({ choices }) => waitFor({ question: 'Which colour?', choices })),
-    toolOf('wire', () => Promise.reject(new UnknownOutcomeError('Timed out.')), { onUnknownOutcome: 'hold' }),
-  ];
-  const script = (request: any) => {
-    const { text } = request.messages.findLast(({ message }: any) => message.role === 'user').message;
-    const [, name, input] = /^(\w+) (\{.*)/.exec(text) ?? [];
-    return name ? callsThenEchoes({ name, arguments: input })(request) : text;
-  };
-  return loopOf({ tools, script });
-}
-
-async function waiting(text: string) {
-  const session = world.session();
-  await session.send(text, { id: 'm' });
-  await pendingOf(session);
-  return session;
 }
 
 test('on a phone, the inbox approves, edits, answers and settles, oldest first', async () => {
@@ -127,6 +91,7 @@ test("on a delegate's own page, a message to the root session stops an approval"
   const root = await waiting('Go.');
   const delegate = world.sessions.session((await pendingOf(root))[0]!.delegate!);
   const page = await open((await mount()).urlOf(delegate));
+  await page.getByRole('complementary').getByRole('link', { name: root.id }).waitFor();
   await root.send('Is it safe?');
   await page.reload();
   await sees(cardOf(page, delegate), 'Is it safe?');

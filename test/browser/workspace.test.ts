@@ -3,6 +3,7 @@ import { serve } from '../http/serve.js';
 import { gate, pendingOf, toolOf, useWorld } from '../support/world.js';
 import { ask, bash, call, coder, send, withStore } from '../workspace/agent.js';
 import { expectAccessible, press, sees, usePages } from './pages.js';
+import { cardOf } from './scene.js';
 
 const open = usePages();
 const world = useWorld();
@@ -18,9 +19,9 @@ test("the console shows a request's diff, what each call changed and the files, 
   await ask(session, write, bash(String.raw`printf '\0' > $'logo\xff'`));
   await send(session, call('push'));
   await pendingOf(session);
-  let [loaded, mayDecide] = [gate(), false];
-  const authorize = async (_: Request, { action }: any) =>
-    action === 'decide' ? (await loaded.opened, mayDecide && {}) : {};
+  let [loaded, mayLoad] = [gate(), false];
+  const authorize = async ({ url }: Request) =>
+    url.includes('/requests/') ? (await loaded.opened, mayLoad && {}) : {};
   const { url } = await serve(world, { console: true, authorize });
 
   const page = await open(`${url}/console`);
@@ -28,13 +29,15 @@ test("the console shows a request's diff, what each call changed and the files, 
   async function expectStillUntil(text: string) {
     await sees(page, 'Loading the diff…');
     const place = await approve.boundingBox();
+    expect(await approve.getAttribute('disabled')).toBe('');
     loaded.open();
     await sees(page, text);
     expect(await approve.boundingBox()).toEqual(place);
     await expectAccessible(page);
+    expect(await approve.getAttribute('disabled')).toBe(mayLoad ? null : '');
   }
   await expectStillUntil('The diff could not be loaded');
-  [loaded, mayDecide] = [gate(), true];
+  [loaded, mayLoad] = [gate(), true];
   await page.getByRole('link', { name: session.id }).click();
   await sees(page, 'Conversation');
   await expectStillUntil('Incomplete: 1 of 3 changes not shown');
@@ -64,4 +67,24 @@ test("the console shows a request's diff, what each call changed and the files, 
   await ask(session, call('write_file', { path: `site/${NAME}`, content: 'Rewritten.' }));
   await sees(page, 'Rewritten.');
   expect(await page.evaluate('[localStorage.ran, document.images.length]')).toEqual([undefined, 0]);
+});
+
+test("after a commit, a diff counts git's own data apart, and still shows a hook or says that it cannot", async () => {
+  const push = toolOf('push', () => 'Pushed.', { workspace: 'read', approval: true });
+  await world.addWorker(coder({ tools: [push] }), withStore(world).options);
+  const commit =
+    'git init -q --template= && echo 1 > a && git add a && git -c user.name=n -c user.email=e commit -qm One';
+  const sessions = [world.session(), world.session()];
+  for (const [index, hook] of ['echo hooked', String.raw`\0`].entries()) {
+    await send(
+      sessions[index]!,
+      bash(`${commit} && mkdir .git/hooks && printf '${hook}' > .git/hooks/pre-push`),
+      call('push'),
+    );
+  }
+  const page = await open(`${(await serve(world, { console: true })).url}/console`);
+  const [plain, binary] = sessions.map((session) => cardOf(page, session));
+  for (const text of [/^1 change, and \d+ in \.git$/, 'a commit may hold other content', '+echo hooked'])
+    await sees(plain!, text);
+  await sees(binary!, /^Incomplete: 1 of/);
 });

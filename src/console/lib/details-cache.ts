@@ -1,7 +1,8 @@
 import pMap from 'p-map';
+import { SessionError } from '../../browser/api.js';
 import type { SessionSummary } from '../../client/read/listing.js';
 import type { Details } from '../../http/operator-routes.js';
-import { ApiError, readDetails } from './api.js';
+import { readDetails } from './api.js';
 
 /** Keeps the details of listed sessions, each of which costs a query, until its listing changes or they grow old. */
 export class DetailsCache {
@@ -22,7 +23,7 @@ export class DetailsCache {
     signal: AbortSignal,
   ): Promise<{ details: Map<string, Details | undefined>; error?: Error }> {
     const details = new Map<string, Details | undefined>();
-    let error: ApiError | undefined;
+    let error: SessionError | undefined;
     const readOne = async (session: { id: string }): Promise<void> => {
       const [{ id }, mark] = [session, JSON.stringify(session)];
       let known = this.#known.get(id);
@@ -32,7 +33,7 @@ export class DetailsCache {
         try {
           known = { mark, time: Date.now(), details: await readDetails(id, signal) };
         } catch (thrown) {
-          if (!(thrown instanceof ApiError)) throw thrown;
+          if (!(thrown instanceof SessionError)) throw thrown;
           if (thrown.code !== 'not_found') return void (error = thrown);
           known = { mark, time: Date.now() };
         }

@@ -20,11 +20,10 @@ export function relativeTime(time: number): string {
   return Math.abs(ms) < 10_000 ? 'just now' : ms < 0 ? `${amount} ago` : `in ${amount}`;
 }
 
-/** An unknown cost is a dash, never zero. */
+/** It has the digits that the CLI prints. An unknown cost is a dash, never zero. */
 export function dollars(usage: Usage | undefined): string {
   if (usage?.cost === undefined) return '–';
-  const { cost } = usage;
-  return markCost(cost > 0 && cost < 0.0001 ? '<$0.0001' : `$${cost.toFixed(cost > 0 && cost < 1 ? 4 : 2)}`, usage);
+  return markCost(`$${usage.cost.toFixed(6).replace(/0{1,4}$/, '')}`, usage);
 }
 
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumFractionDigits: 1 });

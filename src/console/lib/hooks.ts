@@ -1,4 +1,5 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
+import { sleep } from '../../browser/waiting.js';
 import { isVisible } from './store.js';
 
 const RETRY_MS = 2_000;
@@ -73,8 +74,4 @@ export function useTask(): Task {
     setState({ isBusy: false, error });
   }
   return { ...state, run: (work) => void (isRunning.current || run(work)) };
-}
-
-export function sleep(ms: number): Promise<void> {
-  return new Promise((resolve) => setTimeout(resolve, ms));
 }

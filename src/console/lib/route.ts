@@ -12,9 +12,16 @@ export function parseRoute(hash: string): { view: string; query: URLSearchParams
   return { view: view || 'inbox', query: new URLSearchParams(query) };
 }
 
-/** Leaves out the parameters that are empty. */
-export function hrefOf(view: string, query: Record<string, string> = {}): string {
-  const text = new URLSearchParams(Object.entries(query).filter(([, value]) => value !== '')).toString();
+export type Query = Readonly<Record<string, string | readonly string[]>>;
+
+/** Leaves out the parameters that are empty, and repeats those that are lists. */
+export function queryText(query: Query): string {
+  const pairs = Object.entries(query).flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
+  return new URLSearchParams(pairs.filter(([, value]) => value !== '')).toString();
+}
+
+export function hrefOf(view: string, query: Query = {}): string {
+  const text = queryText(query);
   return `#/${view}${text && `?${text}`}`;
 }
 

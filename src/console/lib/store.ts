@@ -24,9 +24,17 @@ export class Store<T> {
       setSeen(this.#value);
       this.#listeners.add(setSeen);
       return () => this.#listeners.delete(setSeen);
-    }, []);
+    }, [this]);
     return this.#value;
   }
+}
+
+const stores = new Map<string, Store<unknown>>();
+
+/** Gives the one store of this name, which outlives the view that uses it. It is for drafts and places. */
+export function kept<T>(name: string, initial: T): Store<T> {
+  if (!stores.has(name)) stores.set(name, new Store<unknown>(initial));
+  return stores.get(name) as Store<T>;
 }
 
 /** A hidden tab makes no requests, since each is work for Temporal, and a browser has few connections to a host. */

@@ -1,7 +1,9 @@
 import { useMemo } from 'preact/hooks';
+import { hasCode, SessionError } from '../../browser/api.js';
 import type { FileChange, FileInfo } from '../../client/read/file-changes.js';
+import type { ErrorBody } from '../../http/errors.js';
 import type { Page } from '../../http/workspace-routes.js';
-import { ApiError, get, pathOf, request } from './api.js';
+import { api, pathOf, send } from './api.js';
 import { useLoaded } from './hooks.js';
 
 /** A pending request's diff, or one between two offsets of the log. */
@@ -18,7 +20,7 @@ export function useFiles<T>(load: (signal: AbortSignal) => Promise<T>, key: stri
       known.value ??= await load(signal);
       return undefined;
     } catch (error) {
-      if (error instanceof ApiError && FINAL.includes(error.code)) return error;
+      if (hasCode(error, ...FINAL)) return error;
       throw error;
     }
   }, key);
@@ -31,16 +33,18 @@ function queryOf(path: string): string {
 }
 
 export function listFiles(id: string, path: string, from: number, signal: AbortSignal): Promise<Page<FileInfo>> {
-  return get(pathOf(id, `files?${queryOf(path)}&from=${from}`), signal);
+  return api.get(pathOf(id, `files?${queryOf(path)}&from=${from}`), signal);
 }
 
 export function fileHref(id: string, path: string): string {
-  return pathOf(id, `files/content?${queryOf(path)}`);
+  return `.${pathOf(id, `files/content?${queryOf(path)}`)}`;
 }
 
 /** Gives null for a file that is not UTF-8 text. */
 export async function readText(id: string, path: string, signal: AbortSignal): Promise<string | null> {
-  const bytes = new Uint8Array(await (await request(fileHref(id, path), { signal })).arrayBuffer());
+  const response = await send(fileHref(id, path), { signal });
+  if (!response.ok) throw new SessionError(((await response.json()) as { error: ErrorBody }).error);
+  const bytes = new Uint8Array(await response.arrayBuffer());
   try {
     return bytes.includes(0) ? null : new TextDecoder('utf-8', { fatal: true, ignoreBOM: true }).decode(bytes);
   } catch {
@@ -49,7 +53,7 @@ export async function readText(id: string, path: string, signal: AbortSignal): P
 }
 
 export function readDiff(id: string, of: DiffOf, signal: AbortSignal): Promise<Page<FileChange>> {
-  if ('request' in of) return get(pathOf(id, `requests/${encodeURIComponent(of.request)}/diff`), signal);
+  if ('request' in of) return api.get(pathOf(id, `requests/${encodeURIComponent(of.request)}/diff`), signal);
   const query = Object.entries(of).map(([name, value]) => `${name}=${value}`);
-  return get(pathOf(id, `diff?${query.join('&')}`), signal);
+  return api.get(pathOf(id, `diff?${query.join('&')}`), signal);
 }

@@ -1,21 +1,27 @@
 import type { JSX } from 'preact';
-import { useRef, useState } from 'preact/hooks';
+import { useState } from 'preact/hooks';
 import type { Details } from '../../http/operator-routes.js';
+import type { Action } from '../../http/options.js';
 import { command } from '../lib/api.js';
 import { randomId } from '../lib/format.js';
 import { useTask } from '../lib/hooks.js';
 import { sessionHref } from '../lib/route.js';
+import { kept } from '../lib/store.js';
 import { Field, FormDialog, Problem } from '../ui/basics.js';
+import { SteadyButton } from '../ui/steady-button.js';
 
-/** Makes a click handler that sends a command to the session. */
-export type Act = (verb: string, body?: object) => () => void;
+export interface Controls {
+  readonly may: (action: Action) => boolean;
+  /** Makes a click handler that sends a command to the session. */
+  readonly act: (verb: Action, body?: object) => () => void;
+}
 
 interface Props {
   readonly id: string;
   readonly details: Details;
 }
 
-export function Actions({ id, details: { state, exchange, lastReply }, act }: Props & { act: Act }): JSX.Element {
+export function Actions({ id, details: { state, exchange, lastReply }, may, act }: Props & Controls): JSX.Element {
   const [dialog, setDialog] = useState<'fork' | 'close'>();
   const show = (name?: typeof dialog) => () => {
     setDialog(name);
@@ -27,12 +33,14 @@ export function Actions({ id, details: { state, exchange, lastReply }, act }: Pr
   const canResume = state === 'blocked' || (state === 'idle' && lastReply?.outcome === 'failed');
   return (
     <>
-      {canResume && <button onClick={act('resume')}>Resume</button>}
-      {exchange !== undefined && state !== 'closed' && (
-        <button onClick={act('interrupt', { id: exchange })}>Interrupt</button>
+      {canResume && may('resume') && <SteadyButton onClick={act('resume')}>Resume</SteadyButton>}
+      {exchange !== undefined && state !== 'closed' && may('interrupt') && (
+        <SteadyButton key={exchange} onClick={act('interrupt', { id: exchange })}>
+          Interrupt
+        </SteadyButton>
       )}
-      <button onClick={show('fork')}>Fork…</button>
-      {state !== 'closed' && <button onClick={show('close')}>Close…</button>}
+      {may('fork') && <button onClick={show('fork')}>Fork…</button>}
+      {state !== 'closed' && may('close') && <button onClick={show('close')}>Close…</button>}
       {dialog === 'fork' && (
         <FormDialog
           title="Fork this session"
@@ -68,19 +76,20 @@ export function Actions({ id, details: { state, exchange, lastReply }, act }: Pr
 }
 
 export function Composer({ id, details }: Props): JSX.Element {
-  const [text, setText] = useState('');
+  const draft = kept(`message ${id}`, '');
   const task = useTask();
   /** A text that is sent again after a failure keeps its id, so that it is never doubled. */
-  const last = useRef({ id: '', text: '' });
+  const last = kept(`sent ${id}`, { id: '', text: '' });
   const isBusy = details.exchange !== undefined;
 
   const send = (whenBusy: 'queue' | 'steer') => () => {
+    const text = draft.value;
     if (text.trim() === '') return;
     task.run(async () => {
-      if (last.current.text !== text) last.current = { id: randomId(), text };
-      await command(id, 'messages', { ...last.current, whenBusy });
-      last.current = { id: '', text: '' };
-      setText((now) => (now === text ? '' : now));
+      if (last.value.text !== text) last.set({ id: randomId(), text });
+      await command(id, 'messages', { ...last.value, whenBusy });
+      last.set({ id: '', text: '' });
+      if (draft.value === text) draft.set('');
     });
   };
   return (
@@ -91,9 +100,9 @@ export function Composer({ id, details }: Props): JSX.Element {
           aria-label="Message"
           placeholder="Write a message…"
           rows={1}
-          value={text}
+          value={draft.use()}
           onInput={({ currentTarget }) => {
-            setText(currentTarget.value);
+            draft.set(currentTarget.value);
           }}
           onKeyDown={(event) => {
             if (event.key !== 'Enter' || event.shiftKey || event.isComposing) return;

@@ -1,7 +1,7 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { LogEntry } from '../../session/log/log-entry.js';
-import { duration, pretty, spending, structured, words } from '../lib/format.js';
+import { pretty, spending, structured, words } from '../lib/format.js';
 import { sessionHref } from '../lib/route.js';
 import { Badge, type Tone } from '../ui/basics.js';
 import { Changes } from '../ui/changes.js';
@@ -10,6 +10,7 @@ import { Clipped, escapeHidden } from '../ui/exact.js';
 import { Parts } from '../ui/markdown.js';
 import { describe } from './describe.js';
 import type { Call, EntryOf } from './rows.js';
+import { spansOfCall, timeOf } from './spans.js';
 
 const RESULT_TONE = { ok: 'good', failed: 'bad', unknown: 'bad', denied: 'warn', not_run: 'plain' } as const;
 
@@ -64,8 +65,8 @@ export function AdoptionLine({ entry, session }: { entry: EntryOf<'adopted'>; se
   );
 }
 
-export function EventLine({ entry }: { entry: LogEntry }): JSX.Element | null {
-  const { text, tone = 'plain', more } = describe(entry) ?? {};
+export function EventLine({ entry, call }: { entry: LogEntry; call?: Call }): JSX.Element | null {
+  const { text, tone = 'plain', more } = describe(entry, call) ?? {};
   if (text === undefined) return null;
   const line = <span title={new Date(entry.time).toLocaleString()}>{text}</span>;
   if (more === undefined) return <p class={`event ${tone}`}>{line}</p>;
@@ -91,15 +92,17 @@ export function FilesLine({ entry, session }: { entry: LogEntry; session: string
   );
 }
 
-function standing({ result, events }: Call): [string, Tone] {
+function standing({ result, events, halt }: Call): [string, Tone] {
   if (result) return [words(result.status), RESULT_TONE[result.status]];
+  if (halt === 'closed') return ['no result', 'bad'];
   const last = events.at(-1);
   if (last?.type === 'waiting' && last.wait.kind !== 'question') return ['waiting', 'busy'];
   const isAsking =
     last?.type === 'delegate_report'
       ? last.pending.length > 0
       : ['approval_requested', 'held', 'waiting'].includes(last?.type ?? '');
-  return isAsking ? ['needs a person', 'warn'] : ['running', 'busy'];
+  if (isAsking) return ['needs a person', 'warn'];
+  return halt === 'blocked' ? ['blocked until adopted', 'bad'] : ['running', 'busy'];
 }
 
 export function CallView({ call, session }: { call: Call; session: string }): JSX.Element {
@@ -107,13 +110,12 @@ export function CallView({ call, session }: { call: Call; session: string }): JS
   const [status, tone] = standing(call);
   const edit = events.findLast((entry) => entry.type === 'decision' && entry.edited !== undefined);
   const input = (edit?.type === 'decision' ? edit.arguments : undefined) ?? call.arguments;
+  const ran = result ? spansOfCall(call, result.time).filter(({ kind }) => kind === 'tool') : [];
   const summary = (
     <>
       <span class="call-name">{name}</span>
       <span class="call-input">{escapeHidden(input.slice(0, 200))}</span>
-      <span class="meta">
-        {[...(result ? [duration(result.time - call.began)] : []), ...spending(usage)].join(' · ')}
-      </span>
+      <span class="meta">{[...(ran.length > 0 ? [timeOf(ran)] : []), ...spending(usage)].join(' · ')}</span>
       <Badge tone={tone}>{status}</Badge>
     </>
   );
@@ -144,7 +146,7 @@ export function CallView({ call, session }: { call: Call; session: string }): JS
             </p>
           )}
           {lines.map((entry) => (
-            <EventLine key={entry.offset} entry={entry} />
+            <EventLine key={entry.offset} entry={entry} call={call} />
           ))}
           {writes.map((entry) => (
             <FilesLine key={`files ${entry.offset}`} entry={entry} session={session} />

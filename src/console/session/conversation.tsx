@@ -1,13 +1,18 @@
 import type { ComponentChildren, JSX } from 'preact';
 import { useEffect, useMemo, useRef } from 'preact/hooks';
+import type { Draft } from '../../browser/follower.js';
+import type { Inspector } from '../../browser/inspect.js';
 import { partsOf } from '../../http/public-view.js';
-import { duration, spending } from '../lib/format.js';
+import { spending } from '../lib/format.js';
 import { useTask } from '../lib/hooks.js';
 import { Badge, Problem, When } from '../ui/basics.js';
 import { Link, Markdown, Parts } from '../ui/markdown.js';
 import { AdoptionLine, CallView, EventLine, FilesLine } from './call.js';
-import type { LogWindow } from './log-window.js';
 import type { EntryOf, Row } from './rows.js';
+import { timeOf, workUntil } from './spans.js';
+
+/** While the reader is at the end, a live session drops its oldest entries past this many. */
+const MOST_ENTRIES = 2_000;
 
 function Turn({ entry, began, calls, session }: Row & { entry: EntryOf<'turn'>; session: string }): JSX.Element {
   const { turn, model, usage, stop, citations = [] } = entry;
@@ -16,7 +21,7 @@ function Turn({ entry, began, calls, session }: Row & { entry: EntryOf<'turn'>; 
     <div class="turn">
       <div class="byline">
         <strong>{model?.name ?? 'Agent'}</strong>
-        <span class="meta">{[duration(entry.time - began), ...spending(usage)].join(' · ')}</span>
+        <span class="meta">{[timeOf([workUntil(entry, began)]), ...spending(usage)].join(' · ')}</span>
         {stop === 'interrupted' && <Badge tone="warn">cut off</Badge>}
       </div>
       {turn.text && <Markdown text={turn.text} />}
@@ -54,15 +59,15 @@ function RowView({ row, session }: { row: Row; session: string }): JSX.Element {
           <When time={entry.time} />
         </span>
         {entry.type === 'message' && entry.steer && <Badge>steers</Badge>}
-        {row.isQueued && <Badge tone="warn">not read yet</Badge>}
+        {row.unread === 'queued' && <Badge tone="warn">not read yet</Badge>}
+        {row.unread === 'dropped' && <Badge>never read</Badge>}
       </div>
       <Parts parts={partsOf(entry.message)} />
     </div>
   );
 }
 
-function DraftView({ log }: { log: LogWindow }): JSX.Element | null {
-  const { text, reasoning } = log.draft.use();
+function DraftView({ text, reasoning }: Draft): JSX.Element | null {
   if (!text && !reasoning) return null;
   return (
     <div class="turn" aria-busy="true">
@@ -76,7 +81,8 @@ function DraftView({ log }: { log: LogWindow }): JSX.Element | null {
 }
 
 /** Loads the page before the window on a click, or with `isEager` as soon as it scrolls near. */
-export function Earlier({ log, isEager }: { log: LogWindow; isEager?: boolean }): JSX.Element | null {
+export function Earlier({ log, isEager }: { log: Inspector; isEager?: boolean }): JSX.Element | null {
+  const { from } = log.getSnapshot();
   const task = useTask();
   const button = useRef<HTMLButtonElement>(null);
   const load = (): void => {
@@ -97,12 +103,12 @@ export function Earlier({ log, isEager }: { log: LogWindow; isEager?: boolean })
     return () => {
       observer.disconnect();
     };
-  }, [log.start, task.isBusy]);
-  if (log.start === 0) return null;
+  }, [from, task.isBusy]);
+  if (from === 0) return null;
   return (
     <div class="earlier">
       <button ref={button} aria-busy={task.isBusy} onClick={load}>
-        Load earlier ({log.start.toLocaleString('en')} entries more)
+        Load earlier ({from.toLocaleString('en')} entries more)
       </button>
       <Problem error={task.error} quiet />
     </div>
@@ -111,16 +117,22 @@ export function Earlier({ log, isEager }: { log: LogWindow; isEager?: boolean })
 
 /** The scroller is a reversed column, so it opens at its end, stays there, and does not jump when a page is put before. */
 export function Conversation(props: {
-  log: LogWindow;
+  id: string;
+  log: Inspector;
   rows: readonly Row[];
   children: ComponentChildren;
 }): JSX.Element {
-  const { log, rows } = props;
+  const { id, log, rows } = props;
+  const { entries, draft } = log.getSnapshot();
+  const isAtEnd = useRef(true);
+  useEffect(() => {
+    if (isAtEnd.current) log.trim(MOST_ENTRIES);
+  }, [entries?.at(-1)]);
   const [read, queued] = useMemo(() => {
     const views = (isQueued: boolean): JSX.Element[] =>
       rows
-        .filter((row) => !!row.isQueued === isQueued)
-        .map((row) => <RowView key={row.entry.offset} row={row} session={log.id} />);
+        .filter((row) => (row.unread === 'queued') === isQueued)
+        .map((row) => <RowView key={row.entry.offset} row={row} session={id} />);
     return [views(false), views(true)];
   }, [rows]);
   return (
@@ -128,12 +140,12 @@ export function Conversation(props: {
       class="scroller"
       aria-label="Conversation"
       tabIndex={0}
-      onScroll={({ currentTarget }) => (log.isAtEnd = currentTarget.scrollTop > -40)}
+      onScroll={({ currentTarget }) => (isAtEnd.current = currentTarget.scrollTop > -40)}
     >
       <div class="thread">
         <Earlier log={log} isEager />
         {read}
-        <DraftView log={log} />
+        <DraftView {...draft} />
         {queued}
         {props.children}
       </div>

@@ -1,7 +1,9 @@
+import { OWN_ACTOR, REASON } from '../../session/frozen/texts.js';
 import type { LogEntry } from '../../session/log/log-entry.js';
 import type { WaitRequest } from '../../session/log/wait-entries.js';
 import { by, duration, plural, spending, words } from '../lib/format.js';
 import type { Tone } from '../ui/basics.js';
+import type { Call } from './rows.js';
 
 export interface Description {
   readonly text: string;
@@ -23,12 +25,18 @@ function waitText({ kind, at, event, question, workflow, activity }: WaitRequest
   return `Waits for the ${kind} ${event ?? (workflow ?? activity)?.type ?? ''}`;
 }
 
+const SETTLED_AS: Partial<Record<string, string>> = { ok: ' as succeeded', failed: ' as failed' };
+const WAIT_END: Partial<Record<string, string>> = {
+  timeout: 'Timed out: nothing came in time',
+  cancelled: 'Wait cancelled',
+};
+
 function json(value: unknown): string | undefined {
   return value === undefined ? undefined : JSON.stringify(value);
 }
 
 /** Says in a line what an entry that is no message, turn or result means. Undefined if a reader can do without it. */
-export function describe(entry: LogEntry): Description | undefined {
+export function describe(entry: LogEntry, { events = [], result }: Partial<Call> = {}): Description | undefined {
   switch (entry.type) {
     case 'pinned':
       return {
@@ -51,18 +59,22 @@ export function describe(entry: LogEntry): Description | undefined {
       return { text: 'Workspace set up', more: entry.unkept && `Not kept: ${JSON.stringify(entry.unkept)}` };
     case 'instance_lost':
       return { text: "The instance of the loop's tool factories is lost", tone: 'warn' };
-    case 'approval_requested':
-      return { text: 'Approval requested', tone: 'warn' };
+    case 'approval_requested': {
+      const isAgain = events.some(({ type, offset }) => type === entry.type && offset < entry.offset);
+      return { text: `Approval requested${isAgain ? ' again, for the same call' : ''}`, tone: 'warn' };
+    }
     case 'approval_withdrawn':
       return { text: 'Request withdrawn, because the tool or its arguments have changed' };
     case 'decision': {
+      if (entry.actor === OWN_ACTOR && entry.reason === REASON.approvalExpired)
+        return { text: 'Expired: nobody decided in time, so the call did not run', tone: 'warn' };
       const verb = entry.approved ? (entry.arguments === undefined ? 'Approved' : 'Approved with edits') : 'Denied';
       return { text: verb + by(entry), tone: entry.approved ? 'good' : 'bad', more: entry.arguments };
     }
     case 'held':
       return { text: `Held, since its outcome is unknown: ${entry.why}`, tone: 'bad' };
     case 'settled':
-      return { text: `${entry.rerun ? 'Run again' : 'Settled'}${by(entry)}` };
+      return { text: `${entry.rerun ? 'Run again' : `Settled${SETTLED_AS[result?.status ?? ''] ?? ''}`}${by(entry)}` };
     case 'attempt_lost':
       return { text: 'An attempt was lost', tone: 'warn' };
     case 'waiting':
@@ -73,7 +85,7 @@ export function describe(entry: LogEntry): Description | undefined {
     case 'wait_ended':
       return entry.cause === 'answer'
         ? undefined
-        : { text: `Wait ended (${entry.cause})${by(entry)}`, more: json(entry.value) };
+        : { text: (WAIT_END[entry.cause] ?? `Wait ended (${entry.cause})`) + by(entry), more: json(entry.value) };
     case 'answered':
       return { text: `Answered${by({ actor: entry.actor, reason: entry.answer })}`, tone: 'good' };
     case 'notified':
@@ -117,7 +129,7 @@ export function describe(entry: LogEntry): Description | undefined {
     case 'erased':
       return { text: `A text was erased in ${plural(entry.count, 'place')}${by(entry)}`, tone: 'warn' };
     case 'closing':
-      return { text: `Closed${by(entry)}` };
+      return { text: `Session closed${by(entry)}` };
     default:
       return undefined;
   }

@@ -3,10 +3,12 @@ import type { Details } from '../../http/operator-routes.js';
 import { readState } from '../lib/api.js';
 import { count, dollars, plural, spending, tokens } from '../lib/format.js';
 import { useLoaded } from '../lib/hooks.js';
-import { hrefOf } from '../lib/route.js';
+import { hrefOf, sessionHref } from '../lib/route.js';
 import { When } from '../ui/basics.js';
 import { Value } from '../ui/exact.js';
-import type { Act } from './actions.js';
+import { SteadyButton } from '../ui/steady-button.js';
+import { hrefWithLabel, lastFilter } from '../views/filters.js';
+import type { Controls } from './actions.js';
 
 function Section({ title, children }: { title: string; children: ComponentChildren }): JSX.Element {
   return (
@@ -32,19 +34,20 @@ function Pairs({ pairs }: { pairs: [string, ComponentChildren][] }): JSX.Element
   );
 }
 
-interface FactsProps {
+interface FactsProps extends Controls {
   readonly id: string;
   readonly details: Details;
   /** The offset of the last entry that changed the state, so that it is read again only then. */
   readonly stateAt?: number;
-  readonly act: Act;
 }
 
-export function Facts({ id, details, stateAt, act }: FactsProps): JSX.Element {
+export function Facts({ id, details, stateAt, may, act }: FactsProps): JSX.Element {
   const { loop, mode, model, usage, labels, context, startedAt, activeAt, fingerprints, waits, usageByModel } = details;
   const state = useLoaded((signal) => readState(id, signal).catch(() => undefined), String(stateAt)).value;
+  // The list may have been narrowed to a tenant, whose label must stay.
+  const within = { label: lastFilter.value.label.filter((label) => labels.includes(label)) };
   const labelLinks = labels.map((label) => (
-    <a key={label} class="label" href={hrefOf('sessions', { label })}>
+    <a key={label} class="label" href={hrefWithLabel(within, label)}>
       {label}
     </a>
   ));
@@ -53,7 +56,8 @@ export function Facts({ id, details, stateAt, act }: FactsProps): JSX.Element {
       <Section title="Session">
         <Pairs
           pairs={[
-            ['Loop', <a href={hrefOf('sessions', { loop })}>{loop}</a>],
+            ['Loop', <a href={hrefOf('sessions', { ...within, loop })}>{loop}</a>],
+            ['Delegate of', details.parent && <a href={sessionHref(details.parent)}>{details.parent}</a>],
             ['Mode', mode],
             ['Model', model && `${model.provider}/${model.name}`],
             ['Pinned to', fingerprints.restore && <span class="mono">{fingerprints.restore.slice(0, 12)}</span>],
@@ -84,13 +88,15 @@ export function Facts({ id, details, stateAt, act }: FactsProps): JSX.Element {
           {waits.map((wait) => (
             <div key={wait.id} class="wait">
               <span class="mono">{wait.tool}</span>
-              <button
-                class="link"
-                aria-label={`Cancel the wait of ${wait.tool}`}
-                onClick={act('cancelWait', { id: wait.id })}
-              >
-                Cancel
-              </button>
+              {may('cancelWait') && (
+                <SteadyButton
+                  class="link"
+                  aria-label={`Cancel the wait of ${wait.tool}`}
+                  onClick={act('cancelWait', { id: wait.id })}
+                >
+                  Cancel
+                </SteadyButton>
+              )}
               <span class="muted">
                 {wait.kind === 'time'
                   ? 'Wakes '

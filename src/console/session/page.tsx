@@ -1,35 +1,53 @@
 import type { JSX } from 'preact';
-import { useEffect, useMemo, useRef } from 'preact/hooks';
+import { useEffect, useMemo, useState } from 'preact/hooks';
+import { hasCode } from '../../browser/api.js';
+import type { Inspector } from '../../browser/inspect.js';
+import { whileInView } from '../../browser/waiting.js';
 import type { Details } from '../../http/operator-routes.js';
-import { ApiError, command, readDetails } from '../lib/api.js';
-import { useLoaded, useTask } from '../lib/hooks.js';
+import { useAllowed } from '../lib/allowed.js';
+import { inspect } from '../lib/api.js';
+import { useTask } from '../lib/hooks.js';
 import { sessionHref } from '../lib/route.js';
 import { Empty, Loading, PageHeader, Problem, StateBadge, When } from '../ui/basics.js';
 import { RequestCard } from '../ui/request-card.js';
-import { DriftCard } from '../views/drift.js';
-import { Actions, Composer, type Act } from './actions.js';
+import { DriftCard, NewsView, type News } from '../ui/drift-card.js';
+import { Actions, Composer, type Controls } from './actions.js';
 import { Conversation } from './conversation.js';
 import { Facts } from './facts.js';
 import { Files } from './files.js';
-import { useLogWindow } from './log-window.js';
 import { rowsOf } from './rows.js';
 import { Timeline } from './timeline.js';
 
-/** A busy session's status is read at most this often. */
-const STATUS_MS = 400;
-/** A session that no worker serves logs nothing, so a quiet session's status is read too. */
-const QUIET_STATUS_MS = 3_000;
+/** The codes of a model call that a worker did not see to its end. */
+const WORKER_LOST = ['attempt_lost', 'worker_lost'];
+
+function troubleText(code: string): string {
+  if (code === 'provider_unavailable') return 'The model is failing, and will be tried again';
+  return `${WORKER_LOST.includes(code) ? 'A worker was lost during a model call' : 'A model call could not be made'}, and it will be tried again`;
+}
 
 /** What the session needs or is doing, at the end of its conversation. */
 function Standing({ id, details, refresh }: { id: string; details: Details; refresh: () => void }): JSX.Element {
-  const { pending, drift, loop, retry, paused, state, stalledSince } = details;
-  const trouble = paused ?? retry;
+  const { pending, drift, loop, retry, paused, state, stalledSince, fingerprints } = details;
+  const [news, setNews] = useState<readonly News[]>([]);
+  const trouble = stalledSince === undefined ? (paused ?? retry) : undefined;
   return (
     <>
       {pending.map((request) => (
         <RequestCard key={request.id} request={{ session: id, pending: request, details }} onChange={refresh} />
       ))}
-      {drift && <DriftCard key={drift.fingerprint} group={{ loop, drift, sessions: [id] }} onDone={refresh} />}
+      <NewsView news={news} />
+      {drift && (
+        <DriftCard
+          key={drift.fingerprint}
+          group={{ loop, drift, sessions: [{ id, pin: fingerprints.restore, delegate: drift.delegate }] }}
+          onDone={(told) => {
+            // The conversation itself shows an adoption.
+            setNews(told.filter(({ tone }) => tone !== 'good'));
+            refresh();
+          }}
+        />
+      )}
       {stalledSince !== undefined && (
         <div class="notice warn" role="status">
           <strong>
@@ -41,7 +59,7 @@ function Standing({ id, details, refresh }: { id: string; details: Details; refr
       {trouble && (
         <div class="notice warn" role="status">
           <strong>
-            The model is failing, and will be tried again {trouble.nextAt && <When time={trouble.nextAt} />}
+            {troubleText(trouble.error.code)} {trouble.nextAt && <When time={trouble.nextAt} />}
           </strong>
           <p>{trouble.error.message}</p>
         </div>
@@ -51,28 +69,37 @@ function Standing({ id, details, refresh }: { id: string; details: Details; refr
   );
 }
 
+/** Follows a session while the tab is in view, and renders again when it changes. */
+function useInspector(id: string): Inspector {
+  const [log] = useState(() => inspect(id));
+  const [, setSeen] = useState(log.getSnapshot);
+  useEffect(
+    () =>
+      log.subscribe(() => {
+        setSeen(log.getSnapshot());
+      }),
+    [],
+  );
+  useEffect(() => whileInView((signal) => log.follow(signal)), []);
+  return log;
+}
+
 export function SessionPage({ id, tab }: { id: string; tab: string }): JSX.Element {
-  const log = useLogWindow(id);
-  const [entries, logError, changes] = [log.entries.use(), log.error.use(), log.changes.use()];
-  const loaded = useLoaded((signal) => readDetails(id, signal), id, QUIET_STATUS_MS);
-  const details = loaded.value;
-  const error = loaded.error ?? logError;
-  const rows = useMemo(() => entries && rowsOf(entries), [entries]);
+  const log = useInspector(id);
+  const { entries, status: details, error } = log.getSnapshot();
+  const halt =
+    details?.state === 'closed' ? 'closed' : details?.drift && !details.drift.delegate ? 'blocked' : undefined;
+  const rows = useMemo(() => entries && rowsOf(entries, halt), [entries, halt]);
+  const allowed = useAllowed(id);
   const task = useTask();
-  const act: Act = (verb, body) => () => {
-    task.run(() => command(id, verb, body).finally(loaded.refresh));
+  const controls: Controls = {
+    may: (action) => allowed?.includes(action) ?? false,
+    act: (verb, body) => () => {
+      task.run(() => log.command(verb, body));
+    },
   };
 
-  const timer = useRef<ReturnType<typeof setTimeout>>();
-  useEffect(() => {
-    if (changes === 0) return;
-    timer.current ??= setTimeout(() => {
-      timer.current = undefined;
-      loaded.refresh();
-    }, STATUS_MS);
-  }, [changes]);
-
-  const isMissing = error instanceof ApiError && error.code === 'not_found';
+  const isMissing = hasCode(error, 'not_found');
   const tabs = [
     ['', 'Conversation'],
     ['timeline', 'Timeline'],
@@ -88,7 +115,7 @@ export function SessionPage({ id, tab }: { id: string; tab: string }): JSX.Eleme
         title={id}
         note={details && !isMissing && [<StateBadge state={details.state} />, <span class="tabs">{tabs}</span>]}
       >
-        {details && !isMissing && <Actions id={id} details={details} act={act} />}
+        {details && !isMissing && <Actions id={id} details={details} {...controls} />}
       </PageHeader>
       {isMissing ? (
         <Empty title="There is no such session">
@@ -100,20 +127,16 @@ export function SessionPage({ id, tab }: { id: string; tab: string }): JSX.Eleme
             <Problem error={error} quiet />
             <Problem error={task.error} />
             {!rows && !error && <Loading />}
-            {details && rows && tab === 'timeline' && (
-              <Timeline
-                log={log}
-                rows={rows}
-                now={details.state === 'closed' ? (entries?.at(-1)?.time ?? 0) : Date.now()}
-              />
-            )}
+            {rows && tab === 'timeline' && <Timeline log={log} rows={rows} />}
             {entries && tab === 'files' && <Files id={id} entries={entries} />}
             {rows && tab !== 'timeline' && tab !== 'files' && (
               <>
-                <Conversation log={log} rows={rows}>
-                  {details && <Standing id={id} details={details} refresh={loaded.refresh} />}
+                <Conversation id={id} log={log} rows={rows}>
+                  {details && <Standing id={id} details={details} refresh={() => void log.refresh()} />}
                 </Conversation>
-                {details && details.state !== 'closed' && <Composer id={id} details={details} />}
+                {details && details.state !== 'closed' && controls.may('send') && (
+                  <Composer id={id} details={details} />
+                )}
               </>
             )}
           </div>
@@ -121,7 +144,7 @@ export function SessionPage({ id, tab }: { id: string; tab: string }): JSX.Eleme
             <Facts
               id={id}
               details={details}
-              act={act}
+              {...controls}
               stateAt={entries.findLast((entry) => 'state' in entry || entry.type === 'erased')?.offset}
             />
           )}

@@ -3,6 +3,9 @@ import type { LogEntry } from '../../session/log/log-entry.js';
 
 export type EntryOf<Type extends LogEntry['type']> = Extract<LogEntry, { type: Type }>;
 
+/** Why a session will not go on by itself. */
+export type Halt = 'blocked' | 'closed';
+
 /** One call of a turn, with the entries that are about it. */
 export interface Call {
   readonly name: string;
@@ -13,6 +16,7 @@ export interface Call {
   delegate?: string;
   /** What its delegate has used. */
   usage?: Usage;
+  readonly halt?: Halt;
 }
 
 /** One line of the conversation. `began` is when the work that made the entry began. */
@@ -20,8 +24,8 @@ export interface Row {
   readonly entry: LogEntry;
   readonly began: number;
   readonly calls: Call[];
-  /** Of a message that the model has not read yet. */
-  isQueued?: boolean;
+  /** Of a message that the model has not read. It is `dropped` if a close or a fork means that it never will. */
+  readonly unread?: 'queued' | 'dropped';
 }
 
 /** These arrive from outside while the session works, so they do not mark the start of a model call. */
@@ -37,7 +41,7 @@ const ARRIVALS: readonly LogEntry['type'][] = [
 ];
 
 /** Arranges entries for reading: a call's entries under its turn, and a message where the model read it. */
-export function rowsOf(entries: readonly LogEntry[]): Row[] {
+export function rowsOf(entries: readonly LogEntry[], halt?: Halt): Row[] {
   const rows: Row[] = [];
   const queued = new Map<string, Row>();
   const byRequest = new Map<string, Call>();
@@ -57,12 +61,18 @@ export function rowsOf(entries: readonly LogEntry[]): Row[] {
       const message = queued.get(entry.id);
       if (message) rows.push(message);
       queued.delete(entry.id);
+    } else if (entry.type === 'reply') {
+      for (const [key, message] of queued) {
+        if (entry.ids.includes(key) && queued.delete(key)) rows.push({ ...message, unread: 'dropped' });
+      }
+      rows.push(row);
     } else if (entry.type === 'turn') {
       calls = entry.turn.calls.map((made) => ({
         name: made.name,
         arguments: made.arguments,
         began: entry.time,
         events: [],
+        halt,
       }));
       rows.push({ ...row, calls });
     } else if (call && !call.result) {
@@ -77,5 +87,6 @@ export function rowsOf(entries: readonly LogEntry[]): Row[] {
       rows.push(row);
     }
   }
-  return [...rows, ...[...queued.values()].map((row) => ({ ...row, isQueued: true }))];
+  const unread = halt === 'closed' ? 'dropped' : 'queued';
+  return [...rows, ...[...queued.values()].map((row): Row => ({ ...row, unread }))];
 }

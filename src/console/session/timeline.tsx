@@ -1,107 +1,86 @@
 import type { JSX } from 'preact';
+import type { Inspector } from '../../browser/inspect.js';
 import { addUsage, NO_USAGE, type Usage } from '../../messages/values.js';
-import type { LogEntry } from '../../session/log/log-entry.js';
 import { dollars, duration } from '../lib/format.js';
+import { clock } from '../lib/store.js';
 import { Empty } from '../ui/basics.js';
 import { Earlier } from './conversation.js';
-import type { LogWindow } from './log-window.js';
-import type { Call, Row } from './rows.js';
+import type { Row } from './rows.js';
+import { delaysAmong, spansOfCall, timeOf, workUntil, type Span } from './spans.js';
 
-const KINDS = { model: 'Model', tool: 'Tools', person: 'People', wait: 'Waits' };
-
-interface Span {
-  readonly kind: keyof typeof KINDS;
-  readonly label: string;
-  readonly from: number;
-  readonly to: number;
-  readonly usage?: Usage;
-}
+const KINDS = { model: 'Model', tool: 'Tools', person: 'People', wait: 'Waits', delay: 'Delays' };
+/** A shorter delay counts in the total, but gets no row. */
+const SHOWN_DELAY_MS = 1_000;
 
 interface Exchange {
   readonly offset: number;
-  readonly title: string;
+  title: string;
+  readonly from?: number;
+  /** Set once it has ended. */
+  to?: number;
   readonly spans: Span[];
 }
 
-/** What a call does after one of its entries. Undefined if the entry does not change that. */
-function kindAfter(entry: LogEntry): Span['kind'] | undefined {
-  if (entry.type === 'approval_requested' || entry.type === 'held') return 'person';
-  if (entry.type === 'waiting') return entry.wait.kind === 'question' ? 'person' : 'wait';
-  if (entry.type === 'delegate_report') return entry.pending.length > 0 ? 'person' : 'tool';
-  return ['decision', 'settled', 'wait_ended'].includes(entry.type) ? 'tool' : undefined;
+function spansOfRow({ entry, began, calls }: Row, later: () => readonly Row[], now: number): Span[] {
+  switch (entry.type) {
+    case 'turn':
+      return [
+        { kind: 'model', label: entry.model?.name ?? 'model', ...workUntil(entry, began), usage: entry.usage },
+        ...calls.flatMap((call) => spansOfCall(call, now)),
+      ];
+    case 'spent':
+      return [
+        { kind: 'model', label: 'summary or failed attempt', from: entry.time, to: entry.time, usage: entry.usage },
+      ];
+    case 'compaction':
+      return [{ kind: 'model', label: 'compaction', ...workUntil(entry, began) }];
+    case 'paused':
+      if (entry.error.code !== 'provider_unavailable') return [];
+      return [
+        { kind: 'wait', label: 'provider outage', from: entry.time, to: Math.min(entry.time + entry.delayMs, now) },
+      ];
+    case 'blocked': {
+      const end = later().find((row) => ['adopted', 'unblocked', 'reply'].includes(row.entry.type));
+      return [{ kind: 'person', label: 'blocked', from: entry.time, to: end?.entry.time ?? now }];
+    }
+    default:
+      return [];
+  }
 }
 
-function spansOfCall({ name: label, began, events, result, usage }: Call, now: number): Span[] {
-  const spans: Span[] = [];
-  let open: Omit<Span, 'to'> = { kind: 'tool', label, from: began };
-  for (const entry of events) {
-    const kind = kindAfter(entry);
-    if (!kind || kind === open.kind) continue;
-    spans.push({ ...open, to: entry.time });
-    open = { kind, label, from: entry.time };
-  }
-  spans.push({ ...open, to: result?.time ?? now, usage });
-  return spans.filter((span) => spans.length === 1 || span.to > span.from || span.usage?.cost !== undefined);
+function withDelays(exchange: Exchange): Exchange {
+  const { spans, from = spans[0]?.from ?? 0, to = from } = exchange;
+  return { ...exchange, spans: [...spans, ...delaysAmong(spans, from, to)].sort((a, b) => a.from - b.from) };
 }
 
 function exchangesOf(rows: readonly Row[], now: number): Exchange[] {
-  const exchanges: Exchange[] = [{ offset: -1, title: 'Earlier exchange', spans: [] }];
-  for (const [index, { entry, began, calls, isQueued }] of rows.entries()) {
-    if (entry.type === 'exchange') exchanges.push({ offset: entry.offset, title: '', spans: [] });
-    const current = exchanges.at(-1) as Exchange;
-    const { spans } = current;
-    const worked = { from: began, to: entry.time };
-    if (entry.type === 'message' && !current.title && !isQueued) {
-      exchanges[exchanges.length - 1] = {
-        ...current,
-        title: 'text' in entry.message ? entry.message.text.slice(0, 200) : 'A message with files',
-      };
-    } else if (entry.type === 'turn') {
-      spans.push({ kind: 'model', label: entry.model?.name ?? 'model', ...worked, usage: entry.usage });
-      spans.push(...calls.flatMap((call) => spansOfCall(call, now)));
-    } else if (entry.type === 'spent') {
-      spans.push({
-        kind: 'model',
-        label: 'summary or failed attempt',
-        from: entry.time,
-        to: entry.time,
-        usage: entry.usage,
-      });
-    } else if (entry.type === 'compaction') {
-      spans.push({ kind: 'model', label: 'compaction', ...worked });
-    } else if (entry.type === 'paused') {
-      spans.push({
-        kind: 'wait',
-        label: 'provider outage',
-        from: entry.time,
-        to: Math.min(entry.time + entry.delayMs, now),
-      });
-    } else if (entry.type === 'blocked') {
-      const end = rows.slice(index).find((row) => ['adopted', 'unblocked', 'reply'].includes(row.entry.type));
-      spans.push({ kind: 'person', label: 'blocked', from: entry.time, to: end?.entry.time ?? now });
+  let current: Exchange = { offset: -1, title: 'Earlier exchange', spans: [] };
+  const exchanges = [current];
+  for (const [index, row] of rows.entries()) {
+    const { entry } = row;
+    // What came before a fork was spent by another session.
+    if (entry.type === 'forked') exchanges.length = 0;
+    if (entry.type === 'exchange' || entry.type === 'resumed') {
+      current = { offset: entry.offset, title: entry.type === 'resumed' ? 'Resumed' : '', from: entry.time, spans: [] };
+      exchanges.push(current);
     }
+    if (entry.type === 'message' && !row.unread)
+      current.title ||= 'text' in entry.message ? entry.message.text.slice(0, 200) : 'A message with files';
+    if (entry.type === 'reply' && current.from !== undefined) current.to ??= entry.time;
+    current.spans.push(...spansOfRow(row, () => rows.slice(index), now));
   }
-  return exchanges.filter(({ spans }) => spans.length > 0);
+  return exchanges.map(withDelays).filter(({ spans }) => spans.length > 0);
 }
 
 function usageOf(spans: readonly Span[]): Usage {
   return spans.reduce((sum, { usage }) => addUsage(sum, usage), NO_USAGE);
 }
 
-/** Calls run side by side, so we count the time that at least one span covers. */
-function timeOf(spans: readonly Span[]): number {
-  let [total, end] = [0, 0];
-  for (const { from, to } of spans.toSorted((a, b) => a.from - b.from)) {
-    total += Math.max(0, to - Math.max(from, end));
-    end = Math.max(end, to);
-  }
-  return total;
-}
-
 function Waterfall({ exchange: { title, spans } }: { exchange: Exchange }): JSX.Element {
-  const start = spans.reduce((least, { from }) => Math.min(least, from), Infinity);
+  const start = spans[0]?.from ?? 0;
   const length = Math.max(1, spans.reduce((most, { to }) => Math.max(most, to), 0) - start);
   const percent = (ms: number): string => `${(100 * ms) / length}%`;
+  const shown = spans.filter(({ kind, from, to }) => kind !== 'delay' || to - from >= SHOWN_DELAY_MS);
   return (
     <table class="waterfall">
       <caption>
@@ -109,15 +88,18 @@ function Waterfall({ exchange: { title, spans } }: { exchange: Exchange }): JSX.
         <span class="meta">{[duration(length), dollars(usageOf(spans))].join(' · ')}</span>
       </caption>
       <tbody>
-        {spans.map(({ kind, label, from, to, usage }) => (
+        {shown.map((span) => (
           <tr>
-            <th scope="row">{label}</th>
-            <td class="muted kind">{kind}</td>
+            <th scope="row">{span.label || '–'}</th>
+            <td class="muted kind">{span.kind}</td>
             <td class="track">
-              <span class={`bar ${kind}`} style={{ marginLeft: percent(from - start), width: percent(to - from) }} />
+              <span
+                class={`bar ${span.kind}`}
+                style={{ marginLeft: percent(span.from - start), width: percent(span.to - span.from) }}
+              />
             </td>
-            <td class="number">{duration(to - from)}</td>
-            <td class="number">{usage?.cost === undefined ? '' : dollars(usage)}</td>
+            <td class="number">{timeOf([span])}</td>
+            <td class="number">{span.usage?.totalTokens ? dollars(span.usage) : ''}</td>
           </tr>
         ))}
       </tbody>
@@ -126,7 +108,10 @@ function Waterfall({ exchange: { title, spans } }: { exchange: Exchange }): JSX.
 }
 
 /** Shows where the time and the money of the loaded entries went, the newest exchange first. */
-export function Timeline({ log, rows, now }: { log: LogWindow; rows: readonly Row[]; now: number }): JSX.Element {
+export function Timeline({ log, rows }: { log: Inspector; rows: readonly Row[] }): JSX.Element {
+  clock.use();
+  const { entries = [], from, status } = log.getSnapshot();
+  const now = status?.state === 'closed' ? (entries.at(-1)?.time ?? 0) : Date.now();
   const exchanges = exchangesOf(rows, now);
   const spans = exchanges.flatMap((exchange) => exchange.spans);
   return (
@@ -144,7 +129,7 @@ export function Timeline({ log, rows, now }: { log: LogWindow; rows: readonly Ro
                     <span class={`bar ${kind}`} /> {name}
                   </dt>
                   <dd>
-                    {own.length > 0 ? duration(timeOf(own)) : '–'}{' '}
+                    {own.length > 0 ? timeOf(own) : '–'}{' '}
                     {usageOf(own).cost !== undefined && <small>{dollars(usageOf(own))}</small>}
                   </dd>
                 </div>
@@ -152,9 +137,11 @@ export function Timeline({ log, rows, now }: { log: LogWindow; rows: readonly Ro
             })}
           </dl>
         )}
-        {log.start > 0 && (
-          <p class="muted">
-            This covers the latest {(log.entries.value?.length ?? 0).toLocaleString('en')} entries of the log.
+        {spans.length > 0 && (
+          <p class="meta">
+            A delay is time without a worker or a free slot, or in an attempt that failed. A time with ≤ may include
+            some.
+            {from > 0 && ` This covers the latest ${entries.length.toLocaleString('en')} entries of the log.`}
           </p>
         )}
         {exchanges.toReversed().map((exchange) => (

@@ -1,10 +1,12 @@
 import type { ComponentChildren, JSX } from 'preact';
-import { useEffect, useLayoutEffect, useRef } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useMemo, useRef } from 'preact/hooks';
+import { SessionError } from '../../browser/api.js';
 import type { Status } from '../../session/views/status.js';
-import { ApiError } from '../lib/api.js';
 import { relativeTime } from '../lib/format.js';
 import { useTask } from '../lib/hooks.js';
-import { clock } from '../lib/store.js';
+import { hasPassed, heard } from '../lib/outages.js';
+import { clock, kept } from '../lib/store.js';
+import { SteadyButton } from './steady-button.js';
 
 export type Tone = 'plain' | 'good' | 'busy' | 'warn' | 'bad';
 type Children = { children?: ComponentChildren };
@@ -58,7 +60,7 @@ export function Empty({ title, children }: { title: string } & Children): JSX.El
 export function Loading(): JSX.Element {
   return (
     <p class="loading" role="status">
-      Loading… <span>This is taking a while. Check that a worker is running.</span>
+      Loading… <span>This is taking a while.</span>
     </p>
   );
 }
@@ -67,13 +69,24 @@ const ADVICE: Partial<Record<string, string>> = {
   no_worker: 'No worker is answering. Start one with “longloop dev” or “longloop worker”. Nothing is lost meanwhile.',
   no_server: 'Temporal cannot be reached. Check that its server runs. Nothing is lost meanwhile.',
   overloaded: 'Temporal is limiting requests. Try again in a moment. Nothing is lost meanwhile.',
+  signed_out: 'Your sign-in has ended. Sign in again in another tab, and this page goes on.',
   forbidden: 'Access is denied. Sign in again, or if “longloop” was restarted, open the new address that it printed.',
 };
 
-/** With `quiet`, it leaves a lost connection to the banner that every view has. */
+/** `quiet` is for a read that is tried again by itself. It leaves a lost connection to the banner that every view has. */
 export function Problem({ error, quiet }: { error?: Error; quiet?: boolean }): JSX.Element | null {
-  const code = error instanceof ApiError ? error.code : '';
+  const { code = '', mayApply = false } = error instanceof SessionError ? error : {};
+  const time = useMemo(Date.now, [error]);
+  const lastHeard = heard.use();
   if (!error || (quiet && code === 'offline')) return null;
+  if (!quiet && hasPassed(error, time, lastHeard)) {
+    return (
+      <div class="notice plain" role="status">
+        That met an outage, which is over.{' '}
+        {mayApply ? 'It may have taken effect, and is safe to repeat.' : 'Try again.'}
+      </div>
+    );
+  }
   return (
     <div class="notice bad" role="alert">
       {ADVICE[code] && <strong>{ADVICE[code]}</strong>}
@@ -100,20 +113,38 @@ interface FormProps extends Children {
   readonly tone?: 'primary' | 'danger';
   readonly onSubmit: (values: Values) => Promise<unknown>;
   readonly onCancel?: () => void;
+  /** The name under which what is typed is kept while the user is on another view. */
+  readonly draft?: string;
+  readonly isOff?: boolean;
 }
 
-/** A form that keeps what was typed when its command fails. One that can be cancelled takes the focus when it opens. */
-export function Form({ submit, tone = 'primary', onSubmit, onCancel, children }: FormProps): JSX.Element {
+function fieldsOf(form: HTMLFormElement | null): (HTMLInputElement | HTMLTextAreaElement)[] {
+  return [...(form?.querySelectorAll<HTMLInputElement | HTMLTextAreaElement>('input, textarea') ?? [])];
+}
+
+/** A form that keeps what was typed when its command fails. If it takes the place of the button that opened it, it takes the focus too. */
+export function Form({ submit, tone = 'primary', onSubmit, onCancel, draft, isOff, children }: FormProps): JSX.Element {
   const task = useTask();
   const form = useRef<HTMLFormElement>(null);
+  const typed = draft === undefined ? undefined : kept<string[]>(`draft ${draft}`, []);
   useLayoutEffect(() => {
-    if (onCancel) form.current?.querySelector<HTMLElement>('input, textarea')?.focus();
+    for (const [index, field] of fieldsOf(form.current).entries()) field.value = typed?.value[index] ?? field.value;
+    const focused = document.activeElement;
+    if (onCancel && (focused === document.body || focused === form.current?.closest('article')))
+      form.current?.querySelector<HTMLElement>('input, textarea, [type=button]')?.focus();
   }, []);
+  const cancel = (): void => {
+    if (onCancel) typed?.set([]);
+    onCancel?.();
+  };
   return (
     <form
       ref={form}
       class="form"
-      onKeyDown={({ key }) => key === 'Escape' && onCancel?.()}
+      onInput={() => typed?.set(fieldsOf(form.current).map(({ value }) => value))}
+      onKeyDown={({ key }) => {
+        if (key === 'Escape') cancel();
+      }}
       onSubmit={(event) => {
         event.preventDefault();
         const data = new FormData(event.currentTarget);
@@ -123,11 +154,11 @@ export function Form({ submit, tone = 'primary', onSubmit, onCancel, children }:
       {children}
       <Problem error={task.error} />
       <div class="buttons">
-        <button class={tone} aria-busy={task.isBusy}>
+        <SteadyButton class={tone} aria-busy={task.isBusy} disabled={isOff}>
           {submit}
-        </button>
+        </SteadyButton>
         {onCancel && (
-          <button type="button" onClick={onCancel}>
+          <button type="button" onClick={cancel}>
             Cancel
           </button>
         )}

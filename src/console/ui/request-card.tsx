@@ -1,60 +1,47 @@
 import type { JSX } from 'preact';
-import { useRef, useState } from 'preact/hooks';
+import { useMemo, useRef, useState } from 'preact/hooks';
+import { hasCode } from '../../browser/api.js';
 import type { Details } from '../../http/operator-routes.js';
 import { partsOf } from '../../http/public-view.js';
 import type { Pending } from '../../session/log/entries.js';
-import type { LogEntry } from '../../session/log/log-entry.js';
-import { ApiError, command, readDetails, readLog } from '../lib/api.js';
-import { by, plural, structured } from '../lib/format.js';
-import { useLoaded } from '../lib/hooks.js';
+import { useAllowed } from '../lib/allowed.js';
+import { command, readDetails } from '../lib/api.js';
+import { plural, structured } from '../lib/format.js';
+import { useLoaded, type Loaded } from '../lib/hooks.js';
 import { sessionHref } from '../lib/route.js';
+import { BLOCKED, isBlocked, readEnding, type Ending, type Request } from '../session/ending.js';
 import { Badge, Problem, When } from './basics.js';
 import { Diff } from './diff.js';
 import { Exact, Value } from './exact.js';
 import { Parts } from './markdown.js';
-import { RESPONSES, type Respond } from './responses.js';
+import { KINDS, type Respond } from './responses.js';
 
-export interface Request {
-  readonly session: string;
-  readonly pending: Pending;
-  /** The session as it was when the request was last seen open. */
-  readonly details: Details;
-  readonly isGone?: boolean;
+const SEQUEL_MS = 2_000;
+
+/** Follows a request that is over until its call has ended too. */
+function useEnding(request: Request, isOver: boolean): Loaded<Ending | undefined> {
+  const last = useRef<Ending>();
+  const load = async (signal: AbortSignal): Promise<Ending | undefined> => {
+    if (isOver && (!last.current || last.current.isOpen)) last.current = await readEnding(request, signal);
+    return last.current;
+  };
+  return useLoaded(load, String(isOver), isOver ? SEQUEL_MS : undefined);
 }
 
-const KIND = { approval: 'Approval', question: 'Question', unknown_outcome: 'Unknown outcome' };
-
-function endingOf(entry: LogEntry): string | undefined {
-  if (entry.type === 'decision') {
-    return `${entry.approved ? 'Approved' : 'Denied'}${entry.arguments === undefined ? '' : ' with edits'}${by(entry)}`;
-  }
-  if (entry.type === 'answered') return `Answered${by({ actor: entry.actor, reason: entry.answer })}`;
-  if (entry.type === 'settled') return `${entry.rerun ? 'Run again' : 'Settled'}${by(entry)}`;
-  return entry.type === 'approval_withdrawn' ? 'Withdrawn, because its tool or arguments have changed' : undefined;
-}
-
-/** Says from the log how a request ended, so that it is true whoever ended it. */
-function Ending({
-  request: { session, pending, details },
+function EndingView({
+  ending: { value, error },
   isMine,
 }: {
-  request: Request;
+  ending: Loaded<Ending | undefined>;
   isMine: boolean;
 }): JSX.Element {
-  const { value, error } = useLoaded(async (signal) => {
-    const entries = await readLog(session, { from: details.length, to: details.length + 500 }, signal).catch(
-      (thrown: unknown) => {
-        if (thrown instanceof ApiError && thrown.code === 'not_found') return [];
-        throw thrown;
-      },
-    );
-    return entries.flatMap((entry) => ('id' in entry && entry.id === pending.id && endingOf(entry)) || []);
-  }, pending.id);
-  const [ending] = value ?? [];
   return (
     <div class="ending" role="status">
-      {ending && !isMine && <strong>Already handled. </strong>}
-      {value ? (ending ?? 'This request has ended without an answer from here.') : 'Reading the record…'}
+      <p>
+        {value?.isByPerson && !isMine && <strong>Already handled. </strong>}
+        {value?.verdict ?? 'Reading the record…'}
+      </p>
+      {value?.sequel && <p class={value.sequel === BLOCKED ? 'is-blocked' : 'muted'}>{value.sequel}</p>}
       <Problem error={error} quiet />
     </div>
   );
@@ -87,7 +74,12 @@ function hasNew(messages: Details['unread'], shown: Details['unread']): boolean 
   return messages.some(({ offset }) => !shown.some((message) => message.offset === offset));
 }
 
-function Subject({ pending }: { pending: Pending }): JSX.Element {
+function Input({ input, text }: { input: unknown; text: string }): JSX.Element {
+  const value = input === undefined ? structured(text) : input;
+  return <div class="code">{value === undefined ? <Exact text={text} /> : <Value value={value} />}</div>;
+}
+
+function Subject({ pending, edit }: { pending: Pending; edit: Ending['edit'] }): JSX.Element {
   if (pending.kind === 'question') {
     return (
       <p class="question">
@@ -95,20 +87,33 @@ function Subject({ pending }: { pending: Pending }): JSX.Element {
       </p>
     );
   }
-  const input = pending.input === undefined ? structured(pending.arguments) : pending.input;
+  if (edit) {
+    return (
+      <>
+        <span class="caption">The input, as edited</span>
+        <Input input={edit.input} text={edit.arguments ?? ''} />
+      </>
+    );
+  }
+  const isHeld = pending.kind === 'unknown_outcome';
   return (
     <>
-      {pending.kind === 'unknown_outcome' && (
-        <p>This call may or may not have had its effect. Find out, then say so.</p>
-      )}
-      {pending.reason && <p>A check asks for approval: {pending.reason}</p>}
+      {isHeld && <p>This call may or may not have had its effect. Find out, then say so.</p>}
       {pending.replaces && (
-        <p>The tool or its arguments have changed since this was first asked, so it is asked again.</p>
+        <p>
+          <strong>This is the same call as an earlier request, and not a second one.</strong> Its tool or what it works
+          on has changed since, so that request no longer counts, even if it was approved.
+        </p>
+      )}
+      {pending.reason && (
+        <p>
+          <span class="muted">{isHeld ? 'Why it is held:' : 'Why it is asked:'}</span> {pending.reason}
+        </p>
       )}
       {(pending.truncated ?? pending.inputAt) !== undefined && (
         <div class="notice bad">Part of this call is lost from storage, so what follows is incomplete.</div>
       )}
-      <div class="code">{input === undefined ? <Exact text={pending.arguments} /> : <Value value={input} />}</div>
+      <Input input={pending.input} text={pending.arguments} />
     </>
   );
 }
@@ -119,11 +124,17 @@ export function RequestCard({ request, onChange }: { request: Request; onChange:
   const card = useRef<HTMLElement>(null);
   const [outcome, setOutcome] = useState<'mine' | 'theirs'>();
   const [fresher, setFresher] = useState(details);
-  const { unread } = fresher.length > details.length ? fresher : details;
+  const latest = fresher.length > details.length ? fresher : details;
+  const { unread } = latest;
   const atRootFirst = useLoaded((signal) => unreadAtRoot(details, signal), session).value;
   const [atRootLater, setAtRootLater] = useState<Details['unread']>();
   const atRoot = atRootLater ?? atRootFirst ?? [];
   const isOver = request.isGone === true || outcome !== undefined;
+  const ending = useEnding(request, isOver);
+  const allowed = useAllowed(session);
+  const [hasDiff, setHasDiff] = useState(false);
+  // A card that has ended keeps the height that it had, so that the next one does not move up.
+  const minHeight = useMemo(() => (isOver ? card.current?.getBoundingClientRect().height : undefined), [isOver]);
 
   /** The card may be seconds old, so we look again first: someone may have decided, or written "stop". */
   const respond: Respond = async (verb, body, { startsWork = false } = {}) => {
@@ -142,9 +153,8 @@ export function RequestCard({ request, onChange }: { request: Request; onChange:
       }
       await command(session, verb, { id: pending.id, ...body });
       setOutcome('mine');
-      card.current?.focus();
     } catch (error) {
-      const isOvertaken = error instanceof ApiError && ['conflict', 'not_found'].includes(error.code);
+      const isOvertaken = hasCode(error, 'conflict', 'not_found');
       if (!isOvertaken || !hasEnded(await readDetails(session))) throw error;
       setOutcome('theirs');
     } finally {
@@ -152,29 +162,18 @@ export function RequestCard({ request, onChange }: { request: Request; onChange:
     }
   };
 
-  const Responses = RESPONSES[pending.kind];
+  const { name, tone, action, Responses } = KINDS[pending.kind];
   return (
     <article
       ref={card}
       class={`card request ${isOver ? 'is-over' : ''}`}
       aria-label={`${pending.tool} in ${session}`}
+      style={{ minHeight }}
       data-item
       tabIndex={-1}
     >
       <header>
-        <Badge
-          tone={
-            isOver
-              ? 'plain'
-              : pending.kind === 'unknown_outcome'
-                ? 'bad'
-                : pending.kind === 'question'
-                  ? 'busy'
-                  : 'warn'
-          }
-        >
-          {KIND[pending.kind]}
-        </Badge>
+        <Badge tone={isOver ? 'plain' : tone}>{name}</Badge>
         <h2>
           <Exact text={pending.tool} />
         </h2>
@@ -192,14 +191,22 @@ export function RequestCard({ request, onChange }: { request: Request; onChange:
           )}
         </span>
       </header>
-      <Subject pending={pending} />
-      {pending.workspace && <Diff session={session} of={{ request: pending.id }} label="The files that this is for" />}
-      <Unread messages={atRoot} />
-      <Unread messages={unread} />
+      <Subject pending={pending} edit={ending.value?.edit} />
+      {pending.workspace && allowed?.includes('decide') && (
+        <Diff session={session} of={{ request: pending.id }} label="The files that this is for" onShown={setHasDiff} />
+      )}
       {isOver ? (
-        <Ending request={request} isMine={outcome === 'mine'} />
+        <EndingView ending={ending} isMine={outcome === 'mine'} />
       ) : (
-        <Responses pending={pending} respond={respond} />
+        <>
+          <Unread messages={atRoot} />
+          <Unread messages={unread} />
+          {isBlocked(latest, pending) && <p class="notice warn">{BLOCKED}</p>}
+          {allowed?.includes(action) === false && <p class="muted">You may read this, but not {action} it.</p>}
+          {allowed?.includes(action) && (
+            <Responses pending={pending} respond={respond} isUnseen={!!pending.workspace && !hasDiff} />
+          )}
+        </>
       )}
     </article>
   );

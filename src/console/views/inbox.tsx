@@ -1,10 +1,12 @@
 import type { JSX } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import { DetailsCache } from '../lib/details-cache.js';
+import { usePlace } from '../lib/focus.js';
 import { plural } from '../lib/format.js';
 import { useLoaded, type Loaded } from '../lib/hooks.js';
+import type { Request } from '../session/ending.js';
 import { Empty, Loading, PageHeader, Problem } from '../ui/basics.js';
-import { RequestCard, type Request } from '../ui/request-card.js';
+import { RequestCard } from '../ui/request-card.js';
 import type { Attention } from './attention.js';
 
 const PAGE_SESSIONS = 20;
@@ -27,12 +29,13 @@ export function Inbox({ attention }: { attention: Loaded<Attention> }): JSX.Elem
     const unlisted = [...open].filter((id) => !listed.some((session) => session.id === id)).map((id) => ({ id }));
     const { details, error } = await cache.read([...listed, ...unlisted], signal);
     for (const [key, card] of cards) if (details.has(card.session)) cards.set(key, { ...card, isGone: true });
-    for (const [session, found] of details) {
-      for (const pending of found?.pending ?? []) {
-        if (found) cards.set(`${session} ${pending.id}`, { session, pending, details: found });
-      }
-    }
-    return { requests: [...cards.values()].sort((a, b) => (a.pending.since ?? 0) - (b.pending.since ?? 0)), error };
+    const found = [...details].flatMap(
+      ([session, one]) => one?.pending.map((pending) => ({ session, pending, details: one })) ?? [],
+    );
+    // A map keeps its order, so a card that comes later goes to the end, also if its request is older.
+    for (const request of found.sort((a, b) => (a.pending.since ?? 0) - (b.pending.since ?? 0)))
+      cards.set(`${request.session} ${request.pending.id}`, request);
+    return { requests: [...cards.values()], error };
   }
   const inbox = useLoaded(load, 'inbox');
   useEffect(inbox.refresh, [waiting, limit]);
@@ -40,6 +43,7 @@ export function Inbox({ attention }: { attention: Loaded<Attention> }): JSX.Elem
   const requests = inbox.value?.requests;
   const error = attention.error ?? inbox.error ?? inbox.value?.error;
   const more = (waiting?.length ?? 0) - limit;
+  const place = usePlace('inbox', requests !== undefined);
   const clear = (): void => {
     for (const [key, { isGone }] of cards) if (isGone) cards.delete(key);
     inbox.refresh();
@@ -49,7 +53,7 @@ export function Inbox({ attention }: { attention: Loaded<Attention> }): JSX.Elem
       <PageHeader title="Inbox" note="Everything that waits for a person, oldest first">
         {requests?.some(({ isGone }) => isGone) && <button onClick={clear}>Clear handled</button>}
       </PageHeader>
-      <div class="page">
+      <div class="page" {...place}>
         <div class="column">
           <Problem error={error} quiet />
           {!requests && !error && <Loading />}

@@ -1,68 +1,27 @@
 import type { JSX } from 'preact';
-import { useState } from 'preact/hooks';
+import { useEffect, useRef, useState } from 'preact/hooks';
 import type { SessionSummary } from '../../client/read/listing.js';
+import { useAllowed } from '../lib/allowed.js';
 import { listSessions } from '../lib/api.js';
+import { usePlace } from '../lib/focus.js';
 import { dollars, plural, tokens, words } from '../lib/format.js';
 import { useLoaded } from '../lib/hooks.js';
-import { hrefOf, sessionHref } from '../lib/route.js';
+import { queryText, sessionHref } from '../lib/route.js';
+import { kept } from '../lib/store.js';
 import { Badge, Empty, Loading, PageHeader, Problem, StateBadge, When } from '../ui/basics.js';
+import {
+  filterOf,
+  Filters,
+  hrefWithLabel,
+  isFiltering,
+  lastFilter,
+  listingQuery,
+  OpenById,
+  type Filter,
+} from './filters.js';
 import { StartDialog } from './start-dialog.js';
 
 const PAGE = 100;
-const FILTERS = ['loop', 'state', 'label', 'lastOutcome'] as const;
-const STATES = ['open', 'running', 'waiting', 'blocked', 'idle', 'closed'];
-const OUTCOMES = ['failed', 'limit', 'refused', 'interrupted', 'answered'];
-
-type Filter = Partial<Record<(typeof FILTERS)[number], string>>;
-
-function Filters({ filter, loops }: { filter: Filter; loops: string[] }): JSX.Element {
-  const bind = (name: keyof Filter, label: string): { 'aria-label': string; onChange: (event: Event) => void } => ({
-    'aria-label': label,
-    onChange({ target }) {
-      location.hash = hrefOf('sessions', { ...filter, [name]: (target as HTMLInputElement).value.trim() });
-    },
-  });
-  const choices = (any: string, values: string[]): JSX.Element[] =>
-    ['', ...values].map((value) => <option value={value}>{value || any}</option>);
-  // The text fields are keyed and not controlled, so that a refresh of the list leaves what is being typed alone.
-  return (
-    <div class="filters" role="search">
-      <input
-        {...bind('loop', 'Loop')}
-        key={`loop ${filter.loop ?? ''}`}
-        defaultValue={filter.loop}
-        placeholder="Any loop"
-        list="loops"
-      />
-      <select {...bind('state', 'State')} value={filter.state ?? ''}>
-        {choices('Any state', STATES)}
-      </select>
-      <input
-        {...bind('label', 'Label')}
-        key={`label ${filter.label ?? ''}`}
-        defaultValue={filter.label}
-        placeholder="Any label"
-      />
-      <select {...bind('lastOutcome', 'Last reply')} value={filter.lastOutcome ?? ''}>
-        {choices('Any last reply', OUTCOMES)}
-      </select>
-      {Object.keys(filter).length > 0 && <a href={hrefOf('sessions')}>Clear</a>}
-      <form
-        onSubmit={(event) => {
-          event.preventDefault();
-          location.hash = sessionHref((new FormData(event.currentTarget).get('id') as string).trim());
-        }}
-      >
-        <input name="id" aria-label="Open a session by its id" placeholder="Open by id…" required autocomplete="off" />
-      </form>
-      <datalist id="loops">
-        {loops.map((loop) => (
-          <option key={loop} value={loop} />
-        ))}
-      </datalist>
-    </div>
-  );
-}
 
 function Row({ session, filter }: { session: SessionSummary; filter: Filter }): JSX.Element {
   const { id, loop, state, labels, lastReply, usage, parent, pending } = session;
@@ -75,11 +34,16 @@ function Row({ session, filter }: { session: SessionSummary; filter: Filter }): 
       </th>
       <td>
         <StateBadge state={state} /> <span class="muted wide">{pending.join(', ')}</span>
+        {lastReply?.outcome === 'failed' && (
+          <span class="narrow">
+            <Badge tone="bad">failed</Badge>
+          </span>
+        )}
       </td>
       <td class="wide">{loop}</td>
       <td class="wide">
         {labels.map((label) => (
-          <a key={label} class="label" href={hrefOf('sessions', { ...filter, label })}>
+          <a key={label} class="label" href={hrefWithLabel(filter, label)}>
             {label}
           </a>
         ))}
@@ -101,15 +65,25 @@ function Row({ session, filter }: { session: SessionSummary; filter: Filter }): 
 }
 
 export function Sessions({ query }: { query: URLSearchParams }): JSX.Element {
-  const filter: Filter = Object.fromEntries([...query].filter(([name]) => FILTERS.some((known) => known === name)));
-  const [limit, setLimit] = useState(PAGE);
+  const filter = filterOf(query);
+  const key = queryText(filter);
+  const limit = kept(`limit ${key}`, PAGE);
   const [isStarting, setStarting] = useState(false);
   const listing = useLoaded(
-    (signal) => listSessions({ ...filter, sort: 'active', limit: String(limit) }, signal),
-    JSON.stringify(filter),
+    (signal) => listSessions({ ...listingQuery(filter), sort: 'active', limit: String(limit.value) }, signal),
+    key,
     3_000,
   );
   const sessions = listing.value?.sessions;
+  const place = usePlace(key, sessions !== undefined);
+  useEffect(() => {
+    lastFilter.set(filter);
+  }, [key]);
+  // `authorize` cannot be asked about an id that is not chosen yet, so we go by a session that the user can see.
+  const example = useRef<string>();
+  example.current ??= sessions?.[0]?.id;
+  const allowed = useAllowed(example.current);
+  const mayStart = example.current === undefined ? sessions !== undefined : !!allowed?.length;
   const loops = [...new Set(sessions?.map(({ loop }) => loop))].sort();
 
   return (
@@ -118,21 +92,24 @@ export function Sessions({ query }: { query: URLSearchParams }): JSX.Element {
         title="Sessions"
         note={sessions && `${listing.value.more ? 'The latest ' : ''}${plural(sessions.length, 'session')}`}
       >
-        <button
-          class="primary"
-          onClick={() => {
-            setStarting(true);
-          }}
-        >
-          New session
-        </button>
+        <OpenById />
+        {mayStart && (
+          <button
+            class="primary"
+            onClick={() => {
+              setStarting(true);
+            }}
+          >
+            New session
+          </button>
+        )}
       </PageHeader>
       <Filters filter={filter} loops={loops} />
-      <div class="page flush">
+      <div class="page flush" {...place}>
         <Problem error={listing.error} quiet />
         {!sessions && !listing.error && <Loading />}
         {sessions?.length === 0 &&
-          (Object.keys(filter).length > 0 ? (
+          (isFiltering(filter) ? (
             <Empty title="No session matches">Change a filter, or clear them all.</Empty>
           ) : (
             <Empty title="No sessions yet">
@@ -172,11 +149,11 @@ export function Sessions({ query }: { query: URLSearchParams }): JSX.Element {
             </tbody>
           </table>
         )}
-        {listing.value?.more && limit < 20 * PAGE && (
+        {listing.value?.more && limit.value < 20 * PAGE && (
           <button
             class="more"
             onClick={() => {
-              setLimit(limit + PAGE);
+              limit.set(limit.value + PAGE);
               listing.refresh();
             }}
           >
@@ -186,7 +163,7 @@ export function Sessions({ query }: { query: URLSearchParams }): JSX.Element {
       </div>
       {isStarting && (
         <StartDialog
-          loop={filter.loop ?? (loops.length === 1 ? loops[0] : '')}
+          loop={filter.loop || (loops.length === 1 ? loops[0] : '')}
           onClose={() => {
             setStarting(false);
           }}

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import { command } from '../lib/api.js';
+import { command, readDetails } from '../lib/api.js';
 import { randomId } from '../lib/format.js';
 import { sessionHref } from '../lib/route.js';
 import { Field, FormDialog, type Values } from '../ui/basics.js';
@@ -20,6 +20,12 @@ async function start(value: Values): Promise<void> {
     .map((label) => label.trim())
     .filter(Boolean);
   const context = contextOf(value('context'));
+  // A start of an open session succeeds and changes nothing. Any error here is one that the start itself will explain.
+  const isTaken = await readDetails(id).then(
+    () => true,
+    () => false,
+  );
+  if (isTaken) throw new Error(`A session “${id}” exists already, so none was started. Choose another id.`);
   await command(id, 'start', { loop: value('loop').trim(), context, labels: labels.length > 0 ? labels : undefined });
   location.hash = sessionHref(id);
 }
