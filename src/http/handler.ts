@@ -48,8 +48,9 @@ export function createHandler(options: HandlerOptions): Handler {
     });
   }
   app.notFound(({ req }) => {
-    const where = `The routes are under "${settings.basePath}/", which basePath sets.`;
-    return failure(new HttpError(404, 'no_route', `There is no route for ${req.method} ${req.path}. ${where}`));
+    // The path is not quoted, since `basePath` may be a secret, as it is under `longloop console`.
+    const advice = "Check that its path begins with the handler's basePath, and that no id in it is blank.";
+    return failure(new HttpError(404, 'no_route', `There is no route for this ${req.method} request. ${advice}`));
   });
 
   return async (request) => {

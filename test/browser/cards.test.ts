@@ -47,7 +47,7 @@ test("on a session's page, no run of clicks reaches the request that takes the p
   const session = world.session();
   await session.send('Pay both.');
   await pendingOf(session, 2);
-  const page = await open((await mount()).urlOf(session), { viewport: { width: 1280, height: 480 } });
+  const page = await open((await mount()).urlOf(session), { viewport: { width: 1280, height: 360 } });
   const cards = page.getByRole('article');
   await eventually(async () => (await cards.count()) === 2);
   await buttonOf(cards.last(), 'Approve').click({ trial: true });

@@ -10,7 +10,9 @@ export const PHONE = { viewport: { width: 375, height: 700 }, hasTouch: true };
 export function usePages() {
   let browser: Browser;
   const faults: string[] = [];
-  beforeAll(async () => void (browser = await (process.env.TEST_BROWSER === 'firefox' ? launchFirefox() : launchChromium())));
+  beforeAll(
+    async () => void (browser = await (process.env.TEST_BROWSER === 'firefox' ? launchFirefox() : launchChromium())),
+  );
   afterEach(async () => {
     await Promise.all(browser.contexts().map((context) => context.close()));
     expect(faults.splice(0)).toEqual([]);
@@ -37,7 +39,12 @@ export function sees(within: Page | Locator, text: string | RegExp): Promise<voi
 export async function press(within: Page | Locator, name: string): Promise<void> {
   const button = within.getByRole('button', { name, exact: true });
   do await button.click();
-  while (await button.page().evaluate('window.wasRefused').catch(() => false));
+  while (
+    await button
+      .page()
+      .evaluate('window.wasRefused')
+      .catch(() => false)
+  );
 }
 
 export async function expectAccessible(page: Page): Promise<void> {

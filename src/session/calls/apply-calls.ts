@@ -119,7 +119,7 @@ function applyApprovalRequest(state: SessionState, call: Call, record: Of<'appro
   const { id, offset, digest, time, timeoutMs, reason, input, workspace } = record;
   // The state is carried through rollovers, so it keeps an input only if that is not much larger than the arguments.
   const fits = input && 'value' in input && JSON.stringify(input.value).length <= call.arguments.length + 256;
-  const replaces = call.consent?.kind === 'asked' ? call.consent.withdrawn : undefined;
+  const replaces = call.consent?.kind === 'asked' ? (call.consent.withdrawn ?? call.consent.request) : undefined;
   const shown = input && { inputAt: offset, ...(fits && { input: input.value }) };
   const basis = approvalBasis(present(state.pin, 'pin'), call.tool);
   moveCall(state, call, {
@@ -138,6 +138,7 @@ function applyApprovalRequest(state: SessionState, call: Call, record: Of<'appro
     consent: {
       kind: 'asked',
       basis,
+      request: id,
       shown: input && { offset, digest },
       snapshot: workspace?.snapshot,
       replacements: state.replacements,

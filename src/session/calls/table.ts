@@ -90,6 +90,8 @@ export type Consent =
   | {
       readonly kind: 'asked';
       readonly basis: string;
+      /** The id of the request. It is not known of one that an earlier release made. */
+      readonly request?: string;
       readonly shown?: Position;
       readonly withdrawn?: string;
       /** The files and the instance that it is for. */

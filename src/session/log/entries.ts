@@ -100,7 +100,7 @@ export interface Pending {
   /** When it was asked, and when it counts as denied, in milliseconds since the epoch. */
   readonly since?: number;
   readonly expiresAt?: number;
-  /** The id of the request that it replaces, if an adoption changed the tool while that one was pending. */
+  /** The id of the request that it replaces, if the call, its tool or what that works on changed before the call could run. */
   readonly replaces?: string;
   /** Set if the call is in the background, so that no exchange waits for it. */
   readonly background?: true;
