@@ -83,7 +83,7 @@ test('a session shows its calls, checks, state, delegate and timeline', async ()
 
   await page.getByRole('link', { name: 'Timeline' }).click();
   await page.reload();
-  expect(await page.locator('.totals').innerText()).toMatch(/Model\s+[\d.]+ s \$0\.0\d+\s+Tools\s+[\d.]+ m?s/);
+  expect(await page.locator('.totals').innerText()).toMatch(/Model\s+[\d.]+ s \$0\.0\d+\s+Tools\s+≤ [\d.]+ m?s/);
   await page.getByRole('link', { name: 'Conversation' }).click();
   await page.getByRole('link', { name: "Open the delegate's session" }).click();
   await sees(page, 'Started on warranty');
