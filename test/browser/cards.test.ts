@@ -50,7 +50,7 @@ test("on a session's page, no run of clicks reaches the request that takes the p
   const page = await open((await mount()).urlOf(session), { viewport: { width: 1280, height: 360 } });
   const cards = page.getByRole('article');
   await eventually(async () => (await cards.count()) === 2);
-  await buttonOf(cards.last(), 'Approve').click({ trial: true });
+  await eventually(() => buttonOf(cards.last(), 'Approve').isEnabled());
   // The page clicks by itself, so that a busy machine does not stretch the gaps.
   const { x, y } = (await buttonOf(cards.last(), 'Approve').boundingBox())!;
   const click = `document.elementFromPoint(${x + 10}, ${y + 10}).dispatchEvent(new MouseEvent('click', { bubbles: true, detail: 1 }))`;

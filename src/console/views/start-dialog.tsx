@@ -21,10 +21,9 @@ async function start(value: Values): Promise<void> {
     .filter(Boolean);
   const context = contextOf(value('context'));
   // A start of an open session succeeds and changes nothing. Any error here is one that the start itself will explain.
-  const isTaken = await readDetails(id).then(
-    () => true,
-    () => false,
-  );
+  const known = await readDetails(id).catch(() => undefined);
+  // A start that was refused leaves a closed session with no pin, whose id is free.
+  const isTaken = known && (known.state !== 'closed' || known.fingerprints.restore !== '');
   if (isTaken) throw new Error(`A session “${id}” exists already, so none was started. Choose another id.`);
   await command(id, 'start', { loop: value('loop').trim(), context, labels: labels.length > 0 ? labels : undefined });
   location.hash = sessionHref(id);
