@@ -30,12 +30,13 @@ export class CallFiles {
 
   /** Commits, and adds to the tool's output what the model must be told. */
   async amended(output: ToolOutput): Promise<ToolOutput> {
-    const note = await this.commit();
-    if (note === undefined) return output;
+    const { prepareError } = this.#lease;
+    const notes = [await this.commit(), prepareError && WORKSPACE_TEXT.unprepared(prepareError)].filter(Boolean);
+    if (notes.length === 0) return output;
     return {
       ...output,
       status: this.isRolledBack ? 'failed' : output.status,
-      text: `${output.text}\n${note}`.trimStart(),
+      text: [output.text, ...notes].join('\n').trimStart(),
     };
   }
 

@@ -11,7 +11,7 @@ import type { Guard } from '../src/session/protocol/activity-inputs.js';
 import type { Drifted, RunOutcome, SetUpOutcome } from '../src/session/protocol/outcomes.js';
 import { accessOf, type FilesOwner } from '../src/session/state/workspace.js';
 import { hasIncarnationEnded } from '../src/store/incarnation.js';
-import type { Folders, Lease } from '../src/workspace/folders.js';
+import type { Claim, Folders, Lease } from '../src/workspace/folders.js';
 import { byName, type Objects } from '../src/workspace/snapshots/objects.js';
 import { attachmentsFor } from './attachments.js';
 import { CallFiles, someOf } from './call-files.js';
@@ -91,13 +91,13 @@ export async function setUp(host: Host, guard: Guard): Promise<SetUpOutcome | Dr
 /** Lends the files that the log names. */
 export function leaseFiles<T>(
   host: Host,
-  input: Guard & Pick<RunInput, 'files'>,
+  input: Guard & Pick<RunInput, 'files'> & Pick<Claim, 'mayMend'>,
   offer: Offer,
   access: WorkspaceAccess,
   signal: AbortSignal,
   work: (lease: Lease) => Promise<T>,
 ): Promise<T> {
-  const { files, store, nonce, hasParts } = input;
+  const { files, store, nonce, hasParts, mayMend } = input;
   const { snapshot, owner = { session: ownRun().workflowId, nonce } } = present(files, 'workspace');
   const objects = patiently(
     byName(new SessionFiles(getClient(), host.files, owner).in(present(store, 'store'))),
@@ -110,6 +110,7 @@ export function leaseFiles<T>(
     snapshot,
     access,
     signal,
+    mayMend,
     attachments: hasParts && { session: nonce, list: async () => (await attachmentsFor(host, input, []))(signal)() },
   };
   return withFolders(host, owner, (folders) => folders.use(claim, work));
@@ -131,7 +132,8 @@ export function withFiles(
   if (!access) return work();
   if (!files || store === undefined)
     return Promise.resolve({ kind: 'not_run', why: 'the workspace has not been set up yet.' });
-  return leaseFiles(host, input, opened.offer, access, signal, async (lease) => {
+  const mayMend = opened.offer.isWorkspaceTool(opened.call.name);
+  return leaseFiles(host, { ...input, mayMend }, opened.offer, access, signal, async (lease) => {
     const own = (opened.files = new CallFiles(lease, files.snapshot));
     const outcome = await work();
     if (outcome.kind !== 'result' && outcome.kind !== 'wait') return outcome;

@@ -36,6 +36,8 @@ export class Folder {
   #condition: 'clean' | 'suspect' | 'unprepared' = 'unprepared';
   /** A call may have written since `prepare` last ran. */
   #isUsed = false;
+  /** Why `prepare` failed, if it did when it last ran. */
+  #prepareError?: string;
   #checkedAt = 0;
   #bytes = 0;
   #ignoredWeight = 0;
@@ -79,11 +81,15 @@ export class Folder {
     return this.#inTurn(() => this.#mendWorkspace());
   }
 
-  /** Makes the folder match a snapshot. It goes on if its caller gives up, since the next call needs the same. */
-  match(objects: Objects, name: string): Promise<void> {
+  /**
+   * Makes the folder match a snapshot, and gives the error of `prepare` if that has failed. It goes on if its caller gives
+   * up, since the next call needs the same.
+   */
+  match(objects: Objects, name: string): Promise<string | undefined> {
     return this.#inTurn(async () => {
       const isKnown = name === this.#snapshot.name;
-      if (isKnown && this.#condition === 'clean' && Date.now() - this.#checkedAt < TRUSTED_MS) return;
+      if (isKnown && this.#condition === 'clean' && Date.now() - this.#checkedAt < TRUSTED_MS)
+        return this.#prepareError;
       const mustPrepare = this.#condition === 'unprepared';
       this.#condition = 'unprepared';
       const store = new SnapshotStore(objects);
@@ -91,13 +97,15 @@ export class Folder {
       const { hasChanged, ignored } = await this.#restore(store);
       if (mustPrepare || hasChanged) await this.#prepare(store, ignored);
       [this.#condition, this.#checkedAt] = ['clean', Date.now()];
+      return this.#prepareError;
     });
   }
 
   /** Stores what has changed. If that fails, the next `match` rolls the changes back. */
   commit(objects: Objects, signal?: AbortSignal): Promise<Commit> {
     return this.#inTurn(async () => {
-      const before = this.#condition;
+      // The changes may have mended what made `prepare` fail.
+      const before = this.#prepareError === undefined ? this.#condition : 'unprepared';
       [this.#condition, this.#isUsed] = ['unprepared', true];
       await this.#mendWorkspace();
       const done = await commit(this.#scanner, new SnapshotStore(objects), this.#snapshot, new Pace(signal)).catch(
@@ -173,14 +181,19 @@ export class Folder {
   async #prepare(store: SnapshotStore, stale: readonly string[]): Promise<void> {
     const { root } = this.#scanner;
     const { signal } = this.#removed;
-    for (const path of stale) await remove(`${root}/${path}`, new Pace(signal));
-    [this.#ignoredWeight, this.#ignored, this.#isUsed] = [0, '', false];
+    if (stale.length > 0) {
+      // A scan opens the folders whose modes would forbid the removals.
+      const scan = await this.#scanner.scan(this.#snapshot.manifest, new Pace(signal));
+      for (const path of stale) await remove(`${root}/${path}`, new Pace(signal));
+      closeAgain(scan);
+    }
+    [this.#ignoredWeight, this.#ignored, this.#isUsed, this.#prepareError] = [0, '', false, undefined];
     if (!this.definition.prepare) return;
     const handle = this.handle('write', signal);
     try {
       await this.definition.prepare({ exec: (argv, options) => handle.workspace.exec(argv, options), signal });
     } catch (error) {
-      throw new Error(`The workspace's prepare failed: ${errorText(error)}`, { cause: error });
+      this.#prepareError = `The workspace's prepare failed: ${errorText(error)}`;
     } finally {
       await handle.end();
     }

@@ -33,6 +33,8 @@ export interface Claim extends Owner {
   readonly snapshot: string;
   readonly access: WorkspaceAccess;
   readonly signal: AbortSignal;
+  /** The call gets the files even if `prepare` fails. The cause may be in them, and only a call can mend that. */
+  readonly mayMend?: boolean;
   /** The attachments that the call may read, and whose they are. */
   readonly attachments?: { readonly session: string; list(): Promise<readonly Attached[]> };
 }
@@ -45,6 +47,8 @@ export interface Committed {
 
 export interface Lease {
   readonly workspace: Workspace;
+  /** Set if `prepare` has failed, so that ignored files may be missing. */
+  readonly prepareError?: string;
   /** Ends the call's use of the files, and stores its changes. Rejects with `too_large` past a limit. */
   commit(): Promise<Committed>;
   /** Stores the changes so far, and keeps the files lent. Nothing may write to them meanwhile. */
@@ -113,10 +117,14 @@ export class Folders {
 
   /** Lends a folder that matches the snapshot. Whatever `work` changes and does not commit is rolled back. */
   use<T>(claim: Claim, work: (lease: Lease) => Promise<T>): Promise<T> {
-    const { objects, snapshot, access, signal, attachments } = claim;
+    const { objects, snapshot, access, signal, mayMend, attachments } = claim;
     return this.#using(claim, { access, snapshot }, async (held) => {
       const { folder } = held;
-      await pTimeout(folder.match(objects, snapshot), { milliseconds: Infinity, signal });
+      const prepareError = await pTimeout(folder.match(objects, snapshot), { milliseconds: Infinity, signal });
+      if (prepareError !== undefined && !mayMend) {
+        if (!held.isRetired) this.drop(claim.key);
+        throw new Error(prepareError);
+      }
       const mounts =
         attachments && (async (): Promise<Mount[]> => folder.attach(attachments.session, await attachments.list()));
       const handle = folder.handle(access, signal, mounts);
@@ -134,7 +142,7 @@ export class Folders {
         return done;
       };
       try {
-        return await work({ workspace: handle.workspace, commit, checkpoint });
+        return await work({ workspace: handle.workspace, prepareError, commit, checkpoint });
       } finally {
         await handle.end();
         if (handle.mayHaveWritten) folder.distrust(access);

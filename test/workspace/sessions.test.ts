@@ -200,6 +200,18 @@ test('an approved tool finds no change among the ignored files, which no diff sh
   expect(await approved(call('ship'))).toBe('one\n');
 });
 
+test('a model can mend the files that make prepare fail, and until then only its workspace tools run', async () => {
+  const { options } = withStore(world);
+  const prepare = async ({ exec }: any) => {
+    if ((await exec(['cp', 'source', 'built'])).exitCode !== 0) throw new Error('no source');
+  };
+  await world.addWorker(coder({ workspace: { setup, ignore: ['built'], prepare }, tools: [reader('peek')] }), options);
+  const session = world.session();
+  expect(await ask(session, call('peek'))).toMatch(/^Not run.*prepare failed: no source/);
+  expect(await ask(session, bash('cp a source'))).toMatch(/may be missing.*prepare failed: no source/);
+  expect(await ask(session, bash('cat built'), call('peek'))).toBe('one | peek one');
+});
+
 test("a delegate works on its parent's files as one call, and leaves no trace if it is interrupted", async () => {
   const { options } = withStore(world);
   const tools = [workspaceTools(), reader('sign', { approval: true })];
@@ -284,6 +296,34 @@ test("a factory's calls go to one instance, and when that is replaced the model 
   expect([made.length, pushed]).toEqual([2, ['0 fixes']]);
 });
 
+test('an approver is told of an instance that was lost while the model chose the call', async () => {
+  const [asked, answered] = [gate(), gate()];
+  const declared = { description: 'A tool.', input: z.object({}) };
+  const clone = defineToolFactory({
+    tools: { fix: declared, push: { ...declared, approval: true } },
+    create: () => ({ tools: { fix: () => 'Fixed.', push: () => 'Pushed.' } }),
+  });
+  const script = async ({ messages }: any) => {
+    if (messages.length === 1) return { calls: [call('fix')] };
+    asked.open();
+    await answered.opened;
+    return { calls: [call('push')] };
+  };
+  const loop = loopOf({ script, tools: [clone] });
+  const first = await world.addWorker(loop, { shutdownGraceTime: '1 min' });
+  const session = world.session();
+  await session.send('Fix it.');
+  await asked.opened;
+  await world.addWorker(loop);
+  const stopped = first.stop();
+  await eventually(async () => (await entriesOf(session, 'instance_lost'))[0]);
+  answered.open();
+  await stopped;
+  expect(await pendingOf(session)).toMatchObject([
+    { reason: expect.stringContaining('earlier work there may be gone') },
+  ]);
+});
+
 test("a fork is told that it has not got its source's instance, unless it is cut before that was used", async () => {
   const counter = defineToolFactory({
     tools: { count: { description: 'Counts.', input: z.object({}) } },
@@ -292,15 +332,18 @@ test("a fork is told that it has not got its source's instance, unless it is cut
       return { tools: { count: () => (count += 1) } };
     },
   });
-  await world.deploy(loopOf({ script: obedient, tools: [counter] }));
+  const requests: string[] = [];
+  const script = (request: any) => (requests.push(JSON.stringify(request.messages)), obedient(request));
+  await world.deploy(loopOf({ script, tools: [counter] }));
   const session = world.session();
   await ask(session);
   const at = (await entriesOf(session)).length;
   await ask(session, call('count'));
 
   const [late, early] = [await session.fork(`${session.id}-late`), await session.fork(`${session.id}-early`, { at })];
-  await Promise.all([ask(late), ask(early)]);
-  expect(await entriesOf(late, 'note')).toMatchObject([{ text: expect.stringMatching(/count.* started afresh/) }]);
-  expect(await entriesOf(early, 'note')).toEqual([]);
+  await ask(late);
+  expect(requests.at(-1)).toMatch('The tools count have been started afresh');
+  await ask(early);
+  expect(requests.at(-1)).not.toMatch('started afresh');
   expect([await ask(late, call('count')), await ask(session, call('count'))]).toEqual(['1', '2']);
 });

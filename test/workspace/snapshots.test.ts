@@ -205,6 +205,32 @@ test('ignored folders are left out, and rebuilt after a restore or a rollback on
   expect((await (await files.tree()).list()).map(({ path }) => path)).toEqual(['lock']);
 });
 
+test('a worker that is not root saves and rolls back closed folders, with ignored files in them', () => {
+  const script = `const { Folders } = await import('./dist/src/workspace/folders.js');
+    const { workspaceFields } = await import('./dist/src/definition/loop/workspace.js');
+    const { unconfined } = await import('./dist/src/workspace/sandboxes/unconfined.js');
+    const fs = await import('node:fs');
+    if (process.getuid() === 0) process.setuid(65534);
+    const stored = [];
+    const objects = { put: async (bytes) => String(stored.push(bytes) - 1), get: async (name) => stored[name] };
+    const owner = { key: 'k', objects, definition: workspaceFields.parse({ sandbox: unconfined(), ignore: ['*.log'] }) };
+    const directory = fs.mkdtempSync('/tmp/longloop-test-');
+    const [folders, { signal }] = [await Folders.open({ directory }), new AbortController()];
+    let { snapshot } = await folders.setUp(owner, signal, () => undefined);
+    const call = (command, isKept) =>
+      folders.use({ ...owner, snapshot, access: 'write', signal }, async ({ workspace, commit }) => {
+        process.stdout.write((await workspace.exec(['sh', '-c', command])).stdout);
+        if (isKept) ({ snapshot } = await commit());
+      });
+    await call('mkdir d; echo kept > d/a; touch d/a.log; chmod 0 d/a d', true);
+    await call('touch lost', false);
+    await call('ls; ls -ld d | cut -c 1-10; chmod -R 700 d; ls d; cat d/a', false);
+    await folders.close();
+    fs.rmdirSync(directory);`;
+  const output = execFileSync(process.execPath, ['--input-type=module', '-e', script]);
+  expect(String(output)).toBe('d\nd---------\na\nkept\n');
+});
+
 test('a failed setup leaves nothing, and the cache keeps to its size', async () => {
   const directory = scratch();
   const folders = await openFolders({ directory, cacheBytes: 250_000 });

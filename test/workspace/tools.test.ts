@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { chmodSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { unconfined, virtualShell, workspaceTools, type Workspace } from '../../src/workspace/index.js';
@@ -113,6 +113,17 @@ test('search_files finds lines, keeps to its limits, and stops a pattern that wo
     expect(await search('m', { path: 'many' })).toMatch(/many:200:m\n\[There are more/);
     await expect(search('(')).rejects.toThrow('Invalid regular expression');
     await expect(search('^(a+)+$')).rejects.toThrow('takes too long');
+  });
+});
+
+test('search_files owns up to a closed folder, and edit_file refuses a file that would fill the memory', async () => {
+  const files = await sessionFiles((dir) => {
+    put(dir, { 'shut/a.ts': 'find', large: ','.repeat(9 * 1024 ** 2) });
+    chmodSync(join(dir, 'shut'), 0);
+  });
+  await files.write(async (workspace) => {
+    expect(await searchFiles({ pattern: 'find', glob: '*.ts' }, workspace)).toMatch('Not searched: 1 path');
+    await expect(editFile({ path: 'large', old: ',', new: ';', all: true }, workspace)).rejects.toThrow('such as sed');
   });
 });
 

@@ -119,10 +119,11 @@ function entryFor(state: SessionState, call: Call, outcome: CallOutcome): Entry 
       return unknownOutcome(state, call, outcome.why);
     case 'screened': {
       if (!outcome.needsApproval && !needsPerson(state, call)) return { type: 'approval_waived', call: ref };
-      const { approvalTimeoutMs: timeoutMs } = settingsOfTool(state.settings, tool);
+      const { approvalTimeoutMs: timeoutMs, fromFactory } = settingsOfTool(state.settings, tool);
       const reason = [
         repeatsUnknown(state, call) && REASON.repeatOfUnknown,
         hasLostWhatWasShown(state, call) && WORKSPACE_TEXT.askedAgain,
+        fromFactory && state.untoldReplacement && WORKSPACE_TEXT.startedAfresh,
         outcome.reason,
       ]
         .filter(Boolean)

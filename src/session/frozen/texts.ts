@@ -100,9 +100,13 @@ export const WORKSPACE_TEXT = {
   setup: "The workspace's setup",
   unkept: (paths: string) => `[Not kept, since a workspace holds no socket, pipe or device: ${paths}]`,
   overLimit: (cause: string) => `[All of this call's changes to the files were rolled back. ${cause}]`,
+  unprepared: (cause: string) =>
+    `[Files that the workspace ignores may be missing. They are made afresh after each change, until that works. ${cause}]`,
   cutOff: (why: string) => `Error: the call was cut off: ${why} It left no trace in the files, and may be made again.`,
   rolledBack: ' Its changes to the files of the workspace were rolled back.',
   askedAgain: 'What the last request was about has changed since: the files, or what the tool had opened.',
+  startedAfresh:
+    'What the tool had opened was lost before the model could be told. Its earlier work there may be gone.',
   instanceLost: (tools: string) =>
     `The tools ${tools} have been started afresh, because the worker that ran them is gone or has let them go. What earlier calls left with them, such as edits to a working copy, may be lost. Check before you rely on it.`,
 } as const;

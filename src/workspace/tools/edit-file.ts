@@ -1,7 +1,11 @@
 import { z } from 'zod';
 import type { Workspace } from '../../definition/loop/workspace.js';
+import { refuseOver } from '../../session/errors.js';
 import { printable } from '../names.js';
 import { counted } from './text.js';
+
+/** An edit holds every match in memory, and does not rest. */
+const LARGEST_FILE_BYTES = 8 * 1024 * 1024;
 
 const path = z.string().min(1).describe('Relative to the workspace.');
 
@@ -65,7 +69,9 @@ function endingAt(text: string, position: number): string {
 export async function editFile(input: z.output<typeof editInput>, workspace: Workspace): Promise<string> {
   const name = printable(input.path);
   if (input.old === input.new) throw new Error('old and new are the same, so there is nothing to change.');
-  const text = (await workspace.read(input.path)).toString('latin1');
+  const bytes = await workspace.read(input.path);
+  refuseOver(LARGEST_FILE_BYTES, bytes.length, name, 'Edit it with a command, such as sed.');
+  const text = bytes.toString('latin1');
   const matches = matchesOf(text, asBytes(input.old));
   const lines = matches.slice(0, 10).map(({ start }) => lineAt(text, start));
   const where = `line${lines.length > 1 ? 's' : ''} ${lines.join(', ')}${matches.length > lines.length ? ' and more' : ''}`;

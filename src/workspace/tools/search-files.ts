@@ -26,14 +26,13 @@ export const SEARCH_FILES =
   'Search the text of files, and get each matching line as path:line:text. It skips binary files and links, and also ' +
   '.git and node_modules unless path is in one.';
 
-async function* filesIn(
-  workspace: Workspace,
-  found: readonly FileInfo[],
-): AsyncGenerator<Pick<FileInfo, 'path' | 'size'>> {
+/** Gives the files, and the folders whose modes forbid listing them. */
+async function* filesIn(workspace: Workspace, found: readonly FileInfo[]): AsyncGenerator<FileInfo> {
   for (const one of found) {
     if (one.type === 'file') yield one;
-    else if (one.type === 'directory' && !SKIPPED.test(one.path) && (one.mode & 0o500) === 0o500)
-      yield* filesIn(workspace, await workspace.list(one.path, { recursive: false }));
+    if (one.type !== 'directory' || SKIPPED.test(one.path)) continue;
+    if ((one.mode & 0o500) !== 0o500) yield one;
+    else yield* filesIn(workspace, await workspace.list(one.path, { recursive: false }));
   }
 }
 
@@ -63,9 +62,9 @@ export async function searchFiles(
   const pace = new Pace();
   const found: string[] = [];
   let [room, unread] = [RESULT_BYTES, 0];
-  for await (const file of inside ? filesIn(workspace, inside) : [{ path, size: 0 }]) {
+  for await (const file of inside ? filesIn(workspace, inside) : [{ path, type: 'file', size: 0 }]) {
     if (pace.isDue) await pace.rest();
-    if (inside && wanted && !wanted.ignores(file.path)) continue;
+    if (inside && wanted && file.type === 'file' && !wanted.ignores(file.path)) continue;
     const reading = file.size > LARGEST_FILE_BYTES ? undefined : workspace.read(file.path);
     const bytes = await (inside ? reading?.catch(() => undefined) : reading);
     if (!bytes) unread += 1;
@@ -78,6 +77,6 @@ export async function searchFiles(
       found.push(text);
     }
   }
-  const note = unread > 0 ? [`[Not searched: ${counted(unread, 'file')} too large or not readable. Use grep.]`] : [];
+  const note = unread > 0 ? [`[Not searched: ${counted(unread, 'path')} too large or not readable. Use grep.]`] : [];
   return [...(found.length > 0 ? found : ['No line matches.']), ...note].join('\n');
 }
