@@ -2,12 +2,11 @@ import { randomBytes } from 'node:crypto';
 import { directoryStore } from '../../src/files/index.js';
 import { createHandler } from '../../src/http/index.js';
 import { SessionClient } from '../../src/index.js';
-import { readPages } from '../harness/contenders.js';
 import type { Lab } from '../harness/lab.js';
 import { at, collect, range } from '../harness/lists.js';
+import { importPast, LAST_STEPS, readLastPages } from '../harness/long-session.js';
 import { executions, totalBytes } from '../harness/stored.js';
 import { figure, MB, megabytes, seconds, target, times, type Row, type Table } from '../harness/table.js';
-import { task } from '../workers/reading.js';
 
 const WORD = 'Kowalczyk';
 
@@ -76,11 +75,11 @@ async function chatRows(lab: Lab, directory: string): Promise<Row[]> {
 }
 
 async function recallRows(lab: Lab, directory: string): Promise<Row[]> {
-  const [taskQueue, steps] = ['files-recall', lab.size(1_000, 2)];
+  const taskQueue = 'files-recall';
   await lab.worker('longloop', { taskQueue, files: directory });
   const session = lab.sessions(taskQueue).session(taskQueue, { loop: 'recaller' });
-  await session.ask(`${task(steps)} They are from ${WORD}.`);
-  for (const exchange of range(9)) await readPages(session, steps, (exchange + 1) * steps + 1);
+  const steps = await importPast(lab, session, `Read the pages. They are from ${WORD}.`);
+  await readLastPages(lab, session);
   await lab.stopWorkers();
   await lab.worker('longloop', { taskQueue, files: directory });
 
@@ -94,7 +93,7 @@ async function recallRows(lab: Lab, directory: string): Promise<Row[]> {
     const turn = entries.findLast(({ type, offset }) => type === 'turn' && offset < (result?.offset ?? 0));
     const ms = (result?.time ?? NaN) - (turn?.time ?? NaN);
     rows.push([
-      `\`recall\` finds a word in ${figure(10 * steps)} steps, ${which}`,
+      `\`recall\` finds a word in ${figure(steps)} steps, ${which}`,
       seconds(ms),
       ...target('under 2 s', ms < 2_000),
     ]);
@@ -107,8 +106,7 @@ export async function files(lab: Lab): Promise<Table> {
   const directory = lab.options.scratch.file('store');
   return {
     title: 'Files',
-    method:
-      'With a directory store. A search is timed from the entry of its call to that of its result, and each step has a result of 4 KB.',
+    method: `With a directory store. The long session is imported up to its last ${LAST_STEPS} steps, each with a result of 4 KB. A search is timed from the entry of its call to that of its result.`,
     head: ['Measure', 'Result', 'Target', 'Met'],
     rows: [...(await chatRows(lab, directory)), ...(await recallRows(lab, directory))],
   };

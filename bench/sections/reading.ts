@@ -1,27 +1,15 @@
 import { Client } from '@temporalio/client';
 import pMap from 'p-map';
 import { createHandler } from '../../src/http/index.js';
-import { SessionClient, toolCall, toolResult, type Message } from '../../src/index.js';
+import { SessionClient } from '../../src/index.js';
 import { actionsOf, counted } from '../harness/actions.js';
-import { readPages } from '../harness/contenders.js';
 import { Lab } from '../harness/lab.js';
 import { median, range } from '../harness/lists.js';
+import { importPast, LAST_STEPS, readLastPages } from '../harness/long-session.js';
 import { figure, milliseconds, seconds, target, type Row, type Table } from '../harness/table.js';
-import { ANSWER, pageText, task } from '../workers/reading.js';
+import { ANSWER, task } from '../workers/reading.js';
 
 const QUEUE = 'reading';
-/** A run rolls over after about 100 steps, so this many leave the longest history that a reader can meet. */
-const LAST_STEPS = 100;
-
-function* pastSteps(steps: number): Generator<Message> {
-  for (const page of range(steps)) {
-    yield {
-      role: 'assistant',
-      turn: { text: '', calls: [toolCall('call', 'read', JSON.stringify({ page, last: page }))] },
-    };
-    yield toolResult('call', pageText(page % 100));
-  }
-}
 
 async function timed(work: () => Promise<unknown>): Promise<number> {
   const start = performance.now();
@@ -31,13 +19,12 @@ async function timed(work: () => Promise<unknown>): Promise<number> {
 
 async function statusOfLongSession(shared: Lab): Promise<Row[]> {
   const lab = await shared.inNewNamespace('reading');
-  const [steps, lastSteps] = [lab.size(10_000, 10), lab.size(LAST_STEPS, 3)];
   await lab.worker('longloop', { taskQueue: QUEUE });
   const session = lab.sessions(QUEUE).session('long', { loop: 'reader' });
-  await session.start({ messages: [{ role: 'user', text: task(steps) }, ...pastSteps(steps - lastSteps)] });
+  const steps = await importPast(lab, session, 'Read on.');
   const handler = createHandler({ sessions: lab.sessions(QUEUE), authorize: () => ({ actor: 'bench' }) });
   const actions = await actionsOf(lab, async () => {
-    await readPages(session, lastSteps);
+    await readLastPages(lab, session);
     await session.status();
     for (const route of ['', '/log?last=200', '/state'])
       await handler(new Request(`http://localhost/sessions/long${route}`));
