@@ -24,12 +24,14 @@ export default {
       ...withServer,
       displayName: 'server',
       testMatch: ['**/*.test.ts'],
-      testPathIgnorePatterns: [...UNIT, 'slow', 'browser'].map((folder) => `<rootDir>/test/${folder}/`),
+      testPathIgnorePatterns: [...UNIT, 'slow', 'browser', 'agents'].map((folder) => `<rootDir>/test/${folder}/`),
     },
     // Tests that take many seconds: stalls, freezes, floods, soaks and servers of their own. `npm test` leaves them out.
     { ...withServer, displayName: 'slow', testMatch: [testsIn('slow')] },
     // The console in Chromium, which must be installed. `npm test` leaves these out too.
     { ...withServer, displayName: 'browser', testMatch: [testsIn('browser')] },
+    // The real coding agents, which the tests install in the user's cache. Each takes minutes.
+    { ...withServer, displayName: 'agents', testMatch: [testsIn('agents')] },
   ],
   // One more than the two cores that the suite is sized for, since many tests wait on timeouts.
   maxWorkers: 3,

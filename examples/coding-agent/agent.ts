@@ -8,17 +8,17 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { defineLoop, defineTool, type InferenceClient, type Loop, type Model } from 'longloop';
-import { bubblewrap, workspaceTools, type Workspace } from 'longloop/workspace';
+import { bubblewrap, workspaceTools, type Workspace, type WorkspaceOptions } from 'longloop/workspace';
 import { z } from 'zod';
 
-const context = z.object({
+export const context = z.object({
   /** A path or a URL. The worker's git has the credentials for it, and the workspace has none. */
   repository: z.string(),
   /** The commit to start from, and the branch to push. */
   base: z.hex().length(40),
   branch: z.string().regex(/^agent\/[\w-]+$/),
 });
-type Context = z.infer<typeof context>;
+export type Context = z.infer<typeof context>;
 
 async function git(cwd: string, args: string[], signal: AbortSignal, input?: Buffer): Promise<string> {
   const running = promisify(execFile)('git', args, { cwd, signal, maxBuffer: Infinity });
@@ -62,7 +62,7 @@ async function commitOf(workspace: Workspace, base: string, tree: string, messag
  * The approver sees the files, so the files are what is pushed, and not a commit that the model made. Git runs on the worker
  * only in a fresh repository, since the hooks and the configuration in the workspace are the model's.
  */
-const push = defineTool({
+export const push = defineTool({
   name: 'push',
   description: 'Push all files of the workspace as one commit, once a person has approved them.',
   input: z.object({ message: z.string().min(1) }),
@@ -84,6 +84,19 @@ const push = defineTool({
   },
 });
 
+export const workspace: WorkspaceOptions<Context> = {
+  sandbox: bubblewrap(),
+  async setup({ dir, context: { repository, base }, signal }) {
+    // A clone would keep the URL, which may hold a token.
+    await git(dir, ['init'], signal);
+    await git(dir, ['fetch', '--no-write-fetch-head', '--', repository, base], signal);
+    // The files are pushed as they are, so the checkout must not convert them.
+    await mkdir(join(dir, '.git/info'), { recursive: true });
+    await writeFile(join(dir, '.git/info/attributes'), '* -text -ident -filter -working-tree-encoding\n');
+    await git(dir, ['checkout', '-b', 'work', base], signal);
+  },
+};
+
 export function codingAgent(client: InferenceClient, model: Model): Loop<Context> {
   return defineLoop({
     name: 'coder',
@@ -91,18 +104,7 @@ export function codingAgent(client: InferenceClient, model: Model): Loop<Context
     model,
     system: 'You fix bugs in the repository in your workspace. Run its tests first, and push when they pass.',
     context,
-    workspace: {
-      sandbox: bubblewrap(),
-      async setup({ dir, context: { repository, base }, signal }) {
-        // A clone would keep the URL, which may hold a token.
-        await git(dir, ['init'], signal);
-        await git(dir, ['fetch', '--no-write-fetch-head', '--', repository, base], signal);
-        // The files are pushed as they are, so the checkout must not convert them.
-        await mkdir(join(dir, '.git/info'), { recursive: true });
-        await writeFile(join(dir, '.git/info/attributes'), '* -text -ident -filter -working-tree-encoding\n');
-        await git(dir, ['checkout', '-b', 'work', base], signal);
-      },
-    },
+    workspace,
     tools: [workspaceTools(), push],
   });
 }
