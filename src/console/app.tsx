@@ -11,6 +11,7 @@ import { loadAttention } from './views/attention.js';
 import { Drift } from './views/drift.js';
 import { lastFilter } from './views/filters.js';
 import { Inbox } from './views/inbox.js';
+import { Memory } from './views/memory.js';
 import { Sessions } from './views/sessions.js';
 
 const THEME_KEY = 'longloop.theme';
@@ -18,6 +19,7 @@ const ICONS = {
   inbox: 'M2 9h3.5l1 2h3l1-2H14M2 9l1.8-5.5h8.4L14 9v3.5H2z',
   sessions: 'M2.5 4h11M2.5 8h11M2.5 12h7',
   drift: 'M2 8h4l3-4h5M6 8l3 4h5',
+  memory: 'M4 2.5h8v11l-4-3-4 3z',
 };
 
 function Theme(): JSX.Element {
@@ -95,6 +97,7 @@ export function App(): JSX.Element {
   function page(): JSX.Element {
     if (view === 'inbox') return <Inbox attention={attention} />;
     if (view === 'drift') return <Drift attention={attention} />;
+    if (view === 'memory') return <Memory query={query} />;
     if (view === 'sessions') return <Sessions query={query} />;
     if (view === 'session' && id) return <SessionPage id={id} tab={query.get('tab') ?? ''} />;
     return (
@@ -118,9 +121,10 @@ export function App(): JSX.Element {
         <NavLink view="inbox" label="Inbox" current={current} count={attention.value?.requests} />
         <NavLink view="sessions" label="Sessions" current={current} query={lastFilter.use()} />
         <NavLink view="drift" label="Drift" current={current} count={attention.value?.blocked.length} />
+        <NavLink view="memory" label="Memory" current={current} />
         <div class="nav-foot">
           <p>
-            <kbd>g</kbd> then <kbd>i</kbd> <kbd>s</kbd> <kbd>d</kbd> for views
+            <kbd>g</kbd> then <kbd>i</kbd> <kbd>s</kbd> <kbd>d</kbd> <kbd>m</kbd> for views
           </p>
           <p>
             <kbd>j</kbd> <kbd>k</kbd> for items

@@ -5,7 +5,7 @@ import { CHAT_ROUTES } from './chat/routes.js';
 import { COMMAND_ROUTES } from './command-routes.js';
 import { CONSOLE_ROUTES } from './console-routes.js';
 import { describeError, HttpError } from './errors.js';
-import { MEMORY_ROUTES } from './memory-routes.js';
+import { MEMORY_CONTROLS_ROUTE, MEMORY_ROUTES } from './memory-routes.js';
 import { OPERATOR_ROUTES } from './operator-routes.js';
 import { settingsOf, type HandlerOptions } from './options.js';
 import { READ_ROUTES } from './read-routes.js';
@@ -37,7 +37,10 @@ export function createHandler(options: HandlerOptions): Handler {
   };
 
   const app = new Hono().basePath(settings.basePath);
-  for (const { method, path, serve } of [...API_ROUTES, ...(settings.console ? CONSOLE_ROUTES : [])]) {
+  for (const { method, path, serve } of [
+    ...API_ROUTES,
+    ...(settings.console ? [...CONSOLE_ROUTES, MEMORY_CONTROLS_ROUTE] : []),
+  ]) {
     app.on(method, path, async (context) => {
       try {
         const result = await serve(new Visit(settings, context));

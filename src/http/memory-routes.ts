@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { memoryKey, scopeName } from '../files/memory/memory.js';
 import type { MemoryEntry } from '../messages/memory.js';
 import { jsonBytes } from '../messages/text.js';
+import type { Allowed } from './console-routes.js';
 import { wholeNumber, type Route, type Visit } from './visit.js';
 
 // A scope and a key may have any characters, so neither is part of a path.
@@ -53,3 +54,15 @@ export const MEMORY_ROUTES: readonly Route[] = [
     },
   },
 ];
+
+/** Tells the console whether to offer a deletion. As with a session's controls, it does if `authorize` throws. */
+export const MEMORY_CONTROLS_ROUTE: Route = {
+  method: 'POST',
+  path: '/console/memory/allowed',
+  async serve(visit): Promise<Allowed> {
+    const { scope } = visit.query(scopeQuery);
+    await visit.admitToMemory('readMemory', scope);
+    const grant = await visit.wouldPermit({ action: 'writeMemory', scope }).catch(() => ({ scope }));
+    return { actions: grant?.scope === scope ? ['writeMemory'] : [] };
+  },
+};

@@ -4,6 +4,7 @@ import { createHandler, toNodeListener } from '../../src/http/index.js';
 import { SessionClient } from '../../src/index.js';
 import { listen } from '../http/serve.js';
 import { entriesOf, eventually, gate, loopOf, pendingOf, remoteLoopOf, toolOf, useWorld } from '../support/world.js';
+import { withStore } from '../workspace/agent.js';
 import { expectAccessible, PHONE, press, sees, usePages } from './pages.js';
 import { cardOf, obedient, sceneIn } from './scene.js';
 
@@ -18,9 +19,15 @@ async function behindSignIn(sessions = world.sessions) {
     sessions,
     basePath: '/ops',
     console: true,
-    authorize({ headers }, { action, requested }) {
+    authorize({ headers }, { action, requested, scope }) {
       const actor = userOf(headers.get('cookie'));
-      return (['console', 'list', 'inspect'].includes(action) || actor === 'manager') && { ...requested, actor };
+      return (
+        (['console', 'list', 'inspect', 'readMemory'].includes(action) || actor === 'manager') && {
+          ...requested,
+          scope,
+          actor,
+        }
+      );
     },
   });
   const { url, close } = await listen((request, response) => {
@@ -194,4 +201,39 @@ test('a taken or blank id is refused, a phone shows a failure, and a fork waits 
   }
   expect(await (await fetch(url.replace('console', 'sessions//details'))).text()).not.toContain('/ops');
   expect(await pendingOf(source)).toHaveLength(1);
+});
+
+test('memory is listed and searched, says who wrote each value, and is deleted only by one who may', async () => {
+  const pay = {
+    approval: false,
+    run: ({ to }: any, { memory }: any) => memory.update(`paid/${to}`, () => '<b>40 euros</b>'),
+  };
+  await world.addWorker(obedient({ pay, memory: { scope: () => 'acme & co' } }), withStore(world).options);
+  const session = world.session();
+  await session.ask('pay {"to":"a"}');
+  const memory = world.sessions.memory('acme & co', { actor: 'sam' });
+  await memory.update('terms', () => ({ days: 30 }));
+  const url = await behindSignIn();
+  const reader = await open(`${url}/as/reader`, PHONE);
+  await reader.getByRole('link', { name: 'Memory' }).click();
+  await reader.getByLabel('Scope').fill('acme & co');
+  const asked = reader.waitForResponse('**/memory/allowed?*');
+  await press(reader, 'Look up');
+  await sees(reader.getByRole('article', { name: 'terms' }), 'Written by sam');
+  await sees(reader.getByRole('article', { name: 'paid/a' }), `Written by pay in ${session.id}`);
+  await sees(reader, '<b>40 euros</b>');
+  await asked;
+  await expectAccessible(reader);
+  expect(await reader.getByRole('button').allInnerTexts()).toEqual(['Look up']);
+
+  const page = await open(`${url}/as/manager`);
+  await page.goto(reader.url());
+  await sees(page, 'Written by sam');
+  await page.getByLabel('Words').fill('euros');
+  await press(page, 'Look up');
+  await page.getByText('Written by sam').waitFor({ state: 'detached' });
+  await press(page, 'Delete…');
+  await press(page.getByRole('dialog'), 'Delete for good');
+  await sees(page, 'Nothing matches');
+  expect((await memory.list()).map(({ key }) => key)).toEqual(['terms']);
 });

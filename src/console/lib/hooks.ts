@@ -1,4 +1,5 @@
-import { useEffect, useRef, useState } from 'preact/hooks';
+import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
+import { hasCode } from '../../browser/api.js';
 import { sleep } from '../../browser/waiting.js';
 import { isVisible } from './store.js';
 
@@ -51,6 +52,24 @@ export function useLoaded<T>(load: (signal: AbortSignal) => Promise<T>, key: str
     latest.current.wake();
   };
   return { ...(state.key === key && state), refresh };
+}
+
+/** Asking again would get the same answer. */
+const FINAL = ['forbidden', 'not_found', 'invalid_input', 'too_large', 'no_store', 'log_lost'];
+
+/** Loads a value like `useLoaded`, but does not retry a refusal. A value that has come stays. */
+export function useAnswer<T>(load: (signal: AbortSignal) => Promise<T>, key: string): { value?: T; error?: Error } {
+  const known = useMemo((): { value?: T } => ({}), [key]);
+  const loaded = useLoaded(async (signal) => {
+    try {
+      known.value ??= await load(signal);
+      return undefined;
+    } catch (error) {
+      if (hasCode(error, ...FINAL)) return error;
+      throw error;
+    }
+  }, key);
+  return { value: known.value, error: loaded.error ?? loaded.value };
 }
 
 export interface Task {

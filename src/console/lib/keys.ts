@@ -1,6 +1,6 @@
 import { hrefOf } from './route.js';
 
-const VIEW_KEYS: Partial<Record<string, string>> = { i: 'inbox', s: 'sessions', d: 'drift' };
+const VIEW_KEYS: Partial<Record<string, string>> = { i: 'inbox', s: 'sessions', d: 'drift', m: 'memory' };
 let previous = '';
 /** True until the user leaves a field. If the field is taken away first, the rest of the typing is still no shortcut. */
 let isTyping = false;

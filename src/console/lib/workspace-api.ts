@@ -1,31 +1,11 @@
-import { useMemo } from 'preact/hooks';
-import { hasCode, SessionError } from '../../browser/api.js';
+import { SessionError } from '../../browser/api.js';
 import type { FileChange, FileInfo } from '../../client/read/file-changes.js';
 import type { ErrorBody } from '../../http/errors.js';
 import type { Page } from '../../http/workspace-routes.js';
 import { api, pathOf, send } from './api.js';
-import { useLoaded } from './hooks.js';
 
 /** A pending request's diff, or one between two offsets of the log. */
 export type DiffOf = { readonly request: string } | { readonly since?: number; readonly at?: number };
-
-/** Asking again would get the same answer. */
-const FINAL = ['forbidden', 'not_found', 'invalid_input', 'too_large', 'no_store', 'log_lost'];
-
-/** Loads a value like `useLoaded`, but does not retry a refusal. A value that has come stays. */
-export function useFiles<T>(load: (signal: AbortSignal) => Promise<T>, key: string): { value?: T; error?: Error } {
-  const known = useMemo((): { value?: T } => ({}), [key]);
-  const loaded = useLoaded(async (signal) => {
-    try {
-      known.value ??= await load(signal);
-      return undefined;
-    } catch (error) {
-      if (hasCode(error, ...FINAL)) return error;
-      throw error;
-    }
-  }, key);
-  return { value: known.value, error: loaded.error ?? loaded.value };
-}
 
 /** As JSON, a path also survives an address if its name is not UTF-8. */
 function queryOf(path: string): string {

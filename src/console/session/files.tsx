@@ -1,8 +1,9 @@
 import type { JSX } from 'preact';
 import type { FileInfo } from '../../client/read/file-changes.js';
 import type { LogEntry } from '../../session/log/log-entry.js';
+import { useAnswer } from '../lib/hooks.js';
 import { fragment, hrefOf, parseRoute } from '../lib/route.js';
-import { fileHref, listFiles, readText, useFiles } from '../lib/workspace-api.js';
+import { fileHref, listFiles, readText } from '../lib/workspace-api.js';
 import { Loading, Problem } from '../ui/basics.js';
 import { Diff } from '../ui/diff.js';
 import { Clipped, Exact } from '../ui/exact.js';
@@ -50,7 +51,7 @@ function FileRow({ id, file }: { id: string; file: FileInfo }): JSX.Element {
 
 function Folder({ id, path, version, from }: Props & { from: number }): JSX.Element {
   const key = JSON.stringify([path, from, version]);
-  const { value: page, error } = useFiles((signal) => listFiles(id, path, from, signal), key);
+  const { value: page, error } = useAnswer((signal) => listFiles(id, path, from, signal), key);
   if (!page) return error ? <Problem error={error} /> : <Loading />;
   if (page.total === 0) return <p class="muted">This folder is empty.</p>;
   return (
@@ -68,7 +69,7 @@ function Folder({ id, path, version, from }: Props & { from: number }): JSX.Elem
 }
 
 function FileView({ id, path, version }: Props): JSX.Element {
-  const { value: text, error } = useFiles((signal) => readText(id, path, signal), JSON.stringify([path, version]));
+  const { value: text, error } = useAnswer((signal) => readText(id, path, signal), JSON.stringify([path, version]));
   if (text === undefined) return error ? <Problem error={error} /> : <Loading />;
   if (!text) return <p class="muted">{text === null ? 'This file is not text.' : 'This file is empty.'}</p>;
   return (

@@ -3,7 +3,8 @@ import { useEffect, useMemo } from 'preact/hooks';
 import type { Page } from '../../http/workspace-routes.js';
 import { changeNote, type FileChange } from '../../client/read/file-changes.js';
 import { plural } from '../lib/format.js';
-import { readDiff, useFiles, type DiffOf } from '../lib/workspace-api.js';
+import { useAnswer } from '../lib/hooks.js';
+import { readDiff, type DiffOf } from '../lib/workspace-api.js';
 import { Badge, type Tone } from './basics.js';
 import { Exact } from './exact.js';
 
@@ -72,7 +73,7 @@ interface Props {
 
 /** The box has one height whatever it holds, so that no button moves when the diff arrives. */
 export function Diff({ session, of, label, onShown }: Props): JSX.Element {
-  const { value: page, error } = useFiles((signal) => readDiff(session, of, signal), JSON.stringify([session, of]));
+  const { value: page, error } = useAnswer((signal) => readDiff(session, of, signal), JSON.stringify([session, of]));
   const changes = useMemo(
     () => page?.items.filter((change) => !isGitStorage(change)).map((change) => <ChangeView change={change} />),
     [page],

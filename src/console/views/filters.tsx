@@ -42,7 +42,7 @@ export function listingQuery({ from, to, ...rest }: Filter): Query {
 }
 
 /** A field that follows the address, and keeps what is being typed when the list is refreshed. */
-function Typed({ value, ...props }: JSX.InputHTMLAttributes<HTMLInputElement> & { value: string }): JSX.Element {
+export function Typed({ value, ...props }: JSX.InputHTMLAttributes<HTMLInputElement> & { value: string }): JSX.Element {
   const [text, setText] = useState(value);
   useEffect(() => {
     setText(value);
