@@ -1,5 +1,5 @@
 // FROZEN. This folder holds the texts, numbers and ids that decide what a live session does or logs when its history is
-// replayed. Editing a released value breaks those sessions; docs/maintaining.md says how to change what the workflow does.
+// replayed. Editing a released value breaks those sessions; docs/architecture.md says how to change what the workflow does.
 
 /** The version of today's rules. Runs that began under 1 (0.1.0) or 2 (0.2.0) are replayed by `workflows/legacy`. */
 export const RULES = 3;
