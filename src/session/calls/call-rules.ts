@@ -4,7 +4,7 @@ import { present } from '../present.js';
 import type { CallOutcome } from '../protocol/outcomes.js';
 import { checkedEntries } from '../rules/check-rules.js';
 import { spentEntries } from '../rules/step-rules.js';
-import { approvalBasis, hasChecks, modePolicy, toolPolicy } from '../state/pin.js';
+import { approvalBasis, hasChecks, offersTool, toolPolicy } from '../state/pin.js';
 import { settingsOfTool, type Settings } from '../state/settings.js';
 import { exchangeOf, type SessionState } from '../state/state.js';
 import { nextRequestId, notRun, resultOf, unknownOutcome } from './results.js';
@@ -31,12 +31,9 @@ export function nextForCall(state: SessionState, settings: Settings, call: Call)
   const mustAsk = isApprovalStale(state, call) || repeatsUnknown(state, call);
   if (isDelegate) return action(mustAsk ? 'screen' : 'delegate');
 
-  const { mode } = placeOf(state, call);
   const policy = toolPolicy(pin, call.tool);
-  const isOffered =
-    modePolicy(pin, mode)?.tools.includes(call.tool) === true ||
-    pin.foundTools.some(({ name, modes }) => name === call.tool && modes.includes(mode));
-  if (!policy || !isOffered) return notRun(state, call, WHY.noSuchTool, 'failed');
+  if (!policy || !offersTool(pin, placeOf(state, call).mode, call.tool))
+    return notRun(state, call, WHY.noSuchTool, 'failed');
   if (call.doubt === 'lost' && policy.retry !== 'idempotent')
     return unknownOutcome(state, call, WHY.lostAndNoLongerIdempotent);
   return action(!mustAsk && (policy.approval === 'never' || hasConsent(state, call)) ? 'run' : 'screen');

@@ -59,6 +59,8 @@ export const KEPT_EVENTS = { count: 256, bytes: 256 * KB, ms: 7 * 86_400_000 } a
 export const OUTBOX_BYTES = 192 * KB;
 /** The pause after a failed delivery doubles from the first to the longest. */
 export const DELIVERY_PAUSE_MS = { first: 1_000, longest: 3_600_000 } as const;
+/** The names of the tools that the model is told were started afresh. */
+export const LOST_TOOL_NAME_BYTES = 4 * KB;
 /** The names of tools that a memo lists. */
 export const MEMO_TOOLS = 32;
 

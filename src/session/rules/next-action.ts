@@ -1,3 +1,4 @@
+import { abridge } from '../../messages/text.js';
 import { NO_USAGE } from '../../messages/values.js';
 import { nextForCall, readsValues, type CallAction } from '../calls/call-rules.js';
 import { notRun } from '../calls/results.js';
@@ -16,10 +17,16 @@ import {
   WHY,
   WORKSPACE_TEXT,
 } from '../frozen/texts.js';
-import { COMPACTION_BACK_OFF, DELEGATE_STARTS, OUTPUT_REPAIRS, QUEUED_MESSAGES } from '../frozen/thresholds.js';
+import {
+  COMPACTION_BACK_OFF,
+  DELEGATE_STARTS,
+  LOST_TOOL_NAME_BYTES,
+  OUTPUT_REPAIRS,
+  QUEUED_MESSAGES,
+} from '../frozen/thresholds.js';
 import { isPausing, type Passed } from './patience.js';
 import { present } from '../present.js';
-import { settingsOfTool, type Settings } from '../state/settings.js';
+import { factoryTools, settingsOfTool, type Settings } from '../state/settings.js';
 import { overflowOf } from '../state/outbox.js';
 import { spentBudget } from '../state/spending.js';
 import type { Exchange, QueuedMessage, SessionState } from '../state/state.js';
@@ -93,7 +100,7 @@ function withoutRestore(state: SessionState, exchange: Exchange): Action | undef
   return next.kind === 'compact' ? undefined : next;
 }
 
-function betweenSteps(state: SessionState, exchange: Exchange, { limits, compactAt, tools }: Settings): Action {
+function betweenSteps(state: SessionState, exchange: Exchange, { limits, compactAt }: Settings): Action {
   if (exchange.steps >= limits.steps) return stop({ outcome: 'limit', limit: 'steps' });
   if (exchange.calls > limits.calls) return stop({ outcome: 'limit', limit: 'calls' });
   if (exchange.objection) {
@@ -107,8 +114,8 @@ function betweenSteps(state: SessionState, exchange: Exchange, { limits, compact
       : stop({ outcome: 'failed', error: { code: 'invalid_output', message: INVALID_OUTPUT(exchange.invalidOutput) } });
   }
   if (state.untoldReplacement) {
-    const names = tools.flatMap(({ name, fromFactory }) => (fromFactory ? [name] : []));
-    return log({ type: 'note', kind: 'instance_lost', text: WORKSPACE_TEXT.instanceLost(names.join(', ')) });
+    const names = abridge(factoryTools(state.settings).join(', '), LOST_TOOL_NAME_BYTES);
+    return log({ type: 'note', kind: 'instance_lost', text: WORKSPACE_TEXT.instanceLost(names) });
   }
   const [result] = state.untold ?? [];
   if (result) return log({ type: 'told', result });

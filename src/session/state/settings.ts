@@ -89,8 +89,15 @@ export function settingsOfTool(settings: Settings | undefined, tool: string): To
   );
 }
 
+/** The names of the tools that a factory makes. The deferred ones come last. */
+export function factoryTools(settings: Settings | undefined): string[] {
+  const listed = settings?.tools.flatMap(({ name, fromFactory }) => (fromFactory ? name : [])) ?? [];
+  const deferred = settings?.deferred?.flatMap(({ names, fromFactory }) => (fromFactory ? names : [])) ?? [];
+  return [...new Set([...listed, ...deferred])];
+}
+
 export function hasFactoryTools(settings: Settings | undefined): boolean {
-  return [...(settings?.tools ?? []), ...(settings?.deferred ?? [])].some(({ fromFactory }) => fromFactory);
+  return factoryTools(settings).length > 0;
 }
 
 /** The digest goes, since these are no longer all from one worker. */
