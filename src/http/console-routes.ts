@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
-import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import type { Action, Grant } from './options.js';
 import type { Route, Visit } from './visit.js';
 
@@ -42,13 +42,25 @@ const POLICY = [
   "require-trusted-types-for 'script'",
 ].join('; ');
 
-function fileRoute(path: string, file: string, type: string): Route {
+/** Each read is spelt out, since only then does the build of Next.js take the file along. */
+const FILES = {
+  'index.html': () => readFile(new URL('../console/index.html', import.meta.url)),
+  'main.js': () => readFile(new URL('../console/main.js', import.meta.url)),
+  'main.css': () => readFile(new URL('../console/main.css', import.meta.url)),
+};
+
+function readBuilt(file: keyof typeof FILES): Promise<Buffer> {
+  if (!import.meta.url.endsWith('.ts')) return FILES[file]();
+  // This module runs from its source, as in the tests.
+  return readFile(join(dirname(fileURLToPath(import.meta.url)), '../../dist/src/console', file));
+}
+
+function fileRoute(path: string, file: keyof typeof FILES, type: string): Route {
   return {
     method: 'GET',
     path,
     async serve(visit) {
       await visit.permit({ action: 'console' });
-      const root = dirname(createRequire(import.meta.url).resolve('longloop/package.json'));
       const headers = {
         'content-type': `${type}; charset=utf-8`,
         'content-security-policy': POLICY,
@@ -57,7 +69,7 @@ function fileRoute(path: string, file: string, type: string): Route {
         // The address may hold a token. `no-referrer` would also blank the `Origin` of our own posts.
         'referrer-policy': 'same-origin',
       };
-      return new Response(await readFile(join(root, 'dist/src/console', file)), { headers });
+      return new Response(await readBuilt(file), { headers });
     },
   };
 }

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
-import { cp, readdir, readFile, writeFile } from 'node:fs/promises';
+import { cp, mkdir, readdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import getPort from 'get-port';
@@ -14,12 +14,22 @@ type Run = (cwd: string, command: string[], env?: object) => Promise<string>;
 const EXAMPLE = new URL('../../examples/nextjs', import.meta.url);
 const QUIET = { NEXT_TELEMETRY_DISABLED: '1' };
 
+/** A route that the example lacks, since it has no sign-in. */
+const CONSOLE_ROUTE = `
+import { createHandler } from 'longloop/http';
+import { Client } from '@temporalio/client';
+import { SessionClient } from 'longloop';
+const sessions = new SessionClient(new Client());
+export const GET = createHandler({ sessions, basePath: '/ops', console: true, authorize: (_, { action }) => action === 'console' && {} });`;
+
 /** Makes a project of the example, which takes longloop from `source`. */
 export async function copyExample(project: string, source: string): Promise<void> {
   await cp(EXAMPLE, project, { recursive: true, filter: (path) => !/\/(node_modules|\.next|\.longloop)$/.test(path) });
   const manifest = JSON.parse(await readFile(join(project, 'package.json'), 'utf8'));
   manifest.dependencies.longloop = source;
   await writeFile(join(project, 'package.json'), JSON.stringify(manifest));
+  await mkdir(join(project, 'app/ops/[...path]'), { recursive: true });
+  await writeFile(join(project, 'app/ops/[...path]/route.ts'), CONSOLE_ROUTE);
 }
 
 /** Builds the example, and moves its standalone output to where it has nothing else to import from. */
@@ -77,6 +87,8 @@ export async function chatWorks(project: string): Promise<void> {
     start(project, 'node_modules/longloop/dist/src/cli/main.js', 'worker', 'agent.ts');
     const web = start(`${project}-standalone`, 'server.js');
     await until(async () => printed.includes('Worker ready') && fetch(url));
+    for (const file of ['', '/main.js', '/main.css'])
+      assert.equal((await fetch(`${url}/ops/console${file}`)).status, 200);
     const context = await browser.newContext();
     const faults: unknown[] = [];
     context.on('weberror', (error) => faults.push(error.error())).setDefaultTimeout(90_000);
