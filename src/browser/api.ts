@@ -65,7 +65,7 @@ export class Api {
   }
 
   /** Gives a stream's events, in the batches in which they arrive. The first batch comes when it opens, and is empty. */
-  async *events(path: string, signal: AbortSignal): AsyncGenerator<unknown[]> {
+  async *events(path: string, signal: AbortSignal): AsyncGenerator<unknown[], void> {
     const stop = new AbortController();
     // Timers stand still while a machine sleeps, and its connections die unnoticed. The clock goes on.
     let heardAt = Date.now();
@@ -74,7 +74,10 @@ export class Api {
     }, 1_000);
     try {
       const { body } = await this.#request(path, { signal: AbortSignal.any([signal, stop.signal]) });
-      if (!body) return yield [{ type: 'closed' }];
+      if (!body) {
+        yield [{ type: 'closed' }];
+        return;
+      }
       const batch: unknown[] = [];
       const parser = createParser({ onEvent: ({ data }) => batch.push(JSON.parse(data)) });
       const reader = body.pipeThrough(new TextDecoderStream()).getReader();

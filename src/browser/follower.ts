@@ -113,12 +113,12 @@ export class Follower<Entry extends Logged, Status extends { readonly state: str
   /** Reads the status now. It never rejects: a failure shows as `error`. */
   async refresh(signal?: AbortSignal): Promise<void> {
     const read = ++this.#reads.begun;
-    let [{ status }, error] = [this.#snapshot, undefined as SessionError | undefined];
+    let status: Status | undefined;
+    let error: SessionError | undefined;
     try {
       status = await this.#api.get<Status>(this.#api.path(this.#feed.statusPath), signal);
     } catch (thrown) {
-      if (hasCode(thrown, 'not_found')) status = undefined;
-      else [{ status }, error] = [this.#snapshot, thrown as SessionError];
+      if (!hasCode(thrown, 'not_found')) [status, error] = [this.#snapshot.status, thrown as SessionError];
     }
     if (signal?.aborted || read < this.#reads.shown) return;
     if (!error) this.#reads.shown = read;

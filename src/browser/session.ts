@@ -97,8 +97,12 @@ export function createStore(
       return () => listeners.delete(listener);
     },
     send,
-    decide: async (decision) => void (await reader.command('decide', decision)),
-    answer: async (answer) => void (await reader.command('answer', answer)),
+    async decide(decision) {
+      await reader.command('decide', decision);
+    },
+    async answer(answer) {
+      await reader.command('answer', answer);
+    },
     interrupt: () => reader.command('interrupt'),
     loadEarlier: () => reader.loadEarlier(),
   };

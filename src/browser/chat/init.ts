@@ -21,7 +21,9 @@ export async function chatInit<Message extends UIMessage = UIMessage>(
     messages: transport.history as unknown as Message[],
     transport: transport as unknown as ChatTransport<Message>,
     sendAutomaticallyWhen: ({ messages }) => transport.hasMoreToDo(messages),
-    answer: async (answer) => void (await api.post(api.path('/answer'), answer)),
+    async answer(answer) {
+      await api.post(api.path('/answer'), answer);
+    },
     interrupt: () => api.post(api.path('/interrupt'), {}),
   };
 }

@@ -133,7 +133,8 @@ export class Transport {
           yield { type: 'tool-approval-request', toolCallId, approvalId: id };
           this.#posted.delete(id);
         }
-        return yield { type: 'error', errorText: (error as Error).message };
+        yield { type: 'error', errorText: (error as Error).message };
+        return;
       }
     }
     const holder = decisions.at(-1)?.in ?? '';

@@ -11,7 +11,8 @@ type Operation = WithStartWorkflowOperation<Workflow>;
  * only the callbacks that give the workflow's handle, which we do not need.
  */
 export function startOperation(workflowTypeOrFunc: string, options: Operation['options']): Operation {
-  return new Proxy({ workflowTypeOrFunc, options } as Operation, {
+  const fields: Partial<Operation> = { workflowTypeOrFunc, options };
+  return new Proxy(fields as Operation, {
     get(target, key): unknown {
       const isUsed = Object.getOwnPropertySymbols(target).length > 0;
       return typeof key === 'symbol' && isUsed && !(key in target) ? () => undefined : Reflect.get(target, key);

@@ -42,9 +42,12 @@ export const AG_UI_ROUTE: Route = {
     const past = await pastOf(session, from, input.messages, links);
 
     await applyResume();
-    const messageId = said && sender && (await deliver(visit, sender, said));
-    // A client tries a failed run again by posting the same messages.
-    if (messageId && sender && before) await resumeIfFailed(sender, before, messageId);
+    let messageId: string | undefined;
+    if (said && sender) {
+      messageId = await deliver(visit, sender, said);
+      // A client tries a failed run again by posting the same messages.
+      if (before) await resumeIfFailed(sender, before, messageId);
+    }
 
     const status = await statusIfStarted(session);
     const run = { input, past, from, messageId, status, links, holdsText: visit.settings.retriedText === 'hold' };

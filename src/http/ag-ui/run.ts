@@ -56,8 +56,8 @@ export async function* eventsOf(session: Session, run: Run, left: AbortSignal): 
   /** Takes a status that we have caught up with. */
   const mayEnd = (now: Status): boolean => {
     const waitMs = now.state === 'blocked' ? BLOCKED_MS : calls.waiting === 'some' ? OTHER_CALLS_MS : undefined;
-    if (waitMs === undefined) timer = void clearTimeout(timer);
-    else timer ??= setTimeout(stop.abort.bind(stop), waitMs);
+    if (waitMs === undefined) clearTimeout(timer);
+    timer = waitMs === undefined ? undefined : (timer ?? setTimeout(stop.abort.bind(stop), waitMs));
     return isAnswered || isAtRest(now) || (calls.waiting === 'all' && now.pending.length > 0);
   };
   try {

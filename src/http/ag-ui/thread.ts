@@ -76,24 +76,31 @@ export class Thread {
     switch (event.type) {
       case 'text':
       case 'reasoning':
-        return yield* this.#say(event.type, event.text);
+        yield* this.#say(event.type, event.text);
+        return;
       case 'reset':
-        return yield* this.dropDraft();
+        yield* this.dropDraft();
+        return;
       case 'imported': {
         const content = event.role === 'user' ? contentOf(event.parts) : textOf(event.parts);
-        return yield* this.#insert({ id: `imported-${event.offset}`, role: event.role, content });
+        yield* this.#insert({ id: `imported-${event.offset}`, role: event.role, content });
+        return;
       }
       case 'message': {
         const { id, parts } = event;
-        return void this.#queued.set(id, this.#own.get(id) ?? { id, role: 'user', content: contentOf(parts) });
+        this.#queued.set(id, this.#own.get(id) ?? { id, role: 'user', content: contentOf(parts) });
+        return;
       }
       case 'exchange':
         [this.#step, this.#lastText] = [{ exchange: event.offset, number: 0, attempt: 0 }, ''];
-        return yield* this.#take(event.id);
+        yield* this.#take(event.id);
+        return;
       case 'taken':
-        return yield* this.#take(event.id);
+        yield* this.#take(event.id);
+        return;
       case 'turn':
-        return yield* this.#turn(event);
+        yield* this.#turn(event);
+        return;
       case 'result': {
         const [messageId, toolCallId] = [`result-${event.offset}`, callId(this.#turnOffset, event.call)];
         const { text: content, status } = event;
@@ -104,7 +111,8 @@ export class Thread {
           content,
           ...(status !== 'ok' && { error: status }),
         });
-        return yield { type: 'TOOL_CALL_RESULT', messageId, toolCallId, content, role: 'tool' };
+        yield { type: 'TOOL_CALL_RESULT', messageId, toolCallId, content, role: 'tool' };
+        return;
       }
       case 'reply':
         for (const id of event.ids) yield* this.#take(id);
