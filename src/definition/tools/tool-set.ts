@@ -3,7 +3,7 @@ import type { Sandbox } from '../loop/workspace.js';
 import { KIND, type Marked } from '../mark.js';
 import type { Needs, RunnableTool } from './tool.js';
 
-/** What a pin's text says of a skill. @internal */
+/** What a pin's text says of a skill. */
 export interface PinnedSkill extends SkillText {
   readonly name: string;
   readonly description: string;
@@ -11,7 +11,6 @@ export interface PinnedSkill extends SkillText {
   readonly pinned: string;
 }
 
-/** @internal */
 export interface Skill extends PinnedSkill {
   readonly files: ReadonlyMap<string, { readonly bytes: Uint8Array; readonly executable: boolean }>;
 }
