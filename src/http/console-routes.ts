@@ -49,7 +49,7 @@ const FILES = {
   'main.css': () => readFile(new URL('../console/main.css', import.meta.url)),
 };
 
-function readBuilt(file: keyof typeof FILES): Promise<Buffer> {
+function readBuilt(file: keyof typeof FILES): Promise<Buffer<ArrayBuffer>> {
   if (!import.meta.url.endsWith('.ts')) return FILES[file]();
   // This module runs from its source, as in the tests.
   return readFile(join(dirname(fileURLToPath(import.meta.url)), '../../dist/src/console', file));
