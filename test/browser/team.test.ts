@@ -53,9 +53,12 @@ test('behind a sign-in, a reader gets no controls, and a sign-in that has ended 
     await sees(reader, 'You may read this, but not decide it.');
     expect(await reader.locator('main :is(button, textarea)').count()).toBe(0);
   }
-  await reader.getByRole('link', { name: 'Sessions' }).click();
-  await sees(reader, /^1 session$/);
-  expect(await reader.getByRole('button').count()).toBe(0);
+  for (const [filter, count] of [['', '1 session'] as const, ['?state=closed', '0 sessions'] as const]) {
+    await reader.goto(`${url}/ops/console#/sessions${filter}`);
+    await Promise.all([reader.waitForResponse('**/allowed'), reader.reload()]);
+    await sees(reader, count);
+    expect(await reader.getByRole('button').count()).toBe(0);
+  }
 
   const page = await open(`${url}/as/manager`);
   const card = cardOf(page, session);
@@ -115,11 +118,12 @@ test('when the only worker is killed, the page says so, blames no model, and tak
   await world.addWorker(remoteLoopOf(settings));
   await sees(card, 'That met an outage, which is over.');
   expect(await inbox.getByText(/No worker/).count()).toBe(0);
+  // The page's commands have a short timeout, which a worker that is still starting could miss.
+  await sees(page, 'At last.');
   await press(card, 'Approve');
   await sees(card, 'The call ran, and succeeded.');
   expect(tools.calls).toHaveLength(1);
 
-  await sees(page, 'At last.');
   await page.getByRole('link', { name: 'Timeline' }).click();
   const [turn] = await entriesOf(talk, 'turn');
   expect(turn.time - turn.ranMs - (await entriesOf(talk, 'taken'))[0].time).toBeGreaterThan(5_000);
@@ -194,7 +198,14 @@ test('a taken or blank id is refused, a phone shows a failure, and a fork waits 
   await eventually(async () => /failed/.test(await page.getByRole('row', { name: fork.id }).innerText()));
   await press(page, 'New session');
   const dialog = page.getByRole('dialog');
-  for (const [id, error] of [[source.id, 'exists already'] as const, [' ', 'give the id of a session'] as const]) {
+  // A look that fails does not show that the id is free.
+  const failure = { status: 500, json: { error: { code: 'internal', message: 'The look failed.' } } };
+  await page.route('**/details', (route) => route.fulfill(failure), { times: 1 });
+  for (const [id, error] of [
+    [source.id, 'The look failed.'],
+    [source.id, 'exists already'],
+    [' ', 'give the id of a session'],
+  ] as const) {
     await dialog.getByLabel('Session id').fill(id);
     await page.keyboard.press('Enter');
     await sees(dialog.getByRole('alert'), error);

@@ -1,4 +1,4 @@
-import { Api } from '../../browser/api.js';
+import { Api, hasCode } from '../../browser/api.js';
 import { inspectSession, type Inspector } from '../../browser/inspect.js';
 import type { Details, Listing, LogPage } from '../../http/operator-routes.js';
 import type { LogEntry } from '../../session/log/log-entry.js';
@@ -27,6 +27,14 @@ export async function send(url: string, init: RequestInit): Promise<Response> {
 const HANDLER = { api: '.', fetch: send };
 
 export const api = new Api({ ...HANDLER, id: '' });
+
+/** Makes a handler for `catch`, which takes a refusal with one of these codes as no value. */
+export function unless(codes: string[]): (error: unknown) => undefined {
+  return (error) => {
+    if (hasCode(error, ...codes)) return undefined;
+    throw error;
+  };
+}
 
 export function inspect(id: string): Inspector {
   return inspectSession({ ...HANDLER, id });

@@ -1,9 +1,8 @@
-import { hasCode } from '../../browser/api.js';
 import type { Details } from '../../http/operator-routes.js';
 import { OWN_ACTOR } from '../../session/frozen/texts.js';
 import type { Pending } from '../../session/log/entries.js';
 import type { LogEntry } from '../../session/log/log-entry.js';
-import { readDetails, readLog } from '../lib/api.js';
+import { readDetails, readLog, unless } from '../lib/api.js';
 import { describe } from './describe.js';
 import type { EntryOf } from './rows.js';
 
@@ -85,13 +84,6 @@ function endingOf(pending: Pending, now: Details, own: LogEntry[], ofCall?: LogE
   if (isDenied || pending.kind === 'question' || pending.background || !ofCall) return ending;
   if (next) return { ...ending, sequel: sequelOf(next, entry) };
   return { ...ending, sequel: whyOpen(now, pending), isOpen: now.state !== 'closed' };
-}
-
-function unless(codes: string[]): (error: unknown) => undefined {
-  return (error) => {
-    if (hasCode(error, ...codes)) return undefined;
-    throw error;
-  };
 }
 
 /** Reads the ending from the log, so that it is true whoever or whatever ended the request. */

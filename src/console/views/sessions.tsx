@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
-import { useEffect, useRef, useState } from 'preact/hooks';
+import { useEffect, useState } from 'preact/hooks';
 import type { SessionSummary } from '../../client/read/listing.js';
-import { useAllowed } from '../lib/allowed.js';
+import { readAllowed } from '../lib/allowed.js';
 import { listSessions } from '../lib/api.js';
 import { usePlace } from '../lib/focus.js';
 import { dollars, plural, tokens, words } from '../lib/format.js';
@@ -22,6 +22,12 @@ import {
 import { StartDialog } from './start-dialog.js';
 
 const PAGE = 100;
+
+/** `authorize` cannot be asked about an id that is not chosen yet, so we go by any session that the user can see. */
+async function readMayStart(signal: AbortSignal): Promise<boolean> {
+  const [example] = (await listSessions({ limit: '1' }, signal)).sessions;
+  return !example || (await readAllowed(example.id)).actions.length > 0;
+}
 
 function Row({ session, filter }: { session: SessionSummary; filter: Filter }): JSX.Element {
   const { id, loop, state, labels, lastReply, usage, parent, pending } = session;
@@ -79,11 +85,7 @@ export function Sessions({ query }: { query: URLSearchParams }): JSX.Element {
   useEffect(() => {
     lastFilter.set(filter);
   }, [key]);
-  // `authorize` cannot be asked about an id that is not chosen yet, so we go by a session that the user can see.
-  const example = useRef<string>();
-  example.current ??= sessions?.[0]?.id;
-  const allowed = useAllowed(example.current);
-  const mayStart = example.current === undefined ? sessions !== undefined : !!allowed?.length;
+  const mayStart = useLoaded(readMayStart, 'start').value;
   const loops = [...new Set(sessions?.map(({ loop }) => loop))].sort();
 
   return (

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { useState } from 'preact/hooks';
-import { command, readDetails } from '../lib/api.js';
+import { command, readDetails, unless } from '../lib/api.js';
 import { randomId } from '../lib/format.js';
 import { sessionHref } from '../lib/route.js';
 import { Field, FormDialog, type Values } from '../ui/basics.js';
@@ -20,8 +20,8 @@ async function start(value: Values): Promise<void> {
     .map((label) => label.trim())
     .filter(Boolean);
   const context = contextOf(value('context'));
-  // A start of an open session succeeds and changes nothing. Any error here is one that the start itself will explain.
-  const known = await readDetails(id).catch(() => undefined);
+  // A start of an open session succeeds and changes nothing, so we look first.
+  const known = await readDetails(id).catch(unless(['not_found']));
   // A start that was refused leaves a closed session with no pin, whose id is free.
   const isTaken = known && (known.state !== 'closed' || known.fingerprints.restore !== '');
   if (isTaken) throw new Error(`A session “${id}” exists already, so none was started. Choose another id.`);
