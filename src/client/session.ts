@@ -29,7 +29,7 @@ import { awaitReply, replyIfAny } from './read/replies.js';
 import { forkInto, importInto, storedMessages } from '../operations/fork/seeding.js';
 import type { Outgoing } from './write/sending.js';
 import { startSession, type Start } from './write/starting.js';
-import { readStatus, type Status } from './read/status.js';
+import { readStatus, withWholeRequests, type Status } from './read/status.js';
 import { itemsOf } from './read/transcript.js';
 import { update } from './transport/updates.js';
 import { untilCompacted, untilEnded } from './read/waiting.js';
@@ -238,13 +238,13 @@ export class Session<L extends Loop = Loop> {
   }
 
   /** Checks the worker's loop now, and continues a failed exchange. Rejects with a `DriftError` if they differ. */
-  resume(attribution: Attribution = {}): Promise<Status> {
-    return this.#command('resume', attribution);
+  async resume(attribution: Attribution = {}): Promise<Status> {
+    return withWholeRequests(this.#address, await this.#command('resume', attribution));
   }
 
   /** Accepts the worker's loop, on the record. The fingerprint is that of the drift that was reviewed. */
-  adopt(adoption: Attribution & { readonly fingerprint: string }): Promise<Status> {
-    return this.#command('adopt', adoption);
+  async adopt(adoption: Attribution & { readonly fingerprint: string }): Promise<Status> {
+    return withWholeRequests(this.#address, await this.#command('adopt', adoption));
   }
 
   /** Approves or denies a pending request. Repeating a decision does nothing; reversing it is a `conflict`. */

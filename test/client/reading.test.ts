@@ -99,6 +99,23 @@ test('a status says since when no worker has taken its work, until one does', as
   expect(await session.status()).not.toHaveProperty('stalledSince');
 });
 
+test('the status that `resume` and `adopt` give has each request whole, as `status` does', async () => {
+  const input = { note: 'x'.repeat(140_000) };
+  const options = { script: callsThenEchoes({ name: 'pay', arguments: input }) };
+  await world.deploy(paying(options));
+  const session = world.session();
+  await session.send('Pay');
+  const before = await pendingOf(session);
+  expect(JSON.parse(before[0]!.arguments)).toEqual(input);
+  expect((await session.resume()).pending).toEqual(before);
+
+  await world.deploy(paying({ ...options, revision: '2' }));
+  const { fingerprint } = await session.resume().catch((drift) => drift);
+  const { pending } = await session.adopt({ fingerprint });
+  expect(pending).toMatchObject([{ replaces: before[0]!.id }]);
+  expect(pending).toEqual((await session.status()).pending);
+});
+
 test('history holds a message and a result once, no memo holds text, and a chat exchange needs no marker', async () => {
   const [question, answer] = ['question ', 'answer '].map((word) => word.repeat(20)) as [string, string];
   await world.deploy(loopOf({ script: () => answer }));

@@ -28,15 +28,7 @@ export async function readStatus(address: Address, expect: Expectation): Promise
   const status = JSON.parse(JSON.stringify(statusOf(state))) as FoldedStatus;
   // A terminated workflow never gets to say that it is closed.
   if (!isOpen(run)) return { ...status, state: 'closed', pending: [], waits: [], drift: undefined, paused: undefined };
-  const logOf = async (id = address.id): Promise<LogSource> =>
-    id === address.id ? log : (await look({ ...address, id })).log;
-  // Nobody should approve a part of a call. If the rest is lost, the request keeps its `truncated` or `inputAt`.
-  const whole = (request: Pending): Promise<Pending> =>
-    wholeRequest(request, logOf).catch((error: unknown) => {
-      if (hasCode(error, 'log_lost')) return request;
-      throw error;
-    });
-  const pending = await Promise.all(status.pending.map(whole));
+  const { pending } = await withWholeRequests(address, status, log);
   const retry = (await modelCallIn(address, run, ['infer', 'compact']))?.retry;
   const stalledSince = stalledSinceOf(run);
   const unread = reader.fold.hasUnreadInput && status.state === 'idle' && { state: 'running' as const };
@@ -47,6 +39,21 @@ export async function readStatus(address: Address, expect: Expectation): Promise
     ...(retry && { retry }),
     ...(stalledSince !== undefined && { stalledSince }),
   };
+}
+
+/**
+ * The state holds only the start of a large call, and nobody should approve a part of one, so this reads the rest from
+ * the log. If that is lost, the request keeps its `truncated` or `inputAt`.
+ */
+export async function withWholeRequests(address: Address, status: FoldedStatus, log?: LogSource): Promise<Status> {
+  const logOf = async (id = address.id): Promise<LogSource> =>
+    log && id === address.id ? log : (await look({ ...address, id })).log;
+  const whole = (request: Pending): Promise<Pending> =>
+    wholeRequest(request, logOf).catch((error: unknown) => {
+      if (hasCode(error, 'log_lost')) return request;
+      throw error;
+    });
+  return { ...status, pending: await Promise.all(status.pending.map(whole)) };
 }
 
 /** A workflow task counts until it is completed, since one that fails on every worker is started again and again. */
