@@ -8,7 +8,7 @@ export {
 } from './messages/codecs.js';
 export { providerName, toolCall, toolResult } from './messages/values.js';
 export type { Part } from './files/attachments.js';
-export type { Swept } from './operations/deletion/file-sweep.js';
+export type { SweepOptions, Swept } from './operations/deletion/file-sweep.js';
 export type {
   AssistantTurn,
   Attachment,
@@ -75,10 +75,12 @@ export type { ListOptions, SessionSummary } from './client/read/listing.js';
 export type { Plan, PlanOptions } from './operations/plan/plan.js';
 export type { Rehearsal } from './operations/rehearsal/report.js';
 export type { ResultAfterClose } from './client/read/kept-results.js';
+export type { WorkspaceAt } from './client/read/workspace.js';
+export type { Parts } from './client/write/attaching.js';
 export type { WatchEvent } from './client/read/watch.js';
 export type { Attribution, Pending, Reply } from './session/log/entries.js';
 export type { LogEntry } from './session/log/log-entry.js';
-export type { Change } from './session/state/pin.js';
+export type { Change, RuntimeChoice } from './session/state/pin.js';
 export type { TextChange } from './session/log/policy-texts.js';
 export type { Status } from './client/read/status.js';
 export { DriftError, LongloopError } from './session/errors.js';
