@@ -98,10 +98,8 @@ export function runTool(run: Run, ref: number): Promise<void> {
           { fact: 'settings', settings: withToolSettings(present(state.settings, 'settings'), outcome.writers) },
         ]);
       // A check may ask for approval, but nobody is asked about a call that must end or whose tool may have changed.
-      if (
-        outcome.kind === 'out_of_turn' ||
-        (outcome.kind === 'screened' && (state.pin !== pin || isEnding(state, call)))
-      )
+      const isTooLateToAsk = state.pin !== pin || isEnding(state, call);
+      if (outcome.kind === 'out_of_turn' || (outcome.kind === 'screened' && isTooLateToAsk))
         run.log(outcome.retried ? lost : []);
       else run.log(outcome.kind === 'wait' ? beginWait(state, call, outcome) : afterCall(state, call, outcome));
     },

@@ -28,7 +28,10 @@ export function command<T>(
   };
 }
 
-/** Makes a command that only logs the entries which its rule gives, once. A repeat expires long before its receipt is sealed. */
+/**
+ * Makes a command that only logs the entries which its rule gives, once. Its receipt is never looked up in the sealed
+ * index, because a repeat of a command expires long before its receipt gets there.
+ */
 export function loggingCommand<T>(
   run: Run,
   name: string,

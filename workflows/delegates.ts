@@ -1,13 +1,13 @@
 import { CancellationScope, getExternalWorkflowHandle, workflowInfo } from '@temporalio/workflow';
 import { afterCall, maxDepth } from '../src/session/calls/call-rules.js';
 import { reportOf } from '../src/session/calls/reports.js';
-import { callAt } from '../src/session/calls/table.js';
+import { callAt, placeOf } from '../src/session/calls/table.js';
 import { callKey, ownedIdPrefix } from '../src/session/frozen/ids.js';
 import { OWN_ACTOR, REASON } from '../src/session/frozen/texts.js';
 import { present } from '../src/session/present.js';
 import type { Forward } from '../src/session/protocol/inputs.js';
 import { INTERNAL, SESSION_WORKFLOW } from '../src/session/protocol/names.js';
-import { costLeft, tokensLeft } from '../src/session/state/spending.js';
+import { allowanceOf } from '../src/session/state/spending.js';
 import type { Parent } from '../src/session/state/state.js';
 import { accessOf } from '../src/session/state/workspace.js';
 import { exchangeSpan } from '../src/session/views/trace.js';
@@ -43,8 +43,7 @@ function handOver(run: Run, call: number, task: string): void {
   const { tool: loop } = callAt(state, call);
   const { workflowId } = workflowInfo();
   const { fingerprint, runtime } = guardOf(run);
-  const [tokens, cost] = [tokensLeft(state), costLeft(state)].map((left) => (left === Infinity ? undefined : left));
-  const { trace } = callInput(run, call);
+  const place = placeOf(state, callAt(state, call));
   const parent: Parent = {
     session: workflowId,
     loop: origin.loop,
@@ -53,13 +52,12 @@ function handOver(run: Run, call: number, task: string): void {
     root: origin.parent?.root ?? workflowId,
     depth: (origin.parent?.depth ?? 0) + 1,
     maxDepth: maxDepth(state, present(state.settings, 'settings')),
-    tokens,
-    cost,
-    span: trace && exchangeSpan(origin, trace),
+    ...allowanceOf(state),
+    span: place.trace && exchangeSpan(origin, place.trace),
     workspace: accessOf(state.pin, loop) && sharedFiles(run),
   };
   const input = { loop, message: task, context: origin.context, once: true, parent, labels: origin.labels };
-  const session = ownedIdPrefix('delegate', origin.nonce) + callKey(callInput(run, call), call);
+  const session = ownedIdPrefix('delegate', origin.nonce) + callKey(place, call);
   run.log([{ type: 'delegated', call, session }]);
   run.children.start(SESSION_WORKFLOW, session, input, loop);
 }
@@ -76,7 +74,7 @@ export async function dismissDelegate(run: Run, ref: number): Promise<void> {
   await forward(run, session, { update: 'close', input: { actor: OWN_ACTOR, reason: REASON.parentEnding } });
 }
 
-/** Tells a delegate's parent what has changed. Usage is news only under a budget. */
+/** Tells a delegate's parent what has changed. A change of usage alone is reported only if the parent has a budget. */
 export class Reports {
   readonly #run: Run;
   #reported: string;

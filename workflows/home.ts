@@ -25,7 +25,7 @@ import type { Run } from './run.js';
 // A call that uses a workspace or a factory goes to the session's home: the own task queue of the worker that has them.
 // Temporal would send its retries there too, so the session makes those itself.
 
-/** How long a home has to take a call. Losing a folder costs only a restore, so an instance is waited for longer. */
+/** How long a home has to take a call. A folder can be restored elsewhere and an instance cannot, so that gets longer. */
 const START_MS = { folder: 2_000, instance: 5_000 };
 const BACK_OFF_MS = { first: 1_000, longest: 30_000 };
 
@@ -55,7 +55,7 @@ export function leave(run: Run, { id, queue }: Home, mayBeAlive: boolean): void 
   );
 }
 
-/** The model will read what this home's instance has answered, so it must hear of that instance's loss, even a past one. */
+/** Notes that a factory's tool has answered. If its instance was lost meanwhile, the model must now be told so. */
 function noteAnswer(run: Run, { id }: Home): void {
   if (run.unseenInstance === id) run.unseenInstance = undefined;
   if (run.state.home?.id !== id && !run.state.untoldReplacement) run.log([{ type: 'instance_lost' }]);

@@ -64,8 +64,7 @@ async function drive(run: Run): Promise<void> {
     if (action.kind === 'append') {
       run.chore('next task', () => intake.nextTask());
       publish();
-      const { changes } = run;
-      await condition(() => run.changes !== changes);
+      await nextChange(run);
       continue;
     }
 
@@ -149,9 +148,13 @@ async function windUp(run: Run, reports: Reports, publish: () => void): Promise<
 async function keepPublishing(run: Run, publish: () => void): Promise<never> {
   for (;;) {
     publish();
-    const { changes } = run;
-    await condition(() => run.changes !== changes);
+    await nextChange(run);
   }
+}
+
+function nextChange(run: Run): Promise<void> {
+  const { changes } = run;
+  return condition(() => run.changes !== changes);
 }
 
 function result({ state, firstReply }: Run): Reply<Json> | undefined {

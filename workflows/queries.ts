@@ -19,6 +19,6 @@ export function setQueries(state: SessionState): void {
     if (reply || (offset === undefined && !mayBeSealed(state, keyOf('message', id)))) return reply ?? null;
     throw new LongloopError('too_large', 'That reply is too old for this query. Read it with SessionClient.');
   });
-  // An older worker asks for this before it can find that an activity is not for it.
+  // A worker of 0.2.0 that is handed one of this run's activities needs this answer in order to refuse it.
   setHandler(defineQuery(INTERNAL.head), () => ({ origin: state.origin }));
 }

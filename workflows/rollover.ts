@@ -21,7 +21,7 @@ import type { Run } from './run.js';
 const SEAL = 'seal';
 const SEAL_OPTIONS = { ...retries(0), startToCloseTimeout: '10 minutes', cancellationType: 'TRY_CANCEL' } as const;
 
-/** It names the length of the log, so that anything that happens calls an idle session's rollover off. */
+/** The alarm for an idle session's rollover. Its name has the log's length, so any new entry cancels it. */
 export function idleAlarm({ state }: Run): string {
   return `idle at ${state.length}`;
 }
@@ -39,7 +39,7 @@ function isDue(run: Run): boolean {
 export function mustRollOver(run: Run): boolean {
   const { started, state, intake, inFlight } = run;
   if (!started || state.closing) return false;
-  // The next run would begin a probe's tries afresh, so short runs would never come to the end of them.
+  // A probe in progress holds the rollover up. The next run would start it again, and short runs would never finish one.
   if (!intake.isNearLimit) return inFlight.size === 0 && !run.chores.has('probe') && isDue(run);
   return [...inFlight].every(([subject, kind]) => subject === LOOP || kind === 'run');
 }
@@ -66,9 +66,8 @@ export function prepareRollover(run: Run): Carried | undefined {
   // The next run hears nothing from this one's activities. It waits for their workers to bring the results by signal.
   for (const call of inFlight.keys()) {
     if (call === LOOP) continue;
-    run.log([
-      { type: 'detached', call, timeoutMs: settingsOfTool(state.settings, callAt(state, call).tool).timeoutMs },
-    ]);
+    const { timeoutMs } = settingsOfTool(state.settings, callAt(state, call).tool);
+    run.log([{ type: 'detached', call, timeoutMs }]);
   }
   for (const late of run.lateResults) run.log(onLateResult(state, late, new Set()));
   return { v: 2, state, sealed: tail.sealed, tail: tail.records };
@@ -93,14 +92,9 @@ async function seal(run: Run): Promise<void> {
     if (!receipts || state.closing) return;
     const input = { nonce, index: state.sealedReceipts?.index, receipts };
     const index = await run.closable(() => run.activity('sealReceipts', input, SEAL_OPTIONS));
-    // One that has changed meanwhile stays in the state.
-    run.log([
-      {
-        fact: 'receipts_sealed',
-        index,
-        keys: Object.keys(receipts).filter((key) => state.receipts[key] === receipts[key]),
-      },
-    ]);
+    // A receipt that changed while it was being sealed stays in the state.
+    const keys = Object.keys(receipts).filter((key) => state.receipts[key] === receipts[key]);
+    run.log([{ fact: 'receipts_sealed', index, keys }]);
   } catch (error) {
     if (!isCancellation(error)) throw error;
   }

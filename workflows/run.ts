@@ -47,7 +47,7 @@ export class Run implements RunCore {
   readonly chores = new Set<string>();
   /** Results that came by signal while the activities that gave them up were still in flight. */
   readonly lateResults: LateResult[] = [];
-  /** These two go into the inputs of activities and decide nothing here, so they need not be the same on replay. */
+  /** Passed on in the inputs of activities. The workflow decides nothing by them, so they may differ on replay. */
   readonly hints: { watched?: true; stamp?: string } = {};
   /** Grows whenever the next action may have changed. */
   changes = 0;
@@ -59,9 +59,9 @@ export class Run implements RunCore {
   worked = false;
   /** Our own estimate of the events in this run's history. The true number may differ on replay, as `Alarms` explains. */
   events = 0;
-  /** The id of the home, if this run had its instance made and no call has had an answer from it. */
+  /** The id of a home whose factories have not answered any call yet. If that is lost, the model need not be told. */
   unseenInstance?: string;
-  /** The server tells nothing of an activity that is cancelled between two attempts, so a model call reports this itself. */
+  /** What a model call's failed attempts used. It signals this, since a cancellation between attempts would lose it. */
   failedAttempts?: SpentReport;
   firstReply?: Reply<Json>;
   /** What an erasure has asked the session to go on from, and the digest of the log that it copied. */

@@ -20,9 +20,10 @@ import { Run } from './run.js';
 export function start(args: readonly unknown[]): Run {
   const raw = sessionInput(args);
   // An error that is not a Temporal failure fails only the task, so the session waits for a worker that can read it.
-  if (workflowInfo().continuedFromExecutionRunId && carriedIn(raw) !== undefined) return goOn(carriedIn(raw));
-  if (workflowInfo().continuedFromExecutionRunId && undecodableBytes(raw) !== undefined)
-    throw undecodable("The session's state");
+  if (workflowInfo().continuedFromExecutionRunId) {
+    if (carriedIn(raw) !== undefined) return goOn(carriedIn(raw));
+    if (undecodableBytes(raw) !== undefined) throw undecodable("The session's state");
+  }
   try {
     if (undecodableBytes(raw) !== undefined) refuseUnreadable('session input', raw);
     const { carried, ...input } = parseStart(raw);

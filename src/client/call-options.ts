@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { identifier } from '../session/protocol/inputs.js';
 import { messageValue } from './write/sending.js';
 
-// The checks on the options of `Session` and its methods. An operator's commands are checked by the session itself.
+// The checks on the options of `Session` and its methods. Those on an operator's commands are in write/command-inputs.ts.
 
 const offset = z.int().nonnegative().optional();
 const signal = z

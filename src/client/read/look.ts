@@ -29,10 +29,10 @@ interface LookOptions {
   readonly signal?: AbortSignal;
 }
 
-/** About four times the milliseconds of CPU that one page of history costs the server and the client together. */
+/** Scales the pauses between pages. One page costs the server and the client about a quarter as many milliseconds. */
 const PAGE_COST = 8;
 const LONGEST_PAUSE_MS = 1_000;
-/** What follows a silence of this length is news, as a reply is after a slow model call, and is read at once. */
+/** After a history has stood still this long, as during a slow model call, its next events are read at once. */
 const SILENCE_MS = 250;
 
 /** How many of this process's followers are pausing between the pages of a history that moves. */
@@ -96,7 +96,11 @@ export async function* follow(
   }
 }
 
-/** Short pauses take CPU from the sessions, and long ones make a reply late. The square root minimises the sum. */
+/**
+ * Pauses between the pages of a history that has been moving for `ageMs`. Reading often takes CPU from the sessions, and
+ * reading seldom makes a reply late. The two delays are least together if the pause grows as the square root of that age
+ * and of the number of followers.
+ */
 async function pause(ageMs: number, signal: AbortSignal | undefined): Promise<void> {
   const since = Date.now();
   const leftMs = (): number => since + Math.min(Math.sqrt(PAGE_COST * pausing * ageMs), LONGEST_PAUSE_MS) - Date.now();

@@ -66,7 +66,7 @@ function updateNow<T>(
         args: [start?.origin],
       }),
     });
-  // An accepted update may wait for an activity. A worker whose slots are all taken stops polling, but takes updates.
+  // A worker whose activity slots are all taken stops polling, and so looks dead. It still answers updates.
   const findsWorker = async (): Promise<boolean> =>
     (await stageOf(address, updateId)) === 'accepted' && (await takesHint(address));
   const call = start ? () => withStartOptions(address, start, withStart) : alone;

@@ -104,8 +104,8 @@ async function allInline(parts: Parts): Promise<Content[]> {
   return all;
 }
 
-/** Gives the session as it is once it has a nonce, under which its objects and segments go. */
-async function opened(address: Address, { start, expect, signal }: Destination): Promise<Look> {
+/** Gives the session once it has a nonce, under which its objects and segments go. A new one gets that from a worker. */
+export async function opened(address: Address, { start, expect, signal }: Omit<Destination, 'receipt'>): Promise<Look> {
   if (start) await startSession(address, start);
   const seen = await look(address, { expect, signal });
   if (seen.log.nonce !== '') return seen;

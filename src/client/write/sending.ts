@@ -8,16 +8,15 @@ import { LongloopError, parseInput } from '../../session/errors.js';
 import { messageSignature, shortDigest } from '../../session/frozen/ids.js';
 import { INLINE_BYTES } from '../../session/frozen/thresholds.js';
 import { sendInput, type Expectation } from '../../session/protocol/inputs.js';
-import { INTERNAL } from '../../session/protocol/names.js';
 import type { SpanIds } from '../../session/log/entries.js';
 import { keyOf, receiptOf } from '../../session/state/receipts.js';
 import { refuseOversized } from '../../store/segments.js';
 import type { Address } from '../transport/address.js';
 import { copyOf, hasCode, isSilence, startRefusal } from '../transport/failures.js';
 import { look } from '../read/look.js';
-import { startSession, type Start } from './starting.js';
+import type { Start } from './starting.js';
 import { stageOf, update } from '../transport/updates.js';
-import type { Parts, StoredParts } from './attaching.js';
+import { opened, type Parts, type StoredParts } from './attaching.js';
 
 /** A message may wait behind a burst of others for much longer than a command or a query does. */
 const SEND_ROUNDS = 30;
@@ -51,7 +50,7 @@ export interface Outgoing {
 
 /** Has the session store a message. We check it first, since a refused update still leaves the workflow that it started. */
 export async function sendMessage(address: Address, outgoing: Outgoing): Promise<void> {
-  const { content, id, whenBusy, actor, expect, start, signal } = outgoing;
+  const { content, id, whenBusy, actor, expect, signal } = outgoing;
   if (outgoing.stored) {
     const input = { id, whenBusy, actor, expect, stored: outgoing.stored };
     return deliver(address, input, outgoing.stored.signature, { ...outgoing, start: undefined });
@@ -67,14 +66,9 @@ export async function sendMessage(address: Address, outgoing: Outgoing): Promise
   if (jsonBytes(message) <= INLINE_BYTES) return deliver(address, input, signature, outgoing);
 
   refuseOversized(JSON.stringify(message), 'The message');
-  if (start) await startSession(address, start);
-  const seen = await look(address, { expect, signal });
+  const { state, log } = await opened(address, outgoing);
   // Storing a repeat would bring back the text that was erased from it.
-  if (seen.state.erasedIds?.includes(keyOf('message', id))) return;
-  let { log } = seen;
-  // Only a worker gives a new session its nonce.
-  if (log.nonce === '') await update(address, INTERNAL.ready, [{}], { updateId: randomUUID(), signal });
-  if (log.nonce === '') ({ log } = await look(address, { signal }));
+  if (state.erasedIds?.includes(keyOf('message', id))) return;
   const stored = { ...(await log.segments.store(message, 'The message')), nonce: log.nonce, signature };
   const named = { id, whenBusy, actor, expect, stored };
   return deliver(address, named, signature, { ...outgoing, start: undefined }).catch(async (error: unknown) => {
@@ -91,7 +85,7 @@ function activeSpan(): SpanIds | undefined {
   return { traceId: span.traceId, spanId: span.spanId, sampled: (span.traceFlags & TraceFlags.SAMPLED) !== 0 };
 }
 
-/** Only the log can say, since a message that the session has accepted may wait behind signals, and then find no room. */
+/** True if the log has the message. An accepted update is not enough: it may wait behind signals, and then be refused. */
 async function isStored(address: Address, updateId: string, id: string, signature: string): Promise<boolean> {
   if ((await stageOf(address, updateId)) !== 'accepted') return false;
   const seen = await look(address).catch(() => undefined);
@@ -117,12 +111,8 @@ async function deliver(address: Address, input: unknown, signature: string, outg
     }
     // The server also repeats a refusal that came after a backlog of signals, or at the start. Its cause may be gone by now.
     if (mustArrive || !(error instanceof LongloopError)) throw error;
-    if (
-      error.code !== 'queue_full' &&
-      !(outgoing.whenBusy === 'reject' && error.code === 'busy') &&
-      !(start && (await startRefusal(address)))
-    )
-      throw error;
+    const hadNoRoom = error.code === 'queue_full' || (outgoing.whenBusy === 'reject' && error.code === 'busy');
+    if (!hadNoRoom && !(start && (await startRefusal(address)))) throw error;
     return deliver(address, input, signature, { ...outgoing, mustArrive: true });
   }
 }

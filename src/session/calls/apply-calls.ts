@@ -19,8 +19,10 @@ import {
   isBackground,
   moveCall,
   placeOf,
+  type Call,
+  type Delegation,
+  type GivenUpWork,
 } from './table.js';
-import type { Call, Delegation, GivenUpWork } from './table.js';
 import { wakeResult } from './waits.js';
 import { noteApproved } from './workspace-rules.js';
 
@@ -28,7 +30,7 @@ type Of<Type extends LogRecord['type']> = Extract<LogRecord, { type: Type }>;
 type CallRecord =
   Extract<LogRecord, { readonly call: number }> | Of<'decision' | 'settled' | 'answered' | 'late_result'>;
 
-/** A background call keeps this much of its arguments, and a held one of its cause, since each may be carried through many rollovers. */
+/** How much the state keeps of a background call's arguments and of why a call is held. Rollovers must carry both. */
 const PREVIEW_BYTES = 512;
 const ENDING_BYTES = 2_048;
 
@@ -181,7 +183,7 @@ function applyWaiting(state: SessionState, call: Call, record: Of<'waiting'>): v
   // The approval covers the call's own changes to the files.
   const consent = call.consent?.kind === 'asked' && snapshot ? { ...call.consent, snapshot } : call.consent;
   const changed = { ...waiting, consent, requests: call.requests + 1, doubt: undefined };
-  stopExpecting(state, keyOf('attempt', idempotencyKeyOf(state, call)));
+  stopExpecting(state, attemptReceipt(state, call));
   if (wait.background === undefined) {
     moveCall(state, call, changed);
     return;
@@ -190,7 +192,7 @@ function applyWaiting(state: SessionState, call: Call, record: Of<'waiting'>): v
   const preview = call.edit ? call.arguments : head(call.arguments, PREVIEW_BYTES);
   const place = { ...placeOf(state, call), ...(preview !== call.arguments && { truncated: true as const }) };
   const moved = { ...factsOf(call), ...changed, arguments: preview, ref: -offset, place };
-  state.calls.splice(state.calls.filter(isBackground).length, 0, moved);
+  addToBackground(state, moved);
 }
 
 function applyWaitEnded(state: SessionState, call: Call & { phase: 'waiting' }, record: Of<'wait_ended'>): void {
@@ -233,16 +235,24 @@ export function hearWork(state: SessionState, wait: string, ref?: number): Given
   if (ref !== undefined) {
     const { began, ...facts } = work;
     const row = { ...facts, ref, arguments: '', signature: '', requests: 0, phase: 'woken', quiet: true } as const;
-    state.calls.splice(state.calls.filter(isBackground).length, 0, row);
+    addToBackground(state, row);
   }
   return work;
+}
+
+/** The table lists the calls in the background first, oldest first. */
+function addToBackground({ calls }: SessionState, call: Call): void {
+  calls.splice(calls.filter(isBackground).length, 0, call);
+}
+
+function attemptReceipt(state: SessionState, call: Call): string {
+  return keyOf('attempt', idempotencyKeyOf(state, call));
 }
 
 /** The call's attempt is given up, so a result that still comes from it is accepted, once. */
 function expectAttempt(state: SessionState, call: Call): void {
   const wasHeard = call.phase === 'woken' || call.phase === 'checking' || (call.phase === 'held' && call.ofWork);
-  if (!wasHeard)
-    state.receipts[keyOf('attempt', idempotencyKeyOf(state, call))] = { awaited: { tool: call.tool, id: call.id } };
+  if (!wasHeard) state.receipts[attemptReceipt(state, call)] = { awaited: { tool: call.tool, id: call.id } };
 }
 
 function stopExpecting({ receipts }: SessionState, key: string): void {
@@ -253,7 +263,7 @@ function applyResult(state: SessionState, call: Call, { status, late }: Of<'resu
   const exchange = exchangeOf(state);
   if (status === 'ok') noteApproved(state, call);
   if (status === 'unknown') expectAttempt(state, call);
-  if (late) stopExpecting(state, keyOf('attempt', idempotencyKeyOf(state, call)));
+  if (late) stopExpecting(state, attemptReceipt(state, call));
   // A delegate that did not finish may have had effects all the same.
   const wasDelegated =
     call.phase === 'delegated' || (call.phase === 'checking' && state.pin?.manifest.delegates.includes(call.tool));

@@ -54,7 +54,10 @@ export function maxDepth(state: SessionState, settings: Settings): number {
   return Math.min(settings.limits.depth, state.origin.parent?.maxDepth ?? Infinity);
 }
 
-/** A predicate's word holds for the pin and the state that it judged. Once the call has run, its wakes need no new state. */
+/**
+ * True if a person or the tool's predicate has let the call run. A predicate must be asked again if the pin has changed,
+ * or if the loop's state has changed before the call's first attempt.
+ */
 function hasConsent({ pin, valuesAt }: SessionState, { consent, wake, doubt }: Call): boolean {
   if (consent?.kind !== 'waived') return consent !== undefined;
   return (

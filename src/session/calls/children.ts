@@ -43,15 +43,10 @@ export function afterChildCheck(state: SessionState, workflowId: string, found: 
     const { cause, value }: Omit<WorkReport, 'id'> = found.kind === 'worked' ? found.report : { cause: 'unknown' };
     return endWait(state, call, { cause, value });
   }
-  if (found.kind === 'lost')
-    return [
-      textResult(
-        state,
-        call,
-        'failed',
-        DELEGATE_LOST(found.why) + (accessOf(state.pin, call.tool) === 'write' ? WORKSPACE_TEXT.rolledBack : ''),
-      ),
-    ];
+  if (found.kind === 'lost') {
+    const ofFiles = accessOf(state.pin, call.tool) === 'write' ? WORKSPACE_TEXT.rolledBack : '';
+    return [textResult(state, call, 'failed', DELEGATE_LOST(found.why) + ofFiles)];
+  }
   if (found.kind !== 'ended') return [];
   const { usage, byModel, result } = found;
   return [

@@ -70,13 +70,10 @@ export function unknownOutcome(state: SessionState, call: Call, why: string): En
 /** The result of a call that will not be started, which is unknown if an earlier attempt was lost. */
 export function notRun(state: SessionState, call: Call, why: string, status: ResultStatus = 'not_run'): Result {
   if (call.phase === 'checking') return textResult(state, call, call.status, RESULT_UNCHECKED(why));
-  if (call.phase === 'woken' && call.ending)
-    return textResult(
-      state,
-      call,
-      call.ending.status,
-      hasChecks(state.pin, 'result') ? RESULT_UNCHECKED(why) : call.ending.text,
-    );
+  if (call.phase === 'woken' && call.ending) {
+    const text = hasChecks(state.pin, 'result') ? RESULT_UNCHECKED(why) : call.ending.text;
+    return textResult(state, call, call.ending.status, text);
+  }
   if (call.phase === 'detached') return unknownResult(state, call, why);
   if (call.doubt) return unknownResult(state, call, WHY.lostAndNotRepeated(why));
   if (call.wake) return textResult(state, call, status === 'not_run' ? 'failed' : status, WAKE_NOT_RUN(why));

@@ -120,7 +120,7 @@ export class Sources {
   }
 }
 
-/** The fields that hold no text from a user, a model or a tool. So does the `id` of a call's request or wait. */
+/** The fields that hold no text from a user, a model or a tool. An `id` holds none if it is of a call's request or wait. */
 const PLAIN_FIELDS = new Set([
   'type',
   'fact',

@@ -11,12 +11,13 @@ export const BLOCKED_TOO_LONG = 'blocked too long';
 
 const detachedDeadline = (index: number): string => `detached ${index}`;
 
-/** It names the length of the log, so that anything that happens makes it another deadline. */
+/** The deadline of `limits.idle`. Its name has the log's length, so any new entry starts it again. */
 export const idleDeadline = ({ length }: SessionState): string => `idle limit at ${length}`;
 
 /**
- * The times at which the rules want to be asked again, by name. A wait, a pause or an approval runs out; a detached call is
- * given up; an idle session closes; and a `once` session gives up on a block, so that a Schedule never stalls unseen. A delegate's block shows in its parent.
+ * The times at which the rules want to be asked again, by name. A wait, a pause or an approval runs out, a detached call
+ * is given up, or an idle session closes. A `once` session also gives up on a block, so that a Schedule never stalls
+ * unseen. A delegate does not, since its block shows in its parent.
  */
 export function deadlines(state: SessionState): Map<string, number> {
   const { origin, blocked, settings } = state;

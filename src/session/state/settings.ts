@@ -100,7 +100,7 @@ export function hasFactoryTools(settings: Settings | undefined): boolean {
   return factoryTools(settings).length > 0;
 }
 
-/** The digest goes, since these are no longer all from one worker. */
+/** Replaces the settings of some tools. The result has no digest, since it may mix the settings of two workers. */
 export function withToolSettings(settings: Settings, newer: readonly NamedToolSettings[]): Settings {
   const others = settings.tools.filter((tool) => !newer.some(({ name }) => name === tool.name));
   return { ...settings, tools: [...others, ...newer], digest: undefined };

@@ -1,6 +1,5 @@
 import type { LogRecord } from '../log/entries.js';
-import type { Pin } from './pin.js';
-import { toolPolicy } from './pin.js';
+import { toolPolicy, type Pin } from './pin.js';
 
 /** The incarnation of a session in whose objects some snapshots are. */
 export interface FilesOwner {
@@ -25,7 +24,7 @@ export interface WorkspaceState {
 export interface Home {
   /** The task queue that only that worker polls. */
   readonly queue: string;
-  /** Names this stay, and so the instance. A session that comes back to a worker gets another. */
+  /** Names the factories' instance there. A session that leaves a worker and comes back gets a new id and instance. */
   readonly id: string;
   /** A factory's tool has been sent there. */
   readonly hasInstance?: true;

@@ -133,7 +133,7 @@ export class RunFold {
       this.state = initialState(originIn(input));
       return;
     }
-    // A carried state shows its work by itself.
+    // The start is not unread input here, since the carried state already shows what the session has to do.
     this.#lastInput = 0;
     const { state, sealed, tail } = readCarried(carriedIn(input));
     this.state = state;
