@@ -30,10 +30,12 @@ const isIdle = (session: Session) =>
   );
 
 async function sendRefusedMegabytes(session: Session, megabytes: number) {
+  const refusals = async () => (await entriesOf(session, 'signal_refused')).length;
+  const before = await refusals();
   for (const n of count(megabytes)) {
     await world.handle(session).signal('send', { text: 'x'.repeat(1_000_000) });
     // No session can keep up with a sender that is faster than its worker.
-    if (n % 5 === 4) await session.status();
+    if (n % 5 === 4) await eventually(async () => (await refusals()) > before + n, LONG);
   }
 }
 

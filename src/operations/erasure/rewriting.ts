@@ -3,7 +3,7 @@ import { turnReplayToJson } from '../../messages/codecs.js';
 import { append } from '../../session/state/apply.js';
 import type { Carried } from '../../session/state/carried.js';
 import type { Attribution, Entry, LogRecord, Stored, TurnBody, TurnEntry } from '../../session/log/entries.js';
-import { ERASED, type Eraser } from '../../session/log/erasure.js';
+import type { Eraser } from '../../session/log/erasure.js';
 import { deliveryKey, shortDigest } from '../../session/frozen/ids.js';
 import { sealedLength, type SegmentLink } from '../../session/log/segment-links.js';
 import type { SessionState } from '../../session/state/state.js';
@@ -43,7 +43,6 @@ export class Rewriting {
   /** The waits that were cut short, whose work may still be running. */
   readonly cutShort: string[] = [];
   #sealed: readonly SegmentLink[] = [];
-  #hasErased = false;
 
   constructor(
     eraser: Eraser,
@@ -112,8 +111,7 @@ export class Rewriting {
     for (const name of this.#attachments.isSearching ? unsearched : [])
       this.notErased.push({ kind: 'file', name, offset });
     // What an earlier erasure replaced may have been this very text, as when that one was cut short.
-    this.#hasErased ||= JSON.stringify(mended).includes(ERASED);
-    if (record.type === 'forked' && (this.#eraser.count > 0 || this.#hasErased))
+    if (record.type === 'forked' && (this.#eraser.count > 0 || this.#eraser.hasMetMark))
       this.notErased.push({ kind: 'session', id: record.from });
     if (record.type === 'wait_ended' && ['cancelled', 'timeout'].includes(record.cause)) this.cutShort.push(record.id);
   }
@@ -149,7 +147,6 @@ export class Rewriting {
     if ('value' in stored) return { ...stored, value: await mend(stored.value) };
     const loaded = await source.load(stored.segments).then((value) => ({ value: value as T }), lostSegmentIn);
     if (typeof loaded === 'string') return stored;
-    this.#hasErased ||= JSON.stringify(loaded.value).includes(ERASED);
     return { store: stored.store, ...(await this.#target.store(await mend(loaded.value), 'An entry')) };
   }
 

@@ -98,6 +98,8 @@ function isPreview({
 export class Eraser {
   /** The occurrences that it has replaced. */
   count = 0;
+  /** Whether a text that it has searched bears the mark of an earlier erasure. */
+  hasMetMark = false;
   /** The names of the images and files that it has met and could not search. One with no name has its type. */
   readonly unsearched: string[] = [];
   readonly #needle: string;
@@ -107,6 +109,7 @@ export class Eraser {
   }
 
   isIn(text: string): boolean {
+    this.hasMetMark ||= text.includes(ERASED);
     return findSpans(text, this.#needle).length > 0;
   }
 
