@@ -42,10 +42,8 @@ export function compact(host: Host, input: CompactInput): Promise<CompactOutcome
     if (!offer.compaction) return refusal('compaction_off', 'The loop has `compaction: false`.');
 
     const { target } = call.chooseModel(offer);
-    const context = await call.readContext(
-      new Checks(host, input, offer),
-      offer.resolve(input.mode).limits.resultBytes,
-    );
+    const { limits, loadable } = offer.resolve(input.mode);
+    const context = await call.readContext(new Checks(host, input, offer), limits.resultBytes);
     if (!context) return { kind: 'checked' };
     const cut = chooseCut(context, target.contextTokens, input.drastic ?? false);
     if (!cut) return refusal(NOTHING_TO_COMPACT, 'The conversation is too short to compact.');
@@ -58,7 +56,7 @@ export function compact(host: Host, input: CompactInput): Promise<CompactOutcome
     );
     const keepFrom = cut.keepFrom ?? input.last.offset + 1;
     host.cache.forget(input.nonce, input.last, keepFrom);
-    const loaded = loadedIn(cut.summarised, target.contextTokens);
+    const loaded = loadedIn(cut.summarised, loadable, target.contextTokens);
     const entry = { type: 'compaction' as const, keepFrom, summary, briefing: cut.briefing, loaded };
     return { kind: 'compacted', entry };
   });

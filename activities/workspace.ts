@@ -111,6 +111,7 @@ export function leaseFiles<T>(
     access,
     signal,
     mayMend,
+    skills: offer.skills,
     attachments: hasParts && { session: nonce, list: async () => (await attachmentsFor(host, input, []))(signal)() },
   };
   return withFolders(host, owner, (folders) => folders.use(claim, work));

@@ -1,11 +1,14 @@
 import { randomUUID } from 'node:crypto';
+import { rankTools } from '../../src/definition/tools/find-tools.js';
 import { directoryStore } from '../../src/files/index.js';
 import { SessionClient, type Memory } from '../../src/index.js';
 import { readPages } from '../harness/contenders.js';
 import type { Lab } from '../harness/lab.js';
 import { at, median, range } from '../harness/lists.js';
+import { realTools, SERVERS } from '../harness/mcp-servers.js';
 import { prose } from '../harness/prose.js';
 import { figure, milliseconds, target, times, type Row, type Table } from '../harness/table.js';
+import { TOOL_QUERIES } from '../harness/tool-queries.js';
 
 const LOOPS = ['ten-tools', 'thousand-tools'] as const;
 type LoopName = (typeof LOOPS)[number];
@@ -45,6 +48,23 @@ async function deferredRows(lab: Lab, steps: number, rounds: number): Promise<Ro
       `${milliseconds(median(timings['thousand-tools']), 1)}, ${times(ratio)}`,
       ...target('at most 1.1 ×', ratio <= 1.1),
     ],
+  ];
+}
+
+async function rankingRows(lab: Lab): Promise<Row[]> {
+  const tools = await realTools(lab);
+  const absent = TOOL_QUERIES.filter(([tool]) => !tools.has(tool)).map(([tool]) => tool);
+  if (absent.length > 0) throw new Error(`The servers have no ${absent.join(', ')}.`);
+  const hits = (wording: 1 | 2): string => {
+    const places = TOOL_QUERIES.map((query) =>
+      rankTools(tools, query[wording]).findIndex(({ name }) => name === query[0]),
+    );
+    const [found, first] = [places.filter((place) => place >= 0), places.filter((place) => place === 0)];
+    return `${found.length} of ${places.length}; first in ${first.length}`;
+  };
+  return [
+    [`The right one of ${tools.size} real tools is in the first five, by keywords`, hits(1)],
+    ["The same, by a person's own words", hits(2)],
   ];
 }
 
@@ -88,9 +108,14 @@ export async function toolkit(lab: Lab): Promise<Table> {
     title: 'Deferred tools and memory',
     method:
       `${rounds} × ${steps} steps of new sessions on one warm worker; the ratio is the median of the rounds' ratios. ` +
-      `Tokens are estimated at three bytes each. Memories have ${VALUE_BYTES} bytes, in the directory store. ` +
+      `Tokens are estimated at three bytes each. The real tools are those of ${Object.keys(SERVERS).length} MCP servers, ` +
+      `and the queries for them are model-labelled. Memories have ${VALUE_BYTES} bytes, in the directory store. ` +
       `Each of ${SEARCHES} searches has five words, and follows a write by another client.`,
     head: ['Measure', 'Result', 'Target', 'Met'],
-    rows: [...(await deferredRows(lab, steps, rounds)), ...(await memoryRows(lab, lab.size(10_000, 50)))],
+    rows: [
+      ...(await deferredRows(lab, steps, rounds)),
+      ...(await rankingRows(lab)),
+      ...(await memoryRows(lab, lab.size(10_000, 50))),
+    ],
   };
 }

@@ -12,8 +12,10 @@ export const USE_SKILL = 'use_skill';
 
 /** The found tools that a request holds. Past this, the earliest make way. */
 const MOST_FOUND = 50;
-/** The room for skills after a compaction: this share of the window, and no more than these bytes. */
-const SKILL_BUDGET = { share: 0.15, bytes: 96 * 1024 };
+/** After a compaction, found tools and skills may each take this share of the window. More would leave it full. */
+const KEPT_SHARE = 0.15;
+/** The log holds the texts of the skills that are kept. */
+const MOST_SKILL_BYTES = 96 * 1024;
 
 const FOUND_LINE = /^- ([\w-]+):/gm;
 /** A result check may have put words of its own before it. */
@@ -66,8 +68,21 @@ function foundIn(context: readonly ConversationItem[]): string[] {
   return [...found];
 }
 
+/** The latest tools that fit. The others can still be called, and found again. */
+function toolsIn(context: readonly ConversationItem[], deferred: Loadable['deferred'], room: number): string[] {
+  const latestFirst = foundIn(context)
+    .reverse()
+    .filter((name) => {
+      const bytes = jsonBytes(deferred.get(name) ?? name);
+      if (bytes > room) return false;
+      room -= bytes;
+      return true;
+    });
+  return latestFirst.reverse();
+}
+
 /** The latest skills keep their texts, as far as the budget goes. The others keep only their names. */
-function skillsIn(context: readonly ConversationItem[], contextTokens: number): NonNullable<Loaded['skills']> {
+function skillsIn(context: readonly ConversationItem[], room: number): NonNullable<Loaded['skills']> {
   const texts = new Map(context[0]?.loaded?.skills?.map(({ name, text }) => [name, text]));
   for (const text of resultsOf(context, USE_SKILL).values()) {
     const [, name] = SKILL_HEAD.exec(text) ?? [];
@@ -75,7 +90,6 @@ function skillsIn(context: readonly ConversationItem[], contextTokens: number): 
     texts.delete(name);
     texts.set(name, text);
   }
-  let room = Math.min(SKILL_BUDGET.bytes, contextTokens * SKILL_BUDGET.share * BYTES_PER_TOKEN);
   const latestFirst = [...texts].reverse().map(([name, text]) => {
     if (text === undefined || jsonBytes(text) > room) return { name };
     room -= jsonBytes(text);
@@ -85,8 +99,14 @@ function skillsIn(context: readonly ConversationItem[], contextTokens: number): 
 }
 
 /** What a compaction must carry on from the messages that it summarises. Undefined if they loaded nothing. */
-export function loadedIn(summarised: readonly ConversationItem[], contextTokens: number): Loaded | undefined {
-  const [tools, skills] = [foundIn(summarised), skillsIn(summarised, contextTokens)];
+export function loadedIn(
+  summarised: readonly ConversationItem[],
+  { deferred }: Loadable,
+  contextTokens: number,
+): Loaded | undefined {
+  const room = contextTokens * KEPT_SHARE * BYTES_PER_TOKEN;
+  const tools = toolsIn(summarised, deferred, room);
+  const skills = skillsIn(summarised, Math.min(MOST_SKILL_BYTES, room));
   if (tools.length + skills.length === 0) return undefined;
   return { ...(tools.length > 0 && { tools }), ...(skills.length > 0 && { skills }) };
 }

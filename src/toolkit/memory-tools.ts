@@ -3,7 +3,6 @@ import { parseDefinition } from '../definition/fields.js';
 import type { UntypedState } from '../definition/loop/state.js';
 import { toolSet, type ToolSet } from '../definition/tools/tool-set.js';
 import { defineTool, handlingFields, type Handling, type Tool, type ToolHandling } from '../definition/tools/tool.js';
-import { memoryKey } from '../files/memory/memory.js';
 import type { MemoryEntry } from '../messages/memory.js';
 import { abridge } from '../messages/text.js';
 
@@ -15,7 +14,10 @@ const HITS = 10;
 const SHOWN_BYTES = 4_000;
 const RETRIED = { idempotent: true, heartbeatTimeout: '30 s' } as const;
 
-const key = memoryKey.describe('A short name for the fact, such as "billing-address"');
+/** The model writes only keys that begin with this. A tool's key may be a claim, which no text may forge or undo. */
+const NOTES = 'notes/';
+
+const key = z.string().min(1).max(200).describe('A short name for the fact, such as "billing-address"');
 const INPUTS = {
   remember: z.object({
     key,
@@ -40,7 +42,12 @@ const optionFields = z.strictObject({
   overrides: z.partialRecord(z.enum(NAMES), handlingFields).default({}),
 });
 
-/** Another tool's value may be a claim, such as that an invoice is paid. No text that the model reads may undo that. */
+/** A search shows a key whole, so the model may give it either way. */
+function noteKey(key: string): string {
+  return key.startsWith(NOTES) ? key : NOTES + key;
+}
+
+/** A note that an operator or a tool has corrected stays as they left it. */
 function refuseOthers(entry: MemoryEntry | undefined): void {
   if (!entry || entry.writtenBy.tool === 'remember') return;
   throw new Error('The application keeps that key. You can read it, but change only what you remembered yourself.');
@@ -66,7 +73,7 @@ const TOOLS: Record<Name, (handling?: Handling) => Tool> = {
       ...RETRIED,
       ...handling,
       async run({ key, value }, { memory }) {
-        await memory.update<string>(key, (_, entry) => {
+        await memory.update<string>(noteKey(key), (_, entry) => {
           refuseOthers(entry);
           return value;
         });
@@ -81,7 +88,9 @@ const TOOLS: Record<Name, (handling?: Handling) => Tool> = {
       ...RETRIED,
       ...handling,
       run: async ({ key }, { memory }) =>
-        (await memory.delete(key, refuseOthers)) ? 'Forgotten.' : 'There is no such key. Search for the right one.',
+        (await memory.delete(noteKey(key), refuseOthers))
+          ? 'Forgotten.'
+          : `You have no such note. Yours begin with ${NOTES}`,
     }),
   search_memory: (handling) =>
     defineTool({

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { LRUCache } from 'lru-cache';
 import pTimeout from 'p-timeout';
 import type { Mount, Sandbox, Workspace, WorkspaceAccess, WorkspaceDefinition } from '../definition/loop/workspace.js';
+import type { Skill } from '../definition/tools/tool-set.js';
 import { errorText } from '../messages/text.js';
 import { LongloopError } from '../session/errors.js';
 import type { Attached } from './attachments.js';
@@ -11,6 +12,7 @@ import { exec } from './exec.js';
 import { Folder } from './folder.js';
 import { rawName } from './names.js';
 import { remove } from './remove.js';
+import { SkillFiles } from './skill-files.js';
 import { spoken } from './snapshots/limits.js';
 import type { Objects } from './snapshots/objects.js';
 
@@ -37,6 +39,7 @@ export interface Claim extends Owner {
   readonly mayMend?: boolean;
   /** The attachments that the call may read, and whose they are. */
   readonly attachments?: { readonly session: string; list(): Promise<readonly Attached[]> };
+  readonly skills?: readonly Skill[];
 }
 
 export interface Committed {
@@ -73,12 +76,14 @@ const IDLE_MS = 3_600_000;
 export class Folders {
   readonly #directory: CacheDirectory;
   readonly #held: LRUCache<string, { readonly held: Held }>;
+  readonly #skillFiles: SkillFiles;
   readonly #removals = new Set<Promise<void>>();
   readonly #onError: (error: unknown) => void;
   #made = 0;
 
   private constructor(directory: CacheDirectory, cacheBytes: number, onError: (error: unknown) => void) {
     this.#directory = directory;
+    this.#skillFiles = new SkillFiles(directory.path);
     this.#onError = onError;
     this.#held = new LRUCache({
       max: MOST_FOLDERS,
@@ -117,7 +122,7 @@ export class Folders {
 
   /** Lends a folder that matches the snapshot. Whatever `work` changes and does not commit is rolled back. */
   use<T>(claim: Claim, work: (lease: Lease) => Promise<T>): Promise<T> {
-    const { objects, snapshot, access, signal, mayMend, attachments } = claim;
+    const { objects, snapshot, access, signal, mayMend, attachments, skills } = claim;
     return this.#using(claim, { access, snapshot }, async (held) => {
       const { folder } = held;
       const prepareError = await pTimeout(folder.match(objects, snapshot), { milliseconds: Infinity, signal });
@@ -125,8 +130,10 @@ export class Folders {
         if (!held.isRetired) this.drop(claim.key);
         throw new Error(prepareError);
       }
-      const mounts =
-        attachments && (async (): Promise<Mount[]> => folder.attach(attachments.session, await attachments.list()));
+      const mounts = async (): Promise<Mount[]> => [
+        ...(attachments ? await folder.attach(attachments.session, await attachments.list()) : []),
+        ...(skills ? [await this.#skillFiles.mount(skills)] : []),
+      ];
       const handle = folder.handle(access, signal, mounts);
       const checkpoint = (): Promise<Committed> =>
         committed(folder, objects).catch((error: unknown) => {

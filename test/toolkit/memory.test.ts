@@ -28,16 +28,17 @@ const clerk = (requests?: any[]) =>
   );
 const sessionFor = (customer?: string) => world.session({ context: customer ? { customer } : {} });
 
-test('the model remembers for later sessions of its scope, and cannot undo what a tool has claimed', async () => {
+test('the model remembers for later sessions of its scope, and can neither forge nor undo a claim', async () => {
   const { options, path } = withStore(world);
   const requests: any[] = [];
   await world.deploy(clerk(requests), options);
   const [first, second] = [sessionFor('acme'), sessionFor('acme')];
   expect(await call(first, 'remember', { key: 'terms', value: 'Pays in euros' })).toBe('Remembered.');
+  await call(first, 'remember', { key: 'invoice/7', value: 'Is claimed' });
   await call(first, 'claim', { key: 'invoice/7' });
   const [turn] = await entriesOf(first, 'turn');
-  expect((await world.sessions.memory('acme').list())[1]).toEqual({
-    key: 'terms',
+  expect((await world.sessions.memory('acme').list())[2]).toEqual({
+    key: 'notes/terms',
     value: 'Pays in euros',
     writtenBy: { session: first.id, tool: 'remember', call: turn.turn.calls[0].id, turn: turn.offset },
     time: expect.any(Number),
@@ -49,10 +50,13 @@ test('the model remembers for later sessions of its scope, and cannot undo what 
   expect(requests.at(-1).system).toBe('');
   expect(await call(sessionFor('other'), 'search_memory')).toBe('Nothing was found.');
   expect(await call(sessionFor(), 'search_memory')).toMatch(/^Error: Invalid scope/);
-  for (const tool of ['forget', 'remember'])
-    expect(await call(second, tool, { key: 'invoice/7', value: 'unpaid' })).toMatch(/^Error: The application keeps/);
+  await world.sessions.memory('acme').update('notes/iban', () => 'Checked by hand');
+  for (const tool of ['forget', 'remember']) {
+    await call(second, tool, { key: 'invoice/7', value: 'unpaid' });
+    expect(await call(second, tool, { key: 'iban', value: 'Another' })).toMatch(/^Error: The application keeps/);
+  }
   expect(JSON.parse(await call(second, 'claim', { key: 'invoice/7' }))).toEqual({ by: first.id });
-  expect(await call(second, 'forget', { key: 'terms' })).toBe('Forgotten.');
+  expect(await call(second, 'forget', { key: 'notes/terms' })).toBe('Forgotten.');
   expect(storedText(path)).not.toContain('euros');
 });
 
@@ -72,9 +76,9 @@ test('an erasure covers what the session wrote, keeps its claims, and names what
   await memory.delete('own');
   expect(storedText(path)).not.toContain(text);
   expect((await memory.list()).map(({ key, value }) => [key, value])).toEqual([
-    ['card [erased]', 'Is stolen'],
     ['invoice/7', { by: session.id, note: 'Card [erased]', checked: true }],
-    ['note', 'Replaced'],
+    ['notes/card [erased]', 'Is stolen'],
+    ['notes/note', 'Replaced'],
   ]);
   expect(await call(sessionFor('acme'), 'search_memory')).not.toContain(text);
 });

@@ -1,7 +1,8 @@
-import { symlinkSync } from 'node:fs';
+import { readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from '@jest/globals';
+import { expect, jest, test } from '@jest/globals';
 import { skills } from '../../src/toolkit/index.js';
+import { SkillFiles } from '../../src/workspace/skill-files.js';
 import { folderOf, skillFile } from './support.js';
 
 const only = (text: string | Uint8Array) => skills(folderOf({ 'pay/SKILL.md': text })).skills![0]!;
@@ -23,6 +24,10 @@ test.each([
   ['description: "Pays \\"bills\\""', 'Pays "bills"'],
   ['description: Pays bills.\n\n  Keywords: bill, due\nlicense: MIT', 'Pays bills. Keywords: bill, due'],
   ['description: 2024', '2024'],
+  [
+    'description: Pays\nlicense: Apache-2.0\ncompatibility: Needs git\nmetadata:\n  version: "1.0"\nallowed-tools: Bash(git:*) Read',
+    'Pays',
+  ],
   ['description: Pays\nargument-hint: [bill] [date]\nmetadata:\n  version: 1.0\ntags:\n- a', 'Pays'],
 ])('%j loads', (front, description) => {
   expect(only(withFront(front)).pinned.split('\n')[0]).toBe(description);
@@ -64,4 +69,19 @@ test('a missing or empty folder, a repeated name and a link out of a skill are r
   expect(() => skills(dir, folderOf({ 'b/SKILL.md': skillFile('a') }))).toThrow(join(dir, 'a/SKILL.md'));
   symlinkSync('../private.txt', join(dir, 'a/notes.txt'));
   expect(() => skills(dir)).toThrow('notes.txt is a link that leads out of the skill');
+});
+
+test('the skills that Playwright publishes load, with their files', () => {
+  const found = skills(new URL('../../node_modules/playwright-core/lib/tools/skills', import.meta.url)).skills!;
+  expect(found.find(({ name }) => name === 'playwright-cli')!.text).toMatch(/has these files[^]*references\//);
+});
+
+test("a worker's copy of its skills is made again after something has removed it", async () => {
+  const [copies, all] = [new SkillFiles(folderOf({})), [only(skillFile('pay'))]];
+  const { source } = await copies.mount(all);
+  rmSync(source, { recursive: true });
+  const later = Date.now() + 3_600_000;
+  const clock = jest.spyOn(Date, 'now').mockReturnValue(later);
+  await Promise.all([copies.mount(all), copies.mount(all)]).finally(() => clock.mockRestore());
+  expect(readFileSync(join(source, 'pay/SKILL.md'), 'utf8')).toBe(skillFile('pay'));
 });
