@@ -99,7 +99,7 @@ test('a tool that was never found is checked, approved and retried as any other,
     if (event.type === 'entry' && event.entry.type === 'approval_requested' && event.entry.id !== first!.id) break;
   const [adopted] = await entriesOf(session, 'adopted');
   expect(await session.textChanges({ at: adopted.offset })).toEqual([
-    { field: 'tools.pay.description', now: 'Pays twice.' },
+    { field: 'tools.pay.description', was: 'Pays.', now: 'Pays twice.' },
   ]);
   await session.decide({ id: (await pendingOf(session))[0]!.id, approved: true });
   expect((await session.reply(id)).text).toBe('pay ran');
