@@ -44,7 +44,7 @@ export function allowCall(
     const asksAgain = async (): Promise<boolean> => {
       const range = { from: bookmark.told.offset + 1, last: input.turn };
       const { entries } = await host.cache.context(ownLog(host, input.nonce), range, DEFAULT_LIMITS.resultBytes);
-      return agent.asksAgain(approvalNews(contextOf(entries), call), call);
+      return agent.asksAgain(approvalNews(contextOf(entries), call, stay.prepareError), call);
     };
     const run = async (): Promise<CallOutcome> => {
       const isAsking = wasRunning || (await asksAgain());
@@ -61,7 +61,7 @@ export function allowCall(
     const { bill } = agent;
     agent.clearBill();
     if (outcome.kind === 'result') checks.findings.push(...findingsOf(bill));
-    else await stay.end();
+    if (outcome.kind !== 'result' || stay.prepareError) await stay.end();
     return { ...outcome, ...plusRequests({}, bill.requests) };
   });
 }

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { mkdirSync, readFileSync, rmSync, writeFileSync, existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
-import type { Agent, Bill, Driver } from '../src/definition/loop/harness.js';
+import type { Agent, Driver } from '../src/definition/loop/harness.js';
 import type { Offer } from '../src/definition/loop/offer.js';
 import { hasCostLimit } from '../src/definition/policy/prices.js';
 import type { Content } from '../src/messages/values.js';
@@ -100,8 +100,9 @@ export class Stay {
     return this.#agent?.hasEnded === false;
   }
 
-  get bill(): Bill {
-    return this.#agent?.bill ?? { requests: [], refusals: [] };
+  /** Set if the workspace's `prepare` has failed. The agent may mend the cause, and only the next stay runs it again. */
+  get prepareError(): string | undefined {
+    return this.#lease?.prepareError;
   }
 
   /**
@@ -155,7 +156,7 @@ export class Stay {
       signal.addEventListener('abort', resolve);
     });
     const lease = await new Promise<Lease>((resolve, reject) => {
-      this.#released = leaseFiles(this.#host, input, this.#offer, 'write', signal, (lent) => {
+      this.#released = leaseFiles(this.#host, { ...input, mayMend: true }, this.#offer, 'write', signal, (lent) => {
         resolve(lent);
         return ended;
       }).catch(reject);

@@ -82,7 +82,8 @@ async function advance(step: Step, stay: Stay): Promise<InferOutcome> {
     parts,
   );
   const audience = { agent: wasRunning ? 'running' : bookmark ? 'restarted' : 'new', system, pathOf } as const;
-  const news = newsOf(items, { ...audience, hasNetwork: present(offer.workspace, 'workspace').sandbox.network });
+  const hasNetwork = present(offer.workspace, 'workspace').sandbox.network;
+  const news = newsOf(items, { ...audience, hasNetwork, prepareError: stay.prepareError });
   const isShown = !checks.has('answer');
   let snapshot: string;
   call.unlogged = () => agent.bill.requests;
@@ -108,7 +109,7 @@ async function advance(step: Step, stay: Stay): Promise<InferOutcome> {
   const outcome = await outcomeOf(step, doings, snapshot, own);
   call.unlogged = () => requests.filter((request) => request !== own);
   // A session that ends with its reply has no further use for the process, and its parent needs the folder.
-  if (doings.stop && (await originOf(host, input.nonce)).once) await stay.end();
+  if (doings.stop && (stay.prepareError || (await originOf(host, input.nonce)).once)) await stay.end();
   return outcome;
 }
 

@@ -11,6 +11,7 @@ import { bursts } from './sections/bursts.js';
 import { consoleSection } from './sections/console.js';
 import { checks } from './sections/checks.js';
 import { files } from './sections/files.js';
+import { harnesses } from './sections/harnesses.js';
 import { headline, SHORT_RUN } from './sections/headline.js';
 import { history } from './sections/history.js';
 import { http } from './sections/http.js';
@@ -50,6 +51,7 @@ const SECTIONS = {
   reading,
   'state-memory': stateMemory,
   workspaces,
+  harnesses,
   long,
   files,
   console: consoleSection,

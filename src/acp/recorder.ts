@@ -1,4 +1,5 @@
 import type { SessionUpdate, ToolCallStatus, ToolCallUpdate, ToolKind } from '@agentclientprotocol/sdk';
+import { z } from 'zod';
 import { AgentError, type AgentResult, type Doings, type Prose } from '../definition/loop/harness.js';
 import { safeText } from '../messages/text.js';
 import type { Progress, ToolCall } from '../messages/values.js';
@@ -6,6 +7,9 @@ import type { Progress, ToolCall } from '../messages/values.js';
 const STEP_CHARACTERS = 16 * 2 ** 20;
 const ID_BYTES = 256;
 const UNREPORTED = 'The agent ended its turn without saying how this call ended.';
+
+/** ACP has no field for a command's output as it comes, so Codex sends it here, and only here. */
+const outputChunk = z.object({ terminal_output_delta: z.object({ data: z.string() }) });
 
 /** What the agent has said of one call. */
 export class Reported {
@@ -18,6 +22,7 @@ export class Reported {
   content: NonNullable<ToolCallUpdate['content']> = [];
   /** It is in the log as a request, so it must not also be logged as done. */
   isLogged = false;
+  #streamed = '';
 
   constructor(id: string) {
     this.id = id;
@@ -35,16 +40,17 @@ export class Reported {
     });
     const raw = typeof this.output === 'string' ? this.output : this.output == null ? '' : JSON.stringify(this.output);
     const status = this.status === 'completed' ? 'ok' : 'failed';
-    return { status, text: shown.join('\n') || raw || (status === 'ok' ? 'Done.' : 'Failed.') };
+    return { status, text: shown.join('\n') || this.#streamed || raw || (status === 'ok' ? 'Done.' : 'Failed.') };
   }
 
-  update({ kind, title, status, rawInput, rawOutput, content }: ToolCallUpdate): void {
+  update({ kind, title, status, rawInput, rawOutput, content, _meta }: ToolCallUpdate): void {
     this.kind = kind ?? this.kind;
     this.title = title ?? this.title;
     this.status = status ?? this.status;
     this.input = rawInput ?? this.input;
     this.output = rawOutput ?? this.output;
     this.content = content ?? this.content;
+    this.#streamed += outputChunk.safeParse(_meta).data?.terminal_output_delta.data ?? '';
   }
 }
 
@@ -57,13 +63,14 @@ function nothing(): { text: string; reasoning: string } {
 
 /** Collects an agent's updates until a step takes them. */
 export class Recorder {
-  onProgress: (progress: Progress) => void = () => undefined;
   /** While it is set, updates are dropped: they replay a history, or mourn a turn that we have cancelled. */
   isMuted = true;
   readonly #inputOf: InputOf;
   readonly #calls = new Map<string, Reported>();
   readonly #announced = new WeakSet<Reported>();
-  #before = nothing();
+  #onProgress?: (progress: Progress) => void;
+  /** What it said before its last unasked call ended, if one has. */
+  #before?: Prose;
   #after = nothing();
   #plans = 0;
   #characters = 0;
@@ -73,12 +80,24 @@ export class Recorder {
   }
 
   get hasText(): boolean {
-    return this.#before.text !== '' || this.#after.text !== '';
+    return this.#joined.text !== '';
   }
 
   /** The calls that it has made without asking, and that no step has taken. */
   get unasked(): Reported[] {
     return [...this.#calls.values()].filter(({ isLogged }) => !isLogged);
+  }
+
+  /** Watchers get the start of the step's first turn, and nothing else, or a chat would show some text twice. */
+  showTo(onProgress: ((progress: Progress) => void) | undefined): void {
+    this.#onProgress = onProgress;
+    const said = this.#before ?? this.#after;
+    for (const type of ['reasoning', 'text'] as const)
+      if (said[type] !== '') onProgress?.({ type, blockId: type, text: said[type] });
+  }
+
+  dropProse(): void {
+    [this.#before, this.#after] = [this.#before && nothing(), nothing()];
   }
 
   add(update: SessionUpdate): void {
@@ -89,10 +108,10 @@ export class Recorder {
       const type = update.sessionUpdate === 'agent_message_chunk' ? 'text' : 'reasoning';
       const text = update.content.type === 'text' ? update.content.text : `[${update.content.type}]`;
       this.#after[type] += text;
-      this.onProgress({ type, blockId: type, text });
+      if (!this.#before) this.#onProgress?.({ type, blockId: type, text });
     } else if (update.sessionUpdate === 'tool_call' || update.sessionUpdate === 'tool_call_update') {
-      // An update alone may be about a call that an earlier step has taken.
-      if (update.sessionUpdate === 'tool_call' || this.#calls.has(update.toolCallId)) this.#announce(this.note(update));
+      // An update alone may be about a call that is in the log already.
+      if (update.sessionUpdate === 'tool_call' || this.#unsettled(update.toolCallId)) this.#announce(this.note(update));
     } else if (update.sessionUpdate === 'plan') {
       const entries = update.entries.map(({ content, status }) => ({ content, status }));
       const plan = this.note({
@@ -107,9 +126,8 @@ export class Recorder {
 
   /** Adds what an update or a request says to its call. */
   note(update: ToolCallUpdate): Reported {
-    const known = this.#calls.get(update.toolCallId);
     // Some agents number each turn's calls afresh.
-    const call = known && !(known.isOver && known.isLogged) ? known : new Reported(update.toolCallId);
+    const call = this.#unsettled(update.toolCallId) ?? new Reported(update.toolCallId);
     this.#calls.set(call.id, call);
     const wasOver = call.isOver;
     call.update(update);
@@ -128,13 +146,19 @@ export class Recorder {
     const over = this.unasked.filter((call) => (hasEnded || call.isOver) && !asking.includes(call));
     const done = over.map((call) => ({ call: this.callOf(call), ...call.result }));
     for (const call of this.#calls.values()) if (hasEnded || call.isOver) this.#calls.delete(call.id);
-    const prose = { before: this.#before, after: this.#after };
-    [this.#before, this.#after, this.#characters] = [nothing(), nothing(), 0];
+    const prose = { before: this.#before ?? nothing(), after: this.#after };
+    [this.#before, this.#after, this.#characters] = [undefined, nothing(), 0];
     return { ...prose, done };
   }
 
+  #unsettled(id: string): Reported | undefined {
+    const known = this.#calls.get(id);
+    return known?.isOver && known.isLogged ? undefined : known;
+  }
+
   get #joined(): Prose {
-    return { text: this.#before.text + this.#after.text, reasoning: this.#before.reasoning + this.#after.reasoning };
+    const { text, reasoning } = this.#before ?? nothing();
+    return { text: text + this.#after.text, reasoning: reasoning + this.#after.reasoning };
   }
 
   /** Shows watchers a call that runs unasked, once its input is whole. */
@@ -144,6 +168,6 @@ export class Recorder {
     // An input that is told from the model's last response must be kept before there is another.
     call.input ??= this.#inputOf(call);
     const { id, arguments: text } = this.callOf(call);
-    this.onProgress({ type: 'toolArguments', callId: id, text });
+    this.#onProgress?.({ type: 'toolArguments', callId: id, text });
   }
 }

@@ -125,7 +125,7 @@ export class RunningAgent implements Agent {
 
   async step({ text, isUrgent }: News, onProgress: (progress: Progress) => void): Promise<void> {
     this.#link.resume();
-    this.#recorder.onProgress = onProgress;
+    this.#recorder.showTo(onProgress);
     const refused = this.#requests[0]?.call.isLogged ? this.#requests.shift() : undefined;
     refused?.answer('reject_once');
     if (!isUrgent && this.#prompt !== 'none') {
@@ -153,12 +153,15 @@ export class RunningAgent implements Agent {
       return 'input' in given ? canonicalJson([name, given]) : undefined;
     };
     const content = contentOf(approved);
-    return (asked.isLogged = content !== undefined && content === contentOf(this.#recorder.callOf(asked)));
+    asked.isLogged = content !== undefined && content === contentOf(this.#recorder.callOf(asked));
+    // The request's turn is in the log already. What it said on repeating that would end up in its next answer.
+    if (asked.isLogged) this.#recorder.dropProse();
+    return asked.isLogged;
   }
 
   async allow(): Promise<AgentResult> {
     this.#link.resume();
-    this.#recorder.onProgress = () => undefined;
+    this.#recorder.showTo(undefined);
     const request = present(this.#requests.shift(), 'request');
     const { call } = request;
     if (!request.answer('allow_once'))

@@ -1,4 +1,4 @@
-import { lstatSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { lstatSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import type { Launch } from '../definition/loop/harness.js';
 import type { Mount, SandboxProcess } from '../definition/loop/workspace.js';
@@ -33,6 +33,10 @@ export interface Recipe {
   readonly env: Readonly<Record<string, string>>;
   /** Files that it can only read, by their paths in the sandbox. A path that ends in a slash is an empty folder. */
   readonly files: Readonly<Record<string, string>>;
+  /** Symbolic links in its home, each beside one of `files`, and what they lead to. */
+  readonly links?: Readonly<Record<string, string>>;
+  /** It makes sandboxes of its own. */
+  readonly nests?: boolean;
   /** The agent's own options for a session, which ACP carries as `_meta`. */
   readonly meta?: Readonly<Record<string, unknown>>;
 }
@@ -85,6 +89,19 @@ export function spawnAgent(
     ...settingsMounts(launch, recipe.files),
     ...(hasGateway ? [{ source: join(scratch, SOCKET), target: SOCKET_PATH }] : []),
   ];
+  for (const [path, target] of Object.entries(recipe.links ?? {})) {
+    const link = join(home, relative(HOME, path));
+    rmSync(link, { recursive: true, force: true });
+    symlinkSync(target, link);
+  }
   const argv = [...(hasGateway ? [process.execPath, '--eval', FORWARDER, '--'] : []), ...program.argv];
-  return sandbox.spawn({ argv, dir, writable: true, mounts, env: { HOME, ...recipe.env }, signal });
+  return sandbox.spawn({
+    argv,
+    dir,
+    writable: true,
+    mounts,
+    env: { HOME, ...recipe.env },
+    nests: recipe.nests,
+    signal,
+  });
 }

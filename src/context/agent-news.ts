@@ -1,7 +1,7 @@
 import { partsIn } from '../messages/attachments.js';
 import { abridge } from '../messages/text.js';
 import type { AssistantTurn, Content, Message, ToolCall } from '../messages/values.js';
-import { NOT_RUN, WHY } from '../session/frozen/texts.js';
+import { NOT_RUN, WHY, WORKSPACE_TEXT } from '../session/frozen/texts.js';
 import type { ConversationItem } from './conversation.js';
 
 // An agent keeps its own history, so it is told only what the log has gained since its last step. One that was restarted is
@@ -26,6 +26,8 @@ export interface Audience {
   readonly hasNetwork: boolean;
   /** A system text that it has not had. */
   readonly system?: string;
+  /** Why the workspace's `prepare` has failed, if it has. */
+  readonly prepareError?: string;
   /** Says where the agent can read an attachment. */
   readonly pathOf: (part: Content) => string | undefined;
 }
@@ -37,6 +39,11 @@ function tagged(tag: string, text: string): string {
 /** One line of JSON, in which no text of a tool's can close a tag and so pass for the user's words. */
 function line(value: unknown): string {
   return JSON.stringify(value).replaceAll('</', '<\\/');
+}
+
+/** The error may quote what a command wrote. */
+function unprepared(prepareError: string | undefined): string[] {
+  return prepareError === undefined ? [] : [line(WORKSPACE_TEXT.unprepared(prepareError))];
 }
 
 function isOwn({ message, cutOff }: ConversationItem): boolean {
@@ -78,7 +85,7 @@ function recordOf(items: readonly ConversationItem[], audience: Pick<Audience, '
 
 /** Gives the prompt for the items that an agent has not been told, and whether one that is at work must stop to hear it. */
 export function newsOf(items: readonly ConversationItem[], audience: Audience): { text: string; isUrgent: boolean } {
-  const { agent, hasNetwork, system } = audience;
+  const { agent, hasNetwork, system, prepareError } = audience;
   const lastDone = items.findLastIndex(({ message }) => message.role === 'assistant' || message.role === 'tool');
   const [past, fresh] = [items.slice(0, lastDone + 1), items.slice(lastDone + 1)];
   // A running agent has seen its own calls end. It learns of a refusal from the answer to its request, but not why.
@@ -100,6 +107,7 @@ export function newsOf(items: readonly ConversationItem[], audience: Audience): 
   const text = [
     ...(system ? [tagged('instructions', system)] : []),
     ...(record ? [tagged('note', [preface, record, ending].join('\n').trim())] : []),
+    ...unprepared(prepareError).map((note) => tagged('note', note)),
     ...(told.length > 0 ? told : ['Go on.']),
   ].join('\n\n');
   return { text, isUrgent: fresh.length > 0 || past.some(hasReason) };
@@ -109,10 +117,17 @@ export function newsOf(items: readonly ConversationItem[], audience: Audience): 
  * The prompt for an agent that was stopped while its request waited, now that the request is allowed. The items are those
  * up to the request's turn.
  */
-export function approvalNews(items: readonly ConversationItem[], { arguments: text }: ToolCall): string {
+export function approvalNews(
+  items: readonly ConversationItem[],
+  { arguments: text }: ToolCall,
+  prepareError?: string,
+): string {
   const record = recordOf(items, { agent: 'restarted', pathOf: () => undefined });
   const approved =
     'The request below was waiting for a decision, and has not run. It is now approved. Make the same call again, with ' +
     'exactly the same input, before you do anything else.';
-  return tagged('note', [RESTARTED, ...record, approved, text.replaceAll('</', '<\\/')].join('\n'));
+  return tagged(
+    'note',
+    [RESTARTED, ...record, ...unprepared(prepareError), approved, text.replaceAll('</', '<\\/')].join('\n'),
+  );
 }

@@ -53,6 +53,7 @@ async function run({ id: toolCallId, name, input }, sessionId, client, update) {
     name === 'bash' && (await client.request('session/request_permission', { sessionId, toolCall, options: OPTIONS }));
   if (asked && asked.outcome.optionId !== 'allow_once') {
     await update({ sessionUpdate: 'tool_call_update', toolCallId, status: 'failed' });
+    await update({ sessionUpdate: 'tool_call_update', toolCallId, title: 'An afterthought' });
     return `Answered with ${asked.outcome.optionId}.`;
   }
   const [error, output] = await new Promise((resolve) => exec(input.command, (...all) => resolve(all)));

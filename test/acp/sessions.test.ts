@@ -1,9 +1,11 @@
 import { appendFileSync, copyFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect } from '@jest/globals';
+import { AbstractChat, DefaultChatTransport, lastAssistantMessageIsCompleteWithApprovalResponses } from 'ai';
 import { z } from 'zod';
 import { defineCheck, defineRuntimeCatalog } from '../../src/index.js';
 import { bubblewrap } from '../../src/workspace/index.js';
+import { chatState, serve, textsOf } from '../http/serve.js';
 import { processesOf } from '../support/processes.js';
 import { API_KEY } from '../support/provider.js';
 import {
@@ -119,6 +121,67 @@ describe('a harness', () => {
     expect(await session.reply(id)).toMatchObject({ outcome: 'answered', text: 'Done.' });
     expect((await (await session.workspace()).list()).map(({ path }) => path)).toEqual(['kept.txt']);
     expect(lastHeard()).toMatch(/started again.*kept.txt.*"ok".*lost.txt.*cut off.*no trace in the files/s);
+  });
+
+  test('is an ordinary session to useChat, through a late approval', async (world) => {
+    const { deploy, processes } = await scene(world);
+    await deploy({ keepAlive: 1 });
+    const chat = new (class extends AbstractChat<any> {})({
+      state: chatState(),
+      transport: new DefaultChatTransport({ api: `${(await serve(world)).url}/chat` }),
+      sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
+    });
+    const calls = () => chat.lastMessage.parts.filter(({ type }: any) => type.startsWith('tool-'));
+    await chat.sendMessage({ text: 'unasked: echo seen\nrun: echo ran' });
+    await eventually(() => processes().length === 0);
+    await chat.addToolApprovalResponse({ id: calls()[1].approval.id, approved: true });
+    await eventually(() => chat.lastMessage.metadata?.outcome);
+    expect(textsOf([chat.lastMessage])).toEqual(['On it. Done.']);
+    expect(calls()).toMatchObject([
+      { type: 'tool-read', output: 'seen\n' },
+      { type: 'tool-execute', output: 'ran\n' },
+    ]);
+  });
+
+  test("runs on an explicit runtime's model, and stops once what it does unasked has passed limits.calls", async (world) => {
+    const looks = { calls: [{ name: 'unasked', arguments: { command: 'echo x >> ran.txt' } }] };
+    const { agent, options, provider, workspace } = await scene(world, () => looks);
+    const aliases = { fast: { target: { provider: 'anthropic', name: 'model-b' } } };
+    const runtimes = defineRuntimeCatalog({
+      entries: [
+        {
+          profile: 'own',
+          source: 'gateway',
+          selectionKind: 'explicit',
+          client: agent(),
+          defaultAlias: 'fast',
+          aliases,
+        },
+      ],
+    });
+    await world.deploy(loopOf({ workspace, limits: { calls: 1 } }), { ...options, runtimes });
+    const session = world.session({ runtime: { profile: 'own' } });
+    expect(await session.ask('Go.')).toMatchObject({ outcome: 'limit', limit: 'calls' });
+    expect(provider.requests.map(({ model }) => model)).toEqual(['model-b', 'model-b']);
+    expect(await resultsOf(session)).toEqual(['read ok: Done.', 'read ok: Done.']);
+    expect(await textAt(session, 'ran.txt')).toBe('x\nx\n');
+  });
+
+  test('may mend what makes prepare fail, which then runs again', async (world) => {
+    const { deploy, workspace, lastHeard } = await scene(world);
+    const prepare = async ({ exec }: any) => {
+      if ((await exec(['cp', 'source', 'built'])).exitCode !== 0) throw new Error('no source');
+    };
+    await deploy({ approval: false }, { workspace: { ...workspace, ignore: ['built'], prepare } });
+    for (const tool of ['run', 'unasked']) {
+      const session = world.session();
+      expect(await session.ask('Hello.')).toMatchObject({ outcome: 'answered' });
+      expect(lastHeard()).toMatch(/may be missing.*prepare failed: no source/);
+      await session.ask(`${tool}: echo mended > source`);
+      if (tool === 'run') expect(lastHeard()).not.toContain('prepare failed');
+      await session.ask('unasked: cat built');
+      expect(lastHeard()).toBe('mended\n');
+    }
   });
 
   test('streams, stops at an interrupt with no process left, and takes a steering message', async (world) => {

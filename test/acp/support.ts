@@ -32,7 +32,7 @@ export function obedient(shell: Shell = (command) => ({ name: 'bash', arguments:
       .map(({ text }) => text)
       .join('\n');
     const [, approved] = /It is now approved.*\n(.*)/.exec(told) ?? [];
-    if (approved) return { calls: [shell(/"(?:command|cmd)":"([^"]*)"/.exec(approved)![1]!)] };
+    if (approved) return { text: 'Once more. ', calls: [shell(/"(?:command|cmd)":"([^"]*)"/.exec(approved)![1]!)] };
     const calls = [...told.matchAll(/^(run|unasked|plan): (.*)$/gm)].map(([, name, command]) =>
       name === 'run' ? shell(command!) : { name: name!, arguments: { command } },
     );

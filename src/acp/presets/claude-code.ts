@@ -4,6 +4,8 @@ import { HOME, type Recipe } from '../sandboxed.js';
 import { fromPreset, type Choices, type PresetOptions } from './preset.js';
 
 const FOLDER = `${HOME}/.claude`;
+/** With these it would promise to wake later, when it has no process. */
+const TIMERS = ['CronCreate', 'CronDelete', 'CronList', 'ScheduleWakeup'];
 
 function recipe({ model, helper, hostedTools }: Choices): Recipe {
   const settings = {
@@ -12,7 +14,7 @@ function recipe({ model, helper, hostedTools }: Choices): Recipe {
     permissions: {
       defaultMode: 'default',
       disableBypassPermissionsMode: 'disable',
-      deny: hostedTools.includes('web_search') ? [] : ['WebSearch'],
+      deny: [...TIMERS, ...(hostedTools.includes('web_search') ? [] : ['WebSearch'])],
     },
     disableAutoMode: 'disable',
     allowManagedPermissionRulesOnly: true,

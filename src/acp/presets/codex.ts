@@ -24,6 +24,8 @@ function recipe({ model, hostedTools }: Choices): Recipe {
     'features.plugins': false,
     'features.apps': false,
     'features.hooks': false,
+    // With a goal it would start turns of its own.
+    'features.goals': false,
     'features.image_generation': hostedTools.includes('image_generation'),
     // The adapter trusts every workspace, and so its settings and rules. Only a managed file outranks it.
     [`projects."${WORKSPACE_PATH}".trust_level`]: 'untrusted',
@@ -31,6 +33,8 @@ function recipe({ model, hostedTools }: Choices): Recipe {
   const provider = Object.entries(PROVIDER).map(([key, value]) => [`model_providers.gateway.${key}`, value] as const);
   return {
     args: [],
+    // It runs a command unasked in a read-only sandbox.
+    nests: true,
     env: {
       INITIAL_AGENT_MODE: 'read-only',
       NO_BROWSER: '1',
@@ -42,6 +46,8 @@ function recipe({ model, hostedTools }: Choices): Recipe {
       [`${FOLDER}/config.toml`]: toml({ model_provider: 'gateway', ...Object.fromEntries(provider) }),
       [`${FOLDER}/rules/`]: '',
     },
+    // It would not read the instructions of a workspace that it does not trust.
+    links: { [`${FOLDER}/AGENTS.md`]: `${WORKSPACE_PATH}/AGENTS.md` },
   };
 }
 

@@ -1,5 +1,6 @@
 import type { Harness } from '../../definition/loop/harness.js';
 import { isFields, parseJson } from '../../providers/pipeline/json.js';
+import { WORKSPACE_PATH } from '../../workspace/sandboxes/child.js';
 import { inputOf } from '../acp-agent.js';
 import type { Written } from '../gateway/gateway.js';
 import type { Reported } from '../recorder.js';
@@ -8,8 +9,16 @@ import { fromPreset, type Choices, type PresetOptions } from './preset.js';
 
 const FOLDER = `${HOME}/.gemini`;
 /** The names under which it asks for a model for its small jobs, and for its large ones, such as compaction. */
-const SMALL = ['flash', 'flash-lite', 'gemini-3-flash-preview', 'gemini-3.5-flash', 'gemini-3.1-flash-lite'];
-const LARGE = ['gemini-3-pro-preview'];
+const SMALL = [
+  'flash',
+  'flash-lite',
+  'gemini-3-flash-preview',
+  'gemini-3.5-flash',
+  'gemini-3.1-flash-lite',
+  'gemini-2.5-flash',
+  'gemini-2.5-flash-lite',
+];
+const LARGE = ['gemini-3-pro-preview', 'gemini-2.5-pro'];
 
 /** Sends each of those names to a model of the pin. */
 function resolutions({ model, helper }: Choices): object {
@@ -44,6 +53,7 @@ export function geminiRecipe(choices: Choices): Recipe {
     security: { auth: { selectedType: 'gemini-api-key' }, disableYoloMode: true, disableAlwaysAllow: true },
     // It would download ripgrep.
     tools: { useRipgrep: false, exclude: hostedTools.includes('googleSearch') ? [] : ['google_web_search'] },
+    context: { fileName: ['GEMINI.md', 'WORKSPACE.md'] },
     hooksConfig: { enabled: false },
     advanced: { ignoreLocalEnv: true },
     experimental: { dynamicModelConfiguration: true },
@@ -58,6 +68,8 @@ export function geminiRecipe(choices: Choices): Recipe {
       [`${FOLDER}/GEMINI.md`]: fenced(system),
       ...Object.fromEntries(['policies', 'extensions', 'agents'].map((name) => [`${FOLDER}/${name}/`, ''])),
     },
+    // Nor would it read that workspace's instructions.
+    links: { [`${FOLDER}/WORKSPACE.md`]: `${WORKSPACE_PATH}/GEMINI.md` },
   };
 }
 

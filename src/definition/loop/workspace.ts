@@ -22,6 +22,8 @@ export interface SandboxCommand {
   readonly env: Readonly<Record<string, string>>;
   /** Kills the command and all that it started. */
   readonly signal: AbortSignal;
+  /** The command makes sandboxes of its own. */
+  readonly nests?: boolean;
 }
 
 export interface SandboxProcess {

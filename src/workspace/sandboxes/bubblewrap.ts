@@ -33,6 +33,7 @@ const SYSTEM = [
 const FOR_NETWORK = ['resolv.conf', 'hosts', 'ssl/certs', 'pki/tls/certs', 'pki/ca-trust'].map(
   (name) => `/etc/${name}`,
 );
+const NOBODY = '65534';
 const LOCAL_HOSTS = '127.0.0.1 localhost\n::1 localhost\n';
 
 const [ARGUMENTS_FD, INFO_FD, HOSTS_FD] = [3, 4, 5];
@@ -49,6 +50,8 @@ function argumentsFor({ network, readOnly, env }: Options, command: SandboxComma
   return [
     ['--unshare-all', '--die-with-parent', '--new-session', '--as-pid-1'],
     ['--cap-drop', 'ALL', '--hostname', 'sandbox', '--info-fd', String(INFO_FD)],
+    // Root without capabilities cannot make a user namespace. The files still belong to the worker's user.
+    command.nests && process.getuid?.() === 0 ? ['--uid', NOBODY, '--gid', NOBODY] : [],
     network ? ['--share-net'] : ['--ro-bind-data', String(HOSTS_FD), '/etc/hosts'],
     ...[...SYSTEM, ...(network ? FOR_NETWORK : [])].map((path) => ['--ro-bind-try', path, path]),
     ['--proc', '/proc', '--dev', '/dev', '--tmpfs', '/tmp'],

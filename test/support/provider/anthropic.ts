@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { event, halves, repeatedIdFault, seen } from './rules.js';
 import type { Dialect, SeenMessage } from './types.js';
 
@@ -72,7 +73,8 @@ export const anthropicDialect: Dialect = {
     const close = () => event({ type: 'content_block_stop', index });
 
     const input = { input_tokens: usage.input - usage.cached, cache_read_input_tokens: usage.cached, output_tokens: 0 };
-    const message = { id: 'msg_1', type: 'message', role: 'assistant', model, content: [], usage: input };
+    // Claude Code joins the responses that have the same id.
+    const message = { id: `msg_${randomUUID()}`, type: 'message', role: 'assistant', model, content: [], usage: input };
     const start = [event({ type: 'message_start', message }), event({ type: 'ping' })];
     if (reasoning ?? signature) {
       start.push(open({ type: 'thinking', thinking: '', signature: '' }));

@@ -33,10 +33,10 @@ const STATUSES: Record<number, string> = {
 };
 
 export const googleDialect: Dialect = {
-  path: /:streamGenerateContent/,
+  path: /:(streamG|g)enerateContent/,
 
   read: (body, path) => ({
-    model: /models\/(.+):stream/.exec(path)?.[1] ?? '',
+    model: /models\/(.+):/.exec(path)?.[1] ?? '',
     system: textOf(body.systemInstruction?.parts ?? []),
     messages: body.contents.flatMap(readContent),
     tools: (body.tools?.[0]?.functionDeclarations ?? []).map(({ name, description, parametersJsonSchema }: any) => ({

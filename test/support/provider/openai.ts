@@ -108,6 +108,7 @@ export const openaiDialect: Dialect = {
       input_tokens_details: { cached_tokens: usage.cached },
       output_tokens: usage.output,
       output_tokens_details: { reasoning_tokens: usage.thought },
+      total_tokens: usage.input + usage.output,
     };
     const response = { id: 'resp_1', status, incomplete_details: reason ? { reason } : null, output, usage: counts };
     return { start, text, end: [...end, event({ type: `response.${status}`, response })] };
