@@ -165,23 +165,29 @@ async function report(claim: string, check: Promise<void>): Promise<void> {
   );
 }
 
-const CHECKS = {
+/** The project's "type" decides how these read its files. */
+const SOURCE_CHECKS = {
   "the README's example and the declarations type-check": typeChecks,
-  'every entry point loads by import and by require': entryPointsLoad,
   "the README's example runs through `longloop run`": exampleRuns,
+};
+
+const CHECKS = {
+  ...SOURCE_CHECKS,
+  'every entry point loads by import and by require': entryPointsLoad,
   "the console's files are served": consoleIsServed,
 };
 
-/** These import longloop's own dependencies from the project, which only npm's flat `node_modules` allows. */
+// These use longloop's own dependencies from the project, which only npm's flat `node_modules` allows.
+const TSX_CHECK = { 'every entry point loads under tsx': entryPointsLoadUnderTsx };
 const FLAT_CHECKS = {
-  'every entry point loads under tsx': entryPointsLoadUnderTsx,
+  ...TSX_CHECK,
   "'longloop' loads no native module and no provider SDK": rootIsLight,
   'envconfig loads beside the SDK': envconfigLoads,
 };
 
 const PROJECTS = [
   { installer: 'npm', type: 'module', checks: { ...CHECKS, ...FLAT_CHECKS } },
-  { installer: 'npm', type: 'commonjs', checks: { ...CHECKS, ...FLAT_CHECKS } },
+  { installer: 'npm', type: 'commonjs', checks: { ...SOURCE_CHECKS, ...TSX_CHECK } },
   { installer: 'pnpm', type: 'module', checks: CHECKS },
 ] as const;
 
