@@ -24,6 +24,12 @@ test.each([
   ['description: "Pays \\"bills\\""', 'Pays "bills"'],
   ['description: Pays bills.\n\n  Keywords: bill, due\nlicense: MIT', 'Pays bills. Keywords: bill, due'],
   ['description: 2024', '2024'],
+  ['description: Pays\n# More\nmetadata:\n# Ours\n  name: other\ntags: [\n  a,\n]\nsteps:\n-\n  b: c', 'Pays'],
+  ['description: [Beta] Pays bills', '[Beta] Pays bills'],
+  ['description: "Pay" or "settle": use this', '"Pay" or "settle": use this'],
+  ['description: "Pays: bills\n  in time" # Short', 'Pays: bills in time'],
+  ['description: Use for:\n- bills\n- fees', 'Use for: - bills - fees'],
+  ['globs: *.ts\ndescription: Pays\ntags: a\ntags: b\nwhen to use: due: today', 'Pays'],
   [
     'description: Pays\nlicense: Apache-2.0\ncompatibility: Needs git\nmetadata:\n  version: "1.0"\nallowed-tools: Bash(git:*) Read',
     'Pays',
@@ -39,6 +45,7 @@ test.each([
   [withFront('license: MIT'), 'description: is required'],
   [withFront('description: "Pays'), 'not valid YAML'],
   [withFront('description: a\ndescription: b'), 'at line 4'],
+  [withFront('tags:\n- a\n\n- b\ndescription: Pays\nbills'), 'at line 8'],
   [skillFile('../Pay'), 'name: must be at most 64 letters'],
   [skillFile('pay', 'x'.repeat(140_000)), 'over 128 KB'],
 ])('broken skill %# is refused with its path and the cause', (text, cause) => {

@@ -4,8 +4,9 @@ import { SKILL_NAME } from '../../definition/fields.js';
 import { issuesText } from '../../messages/text.js';
 
 const PARTS = /^\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$(.*)/msy;
-/** A key at the left margin, the rest of its line, and the indented lines that continue it. */
-const FIELD = /^([\w-]+):(?:[ \t]*\n)?[ \t]+(\S.*(?:\n+[ \t]+\S.*)*)/gm;
+/** A key at the left margin, the rest of its line, and the lines that continue it: indented, blank or parts of a list. */
+const FIELD = /^(\w[\w .-]*):(?=\s)(.*(?:\n(?:[ \t\]}].*|-(?=\s).*|(?=\n)))*)/gm;
+const UNCLOSED_QUOTE = /^(?:"[^"]*|'[^']*)$/;
 /** The specification allows 1,024 characters, and published skills pass that. */
 const DESCRIPTION_CHARACTERS = 4_096;
 
@@ -32,15 +33,19 @@ function parse(yaml: string): ReturnType<typeof parseDocument> {
   return parseDocument(yaml, { schema: 'failsafe', logLevel: 'silent' });
 }
 
-/**
- * People write values as prose, in which YAML would take ": " for a mapping and " #" for a comment. So we quote a plain
- * description, and whatever does not parse under a key that we have no use for.
- */
-function withProseQuoted(yaml: string): string {
-  return yaml.replace(FIELD, (field, key: string, value: string) => {
-    const isProse = key === 'description' ? !/^["'|>[{]/.test(value) : key !== 'name' && parse(field).errors.length > 0;
-    const blankLines = '\n'.repeat(field.split('\n').length - 1);
-    return isProse ? `${key}: ${JSON.stringify(value)}${blankLines}` : field;
+/** People write prose, in which YAML would take ": " for a mapping, " #" for a comment and "[Beta]" for a list. */
+function isProse(value: string): boolean {
+  if (!/^["'|>[{]/.test(value)) return true;
+  return !/^[|>]/.test(value) && !UNCLOSED_QUOTE.test(value) && parse(value).errors.length > 0;
+}
+
+/** Quotes a description that is prose, and leaves out the keys that we have no use for. Each line keeps its number. */
+function tidied(yaml: string): string {
+  return yaml.replace(/^#.*/gm, '').replace(FIELD, (field, key: string, value: string) => {
+    const blankLines = field.replace(/[^\n]/g, '');
+    if (!Object.hasOwn(fields.shape, key.trim())) return blankLines;
+    const text = value.trim();
+    return key.trim() === 'description' && isProse(text) ? `${key}: ${JSON.stringify(text)}${blankLines}` : field;
   });
 }
 
@@ -50,10 +55,10 @@ export function parseSkillFile(text: string, folderName: string): SkillFile {
   const [, yaml, body = ''] = PARTS.exec(text) ?? [];
   if (yaml === undefined) throw new Error('it must begin with front matter between two lines of "---"');
   // The first line stands for the "---", so that an error has the file's own line number.
-  const document = parse(`\n${withProseQuoted(yaml)}`);
+  const document = parse(`\n${tidied(yaml)}`);
   const [error] = document.errors;
   if (error) throw new Error(`its front matter is not valid YAML: ${error.message.replace(/:?\n.*/s, '')}`);
-  const parsed = fields.safeParse(document.toJS());
+  const parsed = fields.safeParse(document.toJS() ?? {});
   if (!parsed.success) throw new Error(issuesText(parsed.error));
   const { name = folderName, description, 'disable-model-invocation': disabled } = parsed.data;
   if (!SKILL_NAME.test(name))
