@@ -3,7 +3,7 @@
 
 import type { ToolDescription } from '../messages/inference.js';
 import { BYTES_PER_TOKEN } from '../messages/estimate.js';
-import { abridge, jsonBytes } from '../messages/text.js';
+import { abridge, byteLength, jsonBytes } from '../messages/text.js';
 import type { Loaded } from '../session/log/entries.js';
 import type { ConversationItem } from './conversation.js';
 
@@ -43,6 +43,13 @@ export function foundLine(name: string, summary: string): string {
 
 export function skillText(name: string, version: string, instructions: string): string {
   return `<skill name="${name}" version="${version}">\n${instructions}\n</skill>`;
+}
+
+/** A skill that is longer than a result loses its middle, so the model is told where to read that. */
+export function fittedSkill(name: string, text: string, resultBytes: number): string {
+  if (byteLength(text) <= resultBytes) return text;
+  const note = `\n[To read what was cut, call ${USE_SKILL}(${JSON.stringify({ name, file: 'SKILL.md' })}).]`;
+  return abridge(text, resultBytes - byteLength(note)) + note;
 }
 
 /** The text of each result of one tool that succeeded, by its item. */
@@ -122,7 +129,7 @@ function asPinned(text: string, { skills, checksResults }: Loadable, resultBytes
   const skill = skills.get(name);
   if (!skill) return `[The skill "${name}" has been withdrawn. Do not follow it.]`;
   if (skill.version === version) return text;
-  return checksResults ? loadAgain(name, 'has changed') : abridge(skill.text, resultBytes);
+  return checksResults ? loadAgain(name, 'has changed') : fittedSkill(name, skill.text, resultBytes);
 }
 
 /** Gives a request's tools and context, with what the model has loaded. */

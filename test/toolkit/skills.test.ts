@@ -86,6 +86,25 @@ test('a compaction keeps the latest skills that fit, as the checks left them, an
   expect(shownIn(requests.at(-1))).not.toContain('b rule');
 });
 
+test('a skill that is longer than a result says how to read the rest, also after an edit', async () => {
+  const requests: any[] = [];
+  const loopWith = (rule: string) => {
+    const dir = folderOf({ 'pay/skill.md': skillFile('pay', ['A. '.repeat(250), rule, 'B. '.repeat(900)].join('')) });
+    return agent({ tools: [skills(dir)], limits: { resultBytes: 1_200 }, onDrift: { allow: ['skills'] } }, requests);
+  };
+  const wayOut = 'To read what was cut, call use_skill({"name":"pay","file":"SKILL.md"})';
+  await world.deploy(loopWith('Pay late.'));
+  const session = world.session();
+  const loaded = await call(session, 'use_skill', { name: 'pay' });
+  expect([loaded.includes(wayOut), loaded.includes('Pay late.')]).toEqual([true, false]);
+
+  await world.deploy(loopWith('Pay early.'));
+  expect(await call(session, 'use_skill', { name: 'pay', file: 'SKILL.md' })).toContain('Pay early.');
+  const { content } = requests.at(-1).messages.find(({ message }: any) => message.role === 'tool').message;
+  expect(content).toContain(wayOut);
+  expect(content).not.toBe(loaded);
+});
+
 test.each([
   ['bubblewrap', bubblewrap],
   ['virtualShell', virtualShell],

@@ -1,8 +1,9 @@
 import { join, posix, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { z } from 'zod';
-import { USE_SKILL } from '../../context/loaded.js';
+import { fittedSkill, USE_SKILL } from '../../context/loaded.js';
 import { invalidDefinition, quoted, sortedByName } from '../../definition/fields.js';
+import { MAIN_FILE } from '../../definition/tools/skill-set.js';
 import { toolSet, type Skill, type ToolSet } from '../../definition/tools/tool-set.js';
 import { defineTool } from '../../definition/tools/tool.js';
 import { errorText } from '../../messages/text.js';
@@ -50,7 +51,7 @@ function readAll(dirs: readonly unknown[]): Skill[] {
 
 function readFile({ name, files }: Skill, file: string, from: number, resultBytes: number): string {
   const path = posix.normalize(file).replace(`/skills/${name}/`, '');
-  const found = files.get(path);
+  const found = MAIN_FILE.test(path) ? [...files].find(([one]) => MAIN_FILE.test(one))?.[1] : files.get(path);
   if (!found) throw new Error(`The skill has no file ${quoted([file])}. Load the skill to see which it has.`);
   const text = plainText(found.bytes);
   if (text === undefined) throw new Error(`${quoted([path])} is not a text file.`);
@@ -74,7 +75,8 @@ export function skills(dir: string | URL, ...more: readonly (string | URL)[]): T
       const skill = all.find((one) => one.name === name);
       if (!skill)
         throw new Error(`There is no skill ${quoted([name])}. There are: ${quoted(all.map((one) => one.name))}.`);
-      return file ? readFile(skill, file, from, present(modeFacts, 'mode')().resultBytes) : skill.text;
+      const { resultBytes } = present(modeFacts, 'mode')();
+      return file ? readFile(skill, file, from, resultBytes) : fittedSkill(name, skill.text, resultBytes);
     },
   });
   return toolSet({ runnables: [tool.runnable], skills: all });
