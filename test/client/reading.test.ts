@@ -1,9 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import { describe, expect, test } from '@jest/globals';
-import { Client } from '@temporalio/client';
+import { describe, expect, jest, test } from '@jest/globals';
+import { Client, WorkflowClient } from '@temporalio/client';
 import { z } from 'zod';
 import { createHandler } from '../../src/http/index.js';
-import { SessionClient } from '../../src/index.js';
+import { defineToolFactory, SessionClient, waitFor } from '../../src/index.js';
+import { STEPS_IN_ONE_TASK } from '../../src/session/frozen/thresholds.js';
+import { RunFold } from '../../src/store/history/run-fold.js';
+import { RunReader } from '../../src/store/history/run-reader.js';
 import {
   callsThenEchoes,
   collect,
@@ -41,12 +44,16 @@ async function paid(sessions = world.sessions) {
 }
 
 /** A client whose codec changes what it reads. */
-function readingAs(change: (json: string) => string) {
+function clientReadingAs(change: (json: string) => string) {
   const decode = async (payloads: any[]) =>
     payloads.map((payload) => ({ ...payload, data: Buffer.from(change(`${Buffer.from(payload.data ?? '')}`)) }));
   const dataConverter = { payloadCodecs: [{ encode: async (payloads: any[]) => payloads, decode }] };
-  return new SessionClient(new Client({ connection: world.client.connection, dataConverter }));
+  return new Client({ connection: world.client.connection, dataConverter });
 }
+
+const readingAs = (change: (json: string) => string) => new SessionClient(clientReadingAs(change));
+const stallOf = (session: any): Promise<number> =>
+  eventually(async () => (await session.status()).stalledSince, 20_000);
 
 test('every read of an open, a closed and a terminated session works with no worker, and makes no query', async () => {
   await world.deploy(paying(), { housekeeping: { rolloverEvents: 20 } });
@@ -93,10 +100,57 @@ test('a status says since when no worker has taken its work, until one does', as
   expect(await session.status()).not.toHaveProperty('stalledSince');
   await world.handle(session).signal('send', { id: 'late', text: 'Anyone?' });
   const reply = session.reply('late');
-  expect(await eventually(async () => (await session.status()).stalledSince)).toBeLessThan(Date.now());
+  expect(await stallOf(session)).toBeLessThan(Date.now());
   await world.deploy(loopOf());
   expect((await reply).outcome).toBe('answered');
   expect(await session.status()).not.toHaveProperty('stalledSince');
+});
+
+test("a status says so too when the work that no worker takes is that of a delegate's wait", async () => {
+  const charge = toolOf('charge', () => waitFor({ activity: { type: 'charge', taskQueue: `nobody-${randomUUID()}` } }));
+  const script = callsThenEchoes({ name: 'charge' });
+  const helper = loopOf({ name: 'helper', description: 'Helps.', tools: [charge], script });
+  await world.deploy(
+    loopOf({ delegates: [helper], script: callsThenEchoes({ name: 'helper', arguments: { task: 'Charge' } }) }),
+  );
+  const session = world.session();
+  await session.send('Go');
+  expect(await stallOf(session)).toBeLessThan(Date.now());
+});
+
+test('a session that has moved on from a lost worker is not stalled by its farewell to that one', async () => {
+  const notebook = defineToolFactory({
+    tools: { note: { description: 'Notes.', input: z.object({}) } },
+    create: () => ({ tools: { note: () => 'Noted' } }),
+  });
+  const loop = loopOf({ tools: [notebook], script: callsThenEchoes({ name: 'note' }) });
+  await world.deploy(loop);
+  const session = world.session();
+  await session.ask('One');
+  // A worker that is killed does not tell its sessions that it has left.
+  const told = jest.spyOn(WorkflowClient.prototype as any, '_signalWorkflowHandler').mockResolvedValue(undefined);
+  await world.deploy(loop).finally(() => told.mockRestore());
+  await session.ask('Two');
+
+  const [farewell] = (await world.handle(session).describe()).raw.pendingActivities!;
+  expect(farewell!.activityType!.name).toBe('leaveHome');
+  const later = jest.spyOn(Date, 'now').mockReturnValue(Date.now() + 60_000);
+  expect(await session.status().finally(() => later.mockRestore())).not.toHaveProperty('stalledSince');
+});
+
+test('a reply is awaited while its message waits behind more signals than one workflow task takes', async () => {
+  await world.deploy(loopOf());
+  const session = world.session();
+  await session.ask('Hi');
+  await world.stopWorkers();
+  for (let sent = 0; sent <= STEPS_IN_ONE_TASK; sent += 1)
+    await world.handle(session).signal('send', { id: 'first', text: 'Again' });
+  await world.handle(session).signal('send', { id: 'last', text: 'At last' });
+  const reply = session.reply('last').catch((error) => error);
+  await world.deploy(loopOf());
+
+  expect(await reply).toMatchObject({ outcome: 'answered' });
+  await expect(session.reply('never')).rejects.toMatchObject({ code: 'not_found' });
 });
 
 test('the status that `resume` and `adopt` give has each request whole, as `status` does', async () => {
@@ -205,6 +259,44 @@ describe('a reader', () => {
 
     expect(await sessions.session(session.id).transcript()).toEqual(await session.transcript());
     expect(left).toHaveLength(4);
+  });
+
+  test('counts a signal as unread until it has folded all that the task published', async () => {
+    await world.deploy(loopOf());
+    const session = world.session();
+    await session.start();
+    await world.handle(session).signal('send', { id: 'one', text: 'Hi' });
+    await session.reply('one');
+    const events = (await world.handle(session).fetchHistory()).events!;
+    const afterSignal = events.findIndex((event) => event.workflowExecutionSignaledEventAttributes) + 1;
+
+    const missed: boolean[] = [];
+    const hasMessage = () => fold.tail.records.some(({ type }) => type === 'message');
+    const client = clientReadingAs((json) => (missed.push(!fold.hasUnreadInput && !hasMessage()), json));
+    const fold: RunFold = new RunFold(client, session.id);
+    await fold.add(events.slice(0, afterSignal));
+    missed.length = 0;
+    await fold.add(events.slice(afterSignal));
+    expect(new Set(missed)).toEqual(new Set([false]));
+    expect(fold.hasUnreadInput).toBe(false);
+  });
+
+  test('that a codec has failed is not handed out again, though a follower still holds it', async () => {
+    await world.deploy(loopOf());
+    const session = world.session();
+    await session.ask('Hi');
+    let isDown = true;
+    const client = clientReadingAs((json) => {
+      if (isDown) throw new Error('The key service is down');
+      return json;
+    });
+    const run = await world.handle(session).describe();
+    const failed = RunReader.of(client, run);
+    world.defer(failed.hold());
+    await expect(failed.catchUp({ client, timeoutMs: 30_000 }, run.historyLength)).rejects.toThrow();
+
+    isDown = false;
+    expect(await new SessionClient(client).session(session.id).transcript()).toHaveLength(2);
   });
 
   test('notices a reset, and a reused id', async () => {

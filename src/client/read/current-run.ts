@@ -8,7 +8,7 @@ import { Registry, SharedWork } from '../../store/sharing.js';
 import { describe, type Address } from '../transport/address.js';
 import { hasCode, notASessionError, notFoundError } from '../transport/failures.js';
 
-export interface CurrentRun {
+interface CurrentRun {
   readonly run: WorkflowExecutionDescription;
   readonly reader: RunReader;
 }

@@ -9,7 +9,7 @@ import { startOperation } from './start-operation.js';
 import { withStartOptions, type Start } from '../write/starting.js';
 import { askWorker, LOOK_MS, type RequestOptions, type WorkerRequestOptions } from './workers.js';
 
-export interface UpdateOptions extends RequestOptions {
+interface UpdateOptions extends RequestOptions {
   /** Within one run, the server answers a repeat of this id with the first one's result. */
   readonly updateId: string;
   /** Starts the session first, if it does not exist. */

@@ -16,7 +16,7 @@ import { segmentsAt, type Endpoint } from '../../client/transport/address.js';
 import { AT_ONCE, terminate } from './removal.js';
 
 /** One log of a session or of a delegate. An erasure begins a new one, under another nonce. */
-export interface Incarnation {
+interface Incarnation {
   readonly session: string;
   readonly nonce: string;
   /** As its last run left it. */

@@ -242,7 +242,7 @@ export interface UncheckedResultEntry extends Pick<ResultEntry, 'call' | 'tool' 
   readonly lateWork?: string;
 }
 
-export interface MessageEntry {
+interface MessageEntry {
   readonly type: 'message';
   readonly id: string;
   /** Tells a repeat of this message from another message with its id. */
@@ -254,7 +254,7 @@ export interface MessageEntry {
   readonly body: Stored<JsonObject>;
 }
 
-export interface ImportedEntry {
+interface ImportedEntry {
   readonly type: 'imported';
   readonly body: Stored<JsonObject>;
 }

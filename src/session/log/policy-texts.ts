@@ -10,7 +10,7 @@ export type Texts = Readonly<Record<string, string>>;
 export type TextIndex = Readonly<Record<string, number>>;
 
 /** The digests that one field of text had and has. Null means that the field did not exist, or no longer does. */
-export interface TextEdit {
+interface TextEdit {
   readonly field: string;
   readonly was: string | null;
   readonly now: string | null;

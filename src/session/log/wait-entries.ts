@@ -10,7 +10,7 @@ export interface Wake {
   readonly data?: unknown;
 }
 
-export interface WorkRequest {
+interface WorkRequest {
   readonly type: string;
   readonly taskQueue: string;
   readonly args: readonly Json[];

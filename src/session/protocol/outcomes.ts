@@ -68,7 +68,7 @@ export interface ModelCallFacts extends Spending {
 }
 
 /** The activity got no further than the checks of the messages, so it made no request. */
-export interface OnlyChecked {
+interface OnlyChecked {
   readonly kind: 'checked';
 }
 

@@ -1,7 +1,7 @@
 import type { JsonObject } from '../../messages/values.js';
 import { DEFAULT_HOUSEKEEPING } from '../frozen/thresholds.js';
 
-export interface ToolSettings {
+interface ToolSettings {
   readonly attempts: number;
   readonly timeoutMs: number;
   readonly heartbeatTimeoutMs: number;
@@ -15,7 +15,7 @@ export interface ToolSettings {
 export type NamedToolSettings = ToolSettings & { readonly name: string };
 
 /** What some deferred tools share. */
-export type DeferredSettings = ToolSettings & { readonly names: readonly string[] };
+type DeferredSettings = ToolSettings & { readonly names: readonly string[] };
 
 /** Those of a tool that runs at most once and sets no option. Its heartbeat timeout outlasts a server stall of 20 s. */
 export const DEFAULT_TOOL_SETTINGS: ToolSettings = {

@@ -9,6 +9,16 @@ export interface RunId {
   readonly historySize?: number;
 }
 
+/** Gives the id of the event that scheduled the activity which this event ends, or 0 if it ends none. */
+export function activityEndedBy(event: HistoryEvent): number {
+  const ended =
+    event.activityTaskCompletedEventAttributes ??
+    event.activityTaskFailedEventAttributes ??
+    event.activityTaskTimedOutEventAttributes ??
+    event.activityTaskCanceledEventAttributes;
+  return Number(ended?.scheduledEventId ?? 0);
+}
+
 /** A client refuses an answer of over 4 MB, as if the server were overloaded, and a page of such a history could be one. */
 export function isLarge({ historySize = 0 }: RunId): boolean {
   return historySize > 4_000_000;

@@ -16,7 +16,8 @@ import { parseStart } from '../../session/protocol/start-input.js';
 import { carriedIn, readCarried, sessionInput } from '../../session/state/carried.js';
 import { initialState, type Origin, type SessionState } from '../../session/state/state.js';
 import { decodePayload } from '../payloads.js';
-import type { HistoryEvent } from './events.js';
+import { activityEndedBy, type HistoryEvent } from './events.js';
+import { UnreadInput } from './unread-input.js';
 
 type Payloads = { readonly payloads?: Payload[] | null } | null | undefined;
 type Marker = NonNullable<HistoryEvent['markerRecordedEventAttributes']>;
@@ -62,12 +63,10 @@ export class RunFold {
   readonly #signals = new Map<string, number>();
   /** The publications that came before their turn. */
   readonly #early = new Map<number, Publication>();
+  readonly #unread = new UnreadInput();
   #published = 0;
   #rules?: number;
   #isLegacy = false;
-  /** The last event that a caller caused, and the last that a completed workflow task has seen. */
-  #lastInput = 1;
-  #lastSeen = 0;
 
   constructor(client: Client, workflowId: string) {
     this.#client = client;
@@ -79,9 +78,9 @@ export class RunFold {
     return this.#isLegacy;
   }
 
-  /** True if the run's start or a signal still waits for a worker. */
+  /** True if the run's start or a signal still waits, for a worker or for its turn. */
   get hasUnreadInput(): boolean {
-    return !this.hasEnded && this.#lastInput > this.#lastSeen;
+    return !this.hasEnded && this.#unread.exists;
   }
 
   leavesGap(events: readonly HistoryEvent[]): boolean {
@@ -99,7 +98,8 @@ export class RunFold {
       await this.#take(event, id);
       this.lastStored = id;
     }
-    // The marker comes with the end of the first task, and a page never parts the two.
+    // A page never parts the end of a task from its commands, such as the first task's marker.
+    this.#unread.endTask();
     this.#isLegacy = this.tasks > 0 && (this.#rules ?? 1) < RULES;
     this.lastEvent = Math.max(this.lastEvent, Number(events.at(-1)?.eventId ?? 0));
   }
@@ -113,7 +113,7 @@ export class RunFold {
     const inMemo = event.workflowPropertiesModifiedEventAttributes?.upsertedMemo?.fields?.[PUBLICATION_KEY];
     if (inMemo) await this.#publish(await this.#decode(inMemo));
     if (event.workflowTaskCompletedEventAttributes) this.tasks += 1;
-    this.#lastSeen = Number(event.workflowTaskCompletedEventAttributes?.startedEventId ?? this.#lastSeen);
+    this.#unread.take(event, id);
     this.hasEnded ||= !!(
       event.workflowExecutionCompletedEventAttributes ??
       event.workflowExecutionFailedEventAttributes ??
@@ -131,10 +131,10 @@ export class RunFold {
     this.#sources.set(SOURCE.start, () => Promise.resolve(input));
     if (carriedIn(input) === undefined) {
       this.state = initialState(originIn(input));
+      this.#unread.noteInput(1);
       return;
     }
     // The start is not unread input here, since the carried state already shows what the session has to do.
-    this.#lastInput = 0;
     const { state, sealed, tail } = readCarried(carriedIn(input));
     this.state = state;
     this.values.set(state.valuesAt, state.values);
@@ -159,13 +159,9 @@ export class RunFold {
       if (publication) await this.#publish(await this.#decode(publication, activity.id));
       this.activities.set(id, activity);
     }
-    const ended =
-      completed ??
-      event.activityTaskFailedEventAttributes ??
-      event.activityTaskTimedOutEventAttributes ??
-      event.activityTaskCanceledEventAttributes;
-    const activity = this.activities.get(Number(ended?.scheduledEventId));
-    this.activities.delete(Number(ended?.scheduledEventId));
+    const ended = activityEndedBy(event);
+    const activity = this.activities.get(ended);
+    this.activities.delete(ended);
     if (completed && activity) this.#keep(SOURCE.activity(activity.id), completed.result, activity.id);
   }
 
@@ -176,7 +172,7 @@ export class RunFold {
     } = event;
     const update = admitted?.request ?? event.workflowExecutionUpdateAcceptedEventAttributes?.acceptedRequest;
     if (update) this.#keep(SOURCE.update(update.meta?.updateId ?? ''), update.input?.args);
-    if (signal ?? admitted) this.#lastInput = id;
+    if (signal ?? admitted) this.#unread.noteInput(id);
     if (!signal) return;
     const name = signal.signalName ?? '';
     const count = (this.#signals.get(name) ?? 0) + 1;

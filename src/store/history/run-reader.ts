@@ -40,6 +40,8 @@ export class RunReader {
   #token?: Uint8Array;
   /** A large history is read from its end, which gives no place to long-poll from. */
   #isLarge = false;
+  /** A fold that has failed cannot go on, though its cause may pass, as when a codec's key service was away. */
+  #hasFailed = false;
   #folding: Promise<void> = Promise.resolve();
   #page?: SharedWork<void>;
   #rest?: SharedWork<void>;
@@ -52,7 +54,8 @@ export class RunReader {
   }
 
   static of(client: Client, run: RunId): RunReader {
-    const reader = followed.find(client, run.runId) ?? idle.get(client)?.get(run.runId) ?? new RunReader(client, run);
+    const known = [followed.find(client, run.runId), idle.get(client)?.get(run.runId)];
+    const reader = known.find((one) => one && !one.#hasFailed) ?? new RunReader(client, run);
     reader.#isLarge ||= isLarge(run);
     reader.#keep();
     return reader;
@@ -183,6 +186,7 @@ export class RunReader {
   async #add(events: readonly HistoryEvent[]): Promise<void> {
     this.#folding = this.#folding.then(() => this.fold.add(events));
     await this.#folding.catch((error: unknown) => {
+      this.#hasFailed = true;
       RunReader.forget(this.#client, this.#run.runId);
       throw error;
     });
