@@ -97,6 +97,26 @@ test('a reply goes on after a cut, and one that ended while the page was away is
   expect([chat.status, chat.texts()]).toEqual(['ready', ['A story.', 'Once upon a time.']]);
 });
 
+test.each(['Once ', ''])('strict mode resumes twice at once, which doubles nothing after %j', async (before) => {
+  const [begun, loaded] = [gate(), gate()];
+  const client = streaming(async (say) => {
+    say(before);
+    begun.open();
+    await loaded.opened;
+    say('upon a time.');
+  });
+  await world.addWorker(loopOf({ client }));
+  const session = world.session();
+  await session.send('A story.');
+  await begun.opened;
+  const chat = await open((await serve(world)).url, session.id);
+  const resumed = Promise.all([chat.resumeStream(), chat.resumeStream()]);
+  if (before) await eventually(() => chat.texts()[1] === before);
+  loaded.open();
+  await resumed;
+  expect([chat.status, chat.texts()]).toEqual(['ready', ['A story.', `${before}upon a time.`]]);
+});
+
 test('an edit and a regenerate are new messages that say so, and an edit ends the approval of the old wording', async () => {
   const asked: string[] = [];
   const script = ({ messages }: any) => {
