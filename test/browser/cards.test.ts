@@ -61,6 +61,24 @@ test("on a session's page, no run of clicks reaches the request that takes the p
   expect(await entriesOf(session, 'decision')).toHaveLength(1);
 });
 
+test('a click into a half-written message does not send it when Steer has appeared under the pointer', async () => {
+  await world.addWorker(obedient());
+  const session = world.session();
+  await session.ask('Hello.');
+  const page = await open((await mount()).urlOf(session));
+  const field = page.getByLabel('Message');
+  await field.fill('Pay them al');
+  const { x, y, width, height } = (await field.boundingBox())!;
+  await page.mouse.move(x + width - 25, y + height - 10);
+  await session.send('pay {"to":"a"}');
+  await eventually(() => buttonOf(page, 'Steer').isEnabled());
+  await page.mouse.down();
+  await page.mouse.up();
+  await sees(page, REFUSED);
+  expect(await entriesOf(session, 'message')).toHaveLength(2);
+  expect(await field.inputValue()).toBe('Pay them al');
+});
+
 test("the focus and the drafts stay the user's", async () => {
   await world.addWorker(obedient());
   const [slow, other] = [await waiting('pay {"to":"a"}'), await waiting('pay {"to":"b"}')];
@@ -111,6 +129,7 @@ test('a card says why a call is held, and how it ended: settled, expired, interr
   await press(held!, 'Record that it failed');
   await sees(held!, /^Settled as failed by olga$/);
   await sees(held!, 'Its result: The bank has no such wire.');
+  expect(await held!.innerText()).not.toMatch(/Find out|is held/);
   await sees(expired!, /^Expired: nobody decided in time/);
   await sees(interrupted!, /^Interrupted by sam$/);
   await sees(closed!, /^Session closed by eve: Fraud$/);
@@ -146,7 +165,7 @@ test('under drift, an approval says that nothing runs, an adoption says whose it
 
   /** Once it has the card, this page learns of no change. */
   const stale = await open(`${(await mount(world.sessions, 'sam')).url}#/drift`);
-  await sees(stale, '1 other session of agent will block');
+  await sees(stale, /1 other session of agent will block.*“longloop plan” prints/);
   const { fingerprint } = (await session.status()).drift!;
   await stale.route(/\/sessions\?|\/details/, () => undefined);
   await stale.getByLabel('Reason').fill('Mine');

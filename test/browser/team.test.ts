@@ -44,9 +44,13 @@ async function behindSignIn(sessions = world.sessions) {
 
 test('behind a sign-in, a reader gets no controls, and a sign-in that has ended approves nothing', async () => {
   await world.addWorker(obedient());
-  const session = await waiting('pay {"to":"a"}');
   const url = await behindSignIn();
   const reader = await open(`${url}/as/reader`);
+  await Promise.all([reader.waitForResponse('**/allowed'), reader.goto(`${url}/ops/console#/sessions`)]);
+  await sees(reader, 'They appear here as they start.');
+  expect(await reader.getByRole('button').count()).toBe(0);
+
+  const session = await waiting('pay {"to":"a"}');
   for (const view of ['inbox', `session?id=${session.id}`]) {
     await reader.goto(`${url}/ops/console#/${view}`);
     await sees(reader.getByRole('heading', { level: 1 }), view === 'inbox' ? 'Inbox' : session.id);

@@ -111,9 +111,9 @@ export function Composer({ id, details }: Props): JSX.Element {
           }}
         />
         {isBusy && (
-          <button title="Join the running exchange at its next step" onClick={send('steer')}>
+          <SteadyButton title="Join the running exchange at its next step" onClick={send('steer')}>
             Steer
-          </button>
+          </SteadyButton>
         )}
         <button class="primary" aria-busy={task.isBusy} onClick={send('queue')}>
           {isBusy ? 'Queue' : 'Send'}

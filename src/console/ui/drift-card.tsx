@@ -83,7 +83,7 @@ async function othersText({ loop, drift, sessions }: Group, signal: AbortSignal)
   );
   if (length === 0) return undefined;
   const others = `${listing.more ? 'At least ' : ''}${plural(length, 'other session')} of ${loop}`;
-  return `${others} will block at the next message or call. To adopt for those too, run “longloop adopt --all”.`;
+  return `${others} will block at the next message or call. “longloop plan” prints the command that adopts for those too.`;
 }
 
 interface Props {

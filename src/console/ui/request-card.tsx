@@ -79,7 +79,7 @@ function Input({ input, text }: { input: unknown; text: string }): JSX.Element {
   return <div class="code">{value === undefined ? <Exact text={text} /> : <Value value={value} />}</div>;
 }
 
-function Subject({ pending, edit }: { pending: Pending; edit: Ending['edit'] }): JSX.Element {
+function Subject({ pending, edit, isOver }: { pending: Pending; edit: Ending['edit']; isOver: boolean }): JSX.Element {
   if (pending.kind === 'question') {
     return (
       <p class="question">
@@ -98,7 +98,7 @@ function Subject({ pending, edit }: { pending: Pending; edit: Ending['edit'] }):
   const isHeld = pending.kind === 'unknown_outcome';
   return (
     <>
-      {isHeld && <p>This call may or may not have had its effect. Find out, then say so.</p>}
+      {isHeld && !isOver && <p>This call may or may not have had its effect. Find out, then say so.</p>}
       {pending.replaces && (
         <p>
           <strong>This is the same call as an earlier request, and not a second one.</strong> Its tool or what it works
@@ -107,7 +107,7 @@ function Subject({ pending, edit }: { pending: Pending; edit: Ending['edit'] }):
       )}
       {pending.reason && (
         <p>
-          <span class="muted">{isHeld ? 'Why it is held:' : 'Why it is asked:'}</span> {pending.reason}
+          <span class="muted">{`Why it ${isOver ? 'was' : 'is'} ${isHeld ? 'held' : 'asked'}:`}</span> {pending.reason}
         </p>
       )}
       {(pending.truncated ?? pending.inputAt) !== undefined && (
@@ -191,7 +191,7 @@ export function RequestCard({ request, onChange }: { request: Request; onChange:
           )}
         </span>
       </header>
-      <Subject pending={pending} edit={ending.value?.edit} />
+      <Subject pending={pending} edit={ending.value?.edit} isOver={isOver} />
       {pending.workspace && allowed?.includes('decide') && (
         <Diff session={session} of={{ request: pending.id }} label="The files that this is for" onShown={setHasDiff} />
       )}

@@ -40,7 +40,8 @@ export function Drift({ attention }: { attention: Loaded<Attention> }): JSX.Elem
           <NewsView news={news} />
           {(blocked?.length ?? 0) > MOST_SESSIONS && (
             <div class="notice warn">
-              These are the first {MOST_SESSIONS} blocked sessions. To adopt for all at once, run “longloop adopt”.
+              These are the first {MOST_SESSIONS} blocked sessions. “longloop plan” prints the command that adopts for
+              all.
             </div>
           )}
           {!groups && !error && <Loading />}

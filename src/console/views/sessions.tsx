@@ -19,14 +19,14 @@ import {
   OpenById,
   type Filter,
 } from './filters.js';
-import { StartDialog } from './start-dialog.js';
+import { newSessionId, StartDialog } from './start-dialog.js';
 
 const PAGE = 100;
 
-/** `authorize` cannot be asked about an id that is not chosen yet, so we go by any session that the user can see. */
+/** `authorize` cannot be asked about an id that is not chosen yet, so we go by a session that the user can see, or a new id. */
 async function readMayStart(signal: AbortSignal): Promise<boolean> {
   const [example] = (await listSessions({ limit: '1' }, signal)).sessions;
-  return !example || (await readAllowed(example.id)).actions.length > 0;
+  return (await readAllowed(example?.id ?? newSessionId())).actions.length > 0;
 }
 
 function Row({ session, filter }: { session: SessionSummary; filter: Filter }): JSX.Element {
@@ -115,7 +115,9 @@ export function Sessions({ query }: { query: URLSearchParams }): JSX.Element {
             <Empty title="No session matches">Change a filter, or clear them all.</Empty>
           ) : (
             <Empty title="No sessions yet">
-              Start one with “New session”, or send a message from your application.
+              {mayStart
+                ? 'Start one with “New session”, or send a message from your application.'
+                : 'They appear here as they start.'}
             </Empty>
           ))}
         {!!sessions?.length && (

@@ -5,6 +5,10 @@ import { randomId } from '../lib/format.js';
 import { sessionHref } from '../lib/route.js';
 import { Field, FormDialog, type Values } from '../ui/basics.js';
 
+export function newSessionId(): string {
+  return `session-${randomId().slice(0, 8)}`;
+}
+
 function contextOf(text: string): unknown {
   try {
     return text.trim() === '' ? undefined : JSON.parse(text);
@@ -30,7 +34,7 @@ async function start(value: Values): Promise<void> {
 }
 
 export function StartDialog({ loop, onClose }: { loop?: string; onClose: () => void }): JSX.Element {
-  const [id] = useState(() => `session-${randomId().slice(0, 8)}`);
+  const [id] = useState(newSessionId);
   return (
     <FormDialog title="New session" submit="Start" onSubmit={start} onCancel={onClose}>
       <Field label="Loop">
