@@ -27,6 +27,8 @@ test('ids are remembered once they are sealed, through an erasure too, and the c
     });
     await eventually(async () => (await entriesOf(session, 'notified')).length === 1 + 250 * (round + 1));
   }
+  // A run does not roll over until an activity has finished in it.
+  await session.ask('Anything new?');
   const { receipts } = await eventually(async () => {
     const [input] = (await handle.fetchHistory()).events![0]!.workflowExecutionStartedEventAttributes!.input!.payloads!;
     const state = JSON.parse(Buffer.from(input!.data!).toString()).carried?.state;
