@@ -15,6 +15,9 @@ const withServer = {
 /** The folders of `test` whose tests use no Temporal server. */
 const UNIT = ['definition', 'mcp', 'messages', 'providers', 'rules'];
 
+/** Those whose tests take many seconds: stalls, freezes, floods, soaks, servers of their own, and the saved histories. */
+const SLOW = ['slow', 'replay'];
+
 const testsIn = (folder) => `<rootDir>/test/${folder}/**/*.test.ts`;
 
 export default {
@@ -24,11 +27,11 @@ export default {
       ...withServer,
       displayName: 'server',
       testMatch: ['**/*.test.ts'],
-      testPathIgnorePatterns: [...UNIT, 'slow', 'browser', 'agents'].map((folder) => `<rootDir>/test/${folder}/`),
+      testPathIgnorePatterns: [...UNIT, ...SLOW, 'browser', 'agents'].map((folder) => `<rootDir>/test/${folder}/`),
     },
-    // Tests that take many seconds: stalls, freezes, floods, soaks and servers of their own. `npm test` leaves them out.
-    { ...withServer, displayName: 'slow', testMatch: [testsIn('slow')] },
-    // The console in Chromium, which must be installed. `npm test` leaves these out too.
+    // `npm test` leaves out this project and those below.
+    { ...withServer, displayName: 'slow', testMatch: SLOW.map(testsIn) },
+    // The console in Chromium, which must be installed.
     { ...withServer, displayName: 'browser', testMatch: [testsIn('browser')] },
     // The real coding agents, which the tests install in the user's cache. Each takes minutes.
     { ...withServer, displayName: 'agents', testMatch: [testsIn('agents')] },

@@ -1,5 +1,6 @@
 // A scenario's worker on an earlier release. `Stage.deployEarlier` forks it, since one process cannot load two builds.
 import { loadBuild } from '../upgrade/load-build.js';
+import { waitingLoop } from './parts.js';
 import { Stage } from './stage.js';
 
 process.on('disconnect', () => process.kill(process.pid, 'SIGKILL'));
@@ -14,5 +15,6 @@ const stage = new Stage({
   connection: await worker.NativeConnection.connect({ address }),
   workflowBundle: await build.bundle(),
 });
-await stage.deploy(options, workerOptions);
+const { waits, ...others } = options;
+await stage.deploy({ ...(waits && waitingLoop(stage)), ...others }, workerOptions);
 process.send('ready');

@@ -1,4 +1,5 @@
 // The tools, checks and hooks that scenarios add to their loops. Each does what its input tells it to.
+import { Buffer } from 'node:buffer';
 import { script, until } from './stage.js';
 
 /** A turn of 10 tokens costs a cent. */
@@ -6,6 +7,10 @@ export const priced = (name = 'a') => ({ provider: 'test', name, price: { input:
 
 /** Puts a wait in the background. */
 export const later = (wait) => ({ ...wait, background: 'It is set.' });
+
+export const INVOICE = { type: 'file', name: 'invoice.txt', bytes: Buffer.from('Total: 12 EUR') };
+/** A GIF of one pixel. */
+export const PICTURE = { type: 'inlineImage', mimeType: 'image/gif', data: 'R0lGODlhAQABAAAAACwAAAAAAQABAAACAkQBADs=' };
 
 export const OUTAGE = { fail: ['retryable', 'Overloaded.'] };
 
@@ -41,6 +46,14 @@ export function waitingLoop(stage, ...tools) {
   const { z } = stage.build;
   const state = z.object({ count: z.number().default(0), text: z.string().optional(), woken: z.string().optional() });
   return { tools: [...waitingTools(stage), ...tools], state };
+}
+
+/** These options, and the same for the delegate. It may not share the tools that write to its parent's state. */
+export function withHelper(options) {
+  return {
+    ...options,
+    helper: { ...options, tools: options.tools.filter(({ name }) => !['note', 'tally'].includes(name)) },
+  };
 }
 
 /** Calls and results get the verdict that the call's input has for them. Messages and answers get it by their first word. */

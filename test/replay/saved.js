@@ -54,8 +54,10 @@ export async function replay(Worker, workflowBundle, runs) {
       record: { fn: keep, callDuringReplay: true },
     },
   };
-  // The SDK waits for ever on a history that no worker has worked on, such as a new segment's.
-  const begun = runs.filter(({ history }) => history.events.some((event) => event.workflowTaskStartedEventAttributes));
+  // The SDK waits for ever on a history in which no worker has finished a task, such as a new segment's.
+  const begun = runs.filter(({ history }) =>
+    history.events.some((event) => event.workflowTaskCompletedEventAttributes),
+  );
   for await (const { runId, error } of Worker.runReplayHistories({ workflowBundle, sinks }, begun)) {
     byRunId.get(runId).error = error;
   }

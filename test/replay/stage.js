@@ -1,5 +1,7 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
+import { mkdtempSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 /** Stands in for the host name and process id, which Temporal would otherwise write to history. */
@@ -50,6 +52,9 @@ export class Stage {
   released = false;
   /** The runs that `freeze` has kept. */
   frozen;
+  /** The file store and its folder, once `useStore` has made one. */
+  files;
+  filesFolder;
   #options;
   #worker;
   #running;
@@ -62,9 +67,30 @@ export class Stage {
     this.build = build;
     this.name = name;
     this.client = client;
-    this.sessions = new build.SessionClient(client, { taskQueue: name, timeoutMs: PATIENCE_MS });
-    this.session = this.sessions.session(name, { loop: 'agent' });
     this.handle = client.workflow.getHandle(name);
+    this.#connect();
+  }
+
+  #connect() {
+    const { build, client, name, files } = this;
+    this.sessions = new build.SessionClient(client, {
+      taskQueue: name,
+      timeoutMs: PATIENCE_MS,
+      ...(files && { files }),
+    });
+    this.session = this.sessions.session(name, { loop: 'agent' });
+  }
+
+  /** Makes an empty folder, which the recorder removes. */
+  folder() {
+    return mkdtempSync(join(this.#options.scratch, 'folder-'));
+  }
+
+  /** Gives the scenario's workers and clients a file store, which is saved with its histories. */
+  async useStore() {
+    this.filesFolder = this.folder();
+    this.files = (await this.build.load('src/files/index.js')).directoryStore(this.filesFolder);
+    this.#connect();
   }
 
   tool(name, run, options) {
@@ -119,12 +145,16 @@ export class Stage {
       interceptors: { activity: [(context) => ({ inbound: { execute: execute(context) } })] },
       connection,
       workflowBundle,
+      ...(this.files && { files: this.files, workspaces: { directory: this.folder() } }),
       ...workerOptions,
     });
     this.#running = this.#worker.run();
   }
 
-  /** Like `deploy`, for a worker of the release before. It runs in a process of its own, so the options must be JSON. */
+  /**
+   * Like `deploy`, for a worker of the release before. It runs in a process of its own, so the options must be JSON. With
+   * `waits: true`, its loop is a `waitingLoop`.
+   */
   async deployEarlier(options, workerOptions) {
     const { earlier, address, name } = this.#options;
     if (!earlier) throw new Error('This scenario needs --earlier <built checkout of the release before>.');
@@ -187,7 +217,7 @@ export class Stage {
   }
 
   ask(...turns) {
-    return this.session.ask(script(...turns));
+    return this.session.ask(script(...turns), { signal: globalThis.AbortSignal.timeout(3 * PATIENCE_MS) });
   }
 
   /** Sends a script, does `work` while it plays, and waits for the reply. */
@@ -198,12 +228,16 @@ export class Stage {
   }
 
   replied(id) {
-    return until(async () => (await this.handle.query('longloop.locate', { id })).reply);
+    return until(() =>
+      this.session.replyIfAny(id).catch((error) => {
+        if (error.code !== 'not_found') throw error;
+      }),
+    );
   }
 
   status(check) {
     return until(async () => {
-      const status = await this.handle.query('status');
+      const status = await this.session.status();
       return check(status) && status;
     });
   }
@@ -251,7 +285,7 @@ export class Stage {
 
   /** Does `work`, and waits until the log has grown. */
   async logged(work) {
-    const { length } = await this.handle.query('status');
+    const { length } = await this.session.status();
     await work();
     await this.status((status) => status.length > length);
   }

@@ -14,6 +14,8 @@ export async function loadBuild(directory) {
     ...(await load('src/worker/index.js')),
     ...(await load('src/testing/scripted-client.js')),
     ...(await load('src/server/dev-server.js')),
+    /** For the modules that not every release has. */
+    load,
     z: require('zod').z,
     sdk: {
       worker,

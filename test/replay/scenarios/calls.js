@@ -33,7 +33,8 @@ export async function notRun(stage) {
     limits: { calls: 4, steps: 3, tokens: 1_000, sessionTokens: 2_000 },
   });
   await stage.ask(calling('missing', ['look', '{'], 'fail', ['look', { bytes: 140_000 }], 'look'));
-  await stage.ask(calling('mail'), calling('mail'), calling('look'));
+  // A call that repeats one with an unknown outcome asks a person.
+  await stage.during([calling('mail'), calling('mail'), calling('look')], () => stage.decide({ approved: false }));
   for (const stop of ['output_limit', 'refusal']) await stage.ask({ ...calling('look'), stop });
   const mend = stage.break('screenCall');
   await stage.ask(calling('pay'));

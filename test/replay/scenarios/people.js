@@ -1,6 +1,6 @@
 // Questions, edited approvals, late results, and commands that come too late.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { checks, refused, waitingLoop } from '../parts.js';
+import { checks, refused, waitingLoop, withHelper } from '../parts.js';
 import { calling, delegating, script, until, waiting } from '../stage.js';
 
 function refund(stage) {
@@ -29,8 +29,7 @@ export async function questions(stage) {
 
 export async function editedApprovals(stage) {
   const { session } = stage;
-  const options = { ...waitingLoop(stage, refund(stage)), checks: checks(stage) };
-  await stage.deploy({ ...options, helper: options });
+  await stage.deploy(withHelper({ ...waitingLoop(stage, refund(stage)), checks: checks(stage) }));
   const call = ['refund', { cents: 900 }];
   for (const turn of [calling(call), calling(delegating(calling(call)))]) {
     await stage.during([turn], async () => {
@@ -99,6 +98,16 @@ export async function lateResults(stage) {
   await finish('interrupted');
   await stage.handle.signal('longloop.late', { key: 'none' });
   await stage.ask();
+}
+
+/** A result that comes after its session has closed is kept by a workflow of its own. */
+export async function resultAfterClose(stage) {
+  await stage.deploy();
+  await stage.session.send(script(calling('wait')));
+  await stage.toolStarted();
+  await stage.session.close();
+  stage.released = true;
+  await until(async () => (await stage.session.resultsAfterClose()).length > 0);
 }
 
 /** A command that is accepted in time expires if its activity takes 5 s longer than its caller would wait. */

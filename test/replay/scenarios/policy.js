@@ -1,5 +1,5 @@
 // Checks, fallbacks, patience and budgets, and what a model call now tells the session.
-import { checks, OUTAGE, priced, waitingLoop } from '../parts.js';
+import { checks, OUTAGE, priced, waitingLoop, withHelper } from '../parts.js';
 import { calling, delegating, script, tokens, until, waiting } from '../stage.js';
 
 export async function messageAndAnswerChecks(stage) {
@@ -19,8 +19,7 @@ export async function messageAndAnswerChecks(stage) {
 
 export async function callAndResultChecks(stage) {
   const { session } = stage;
-  const options = { ...waitingLoop(stage), checks: checks(stage) };
-  await stage.deploy({ ...options, helper: options });
+  await stage.deploy(withHelper({ ...waitingLoop(stage), checks: checks(stage) }));
   const [refuse, replace] = [{ refuse: 'Not allowed.' }, { replace: 'Something else.' }];
   await stage.ask(
     calling(
@@ -46,8 +45,10 @@ export async function callAndResultChecks(stage) {
   await session.notify({ event: 'mail', payload: 'Replace this payload.' });
   await stage.entries('late_result');
   await stage.idle();
-  stage.break('checkResult');
+  stage.break('waitResult');
   await stage.ask(calling(waiting({ time: 200 })));
+  stage.break('checkResult');
+  await stage.ask(calling(delegating('Fine.')));
 }
 
 export async function checksAdopted(stage) {

@@ -1,5 +1,5 @@
 // A refused signal is logged with its error's message, so replay depends on the wording of each of these errors.
-import { calling, script, times, until } from '../stage.js';
+import { calling, script, times } from '../stage.js';
 
 const INLINE_BYTES = 128 * 1024;
 const nested = (levels) => (levels === 0 ? 1 : [nested(levels - 1)]);
@@ -82,7 +82,7 @@ export async function badStarts(stage) {
   const mend = stage.break('restore');
   await stage.start(stage.name, { loop: 'agent' });
   await stage.forward('adopt', { fingerprint: '0'.repeat(64) });
-  await until(async () => (await stage.handle.query('status')).length > 0);
+  await stage.status(({ length }) => length > 0);
   mend();
   await stage.ask();
 }

@@ -112,7 +112,7 @@ const STATES = {
     ...asking('pay', approve),
   },
   Outbox: {
-    options: hooks,
+    options: (stage) => hooks(stage, (stage.told = [])),
     async reach(stage) {
       await stage.ask();
       await play(stage, QUESTION, 'pay');
@@ -121,7 +121,7 @@ const STATES = {
     async leave(stage) {
       stage.released = true;
       await stage.session.interrupt();
-      await until(async () => !(await stage.handle.query('longloop.head')).undelivered);
+      await until(() => stage.told.length === 4);
     },
   },
   GivenUp: {
@@ -155,7 +155,8 @@ const STATES = {
   ModelCall: running('infer', 'look'),
   Screening: running('screenCall', 'pay'),
   Tool: running('runTool', ['note', { set: { count: 1 } }]),
-  ResultCheck: running('checkResult', waiting({ time: 200 }), withChecks),
+  WaitResult: running('waitResult', waiting({ time: 200 }), withChecks),
+  ResultCheck: running('checkResult', delegating('Fine.'), (stage) => ({ ...withChecks(stage), helper: {} })),
   Delivery: running('deliver', 'look', hooks),
   Waking: {
     async reach(stage) {

@@ -1,6 +1,6 @@
-// Runs that began under the rules of the release before, and took the new ones part of the way through.
-import { refused } from '../parts.js';
-import { calling, delegating, script, until } from '../stage.js';
+// Sessions that the release before began, and that this one carries over to its own rules.
+import { INVOICE, job, later, PICTURE, waitingLoop, withoutJobs } from '../parts.js';
+import { calling, delegating, script, until, waiting } from '../stage.js';
 
 const ROLLING = { housekeeping: { rolloverEvents: 120 } };
 
@@ -56,7 +56,6 @@ export async function takenOverMidTool(stage) {
   });
 }
 
-/** The session's pin has no policy texts, since the earlier release logged none. */
 export async function takenOverBlocked(stage) {
   await stage.deployEarlier({});
   await stage.ask();
@@ -68,15 +67,32 @@ export async function takenOverBlocked(stage) {
   });
 }
 
-/** A worker of the release keeps the session on the earlier rules, until one that does not replaces it. */
-export async function keptOnEarlierRules(stage) {
-  await stage.deploy({ helper: {} }, { ...ROLLING, patchActivationCallback: () => false });
-  await stage.ask(calling('look', delegating()));
-  await refused(stage.session.notify({ event: 'mail' }), 'upgrade_needed');
-  await stage.rollOver();
-  await stage.during([calling('pay')], async () => {
-    await stage.pending();
-    await stage.deploy({ helper: {} }, ROLLING);
-    await stage.decide({ approved: true });
+/** The earlier worker leaves one session with each kind of wait, a kept event and a state. */
+export async function takenOverWaiting(stage) {
+  const { session } = stage;
+  await stage.deployEarlier({ waits: true });
+  const background = [later({ event: 'mail' }), later({ time: '1 day' }), later(job(stage, calling('pay')))];
+  await stage.ask(calling(['note', { set: { count: 1 } }], ...background.map(waiting)));
+  await session.notify({ event: 'kept', payload: 1, id: 'kept' });
+  await stage.during([calling(waiting({ question: 'Which?' }), ['poll', { wait: { event: 'wake' } }])], async () => {
+    const [[question], waits] = await Promise.all([stage.pending(), stage.waits(4)]);
+    await stage.deploy(waitingLoop(stage));
+    await session.answer({ id: question.id, answer: 'Air' });
+    for (const event of ['wake', 'mail']) await session.notify({ event });
+    await session.notify({ event: 'kept', payload: 1, id: 'kept' });
+    for (const { id, kind } of waits) if (kind !== 'event') await session.cancelWait({ id });
   });
+  await stage.ask(calling(waiting({ event: 'kept' })));
+  return withoutJobs;
+}
+
+/** The earlier release kept attachments in segments. The session goes on with a file store, and has both kinds. */
+export async function takenOverWithFiles(stage) {
+  await stage.deployEarlier({});
+  await stage.session.ask([{ type: 'text', text: 'Earlier.' }, PICTURE]);
+  await stage.ask(calling(['look', { bytes: 140_000 }]));
+  await stage.useStore();
+  await stage.deploy({});
+  await stage.ask();
+  await stage.session.ask([{ type: 'text', text: 'Later.' }, INVOICE]);
 }

@@ -1,18 +1,15 @@
 // Each scenario goes to just under one threshold and then over it, so that a move in either direction changes a replay.
-import { Buffer } from 'node:buffer';
+import pMap from 'p-map';
 import { calling, script, times, until } from '../stage.js';
 
 const KB = 1024;
 const sessionRuns = (runs) => runs.filter(({ type }) => type === 'loopSession');
 
-async function tailBytes({ handle }) {
-  let bytes = 0;
-  for (let from = 0; ;) {
-    const { records } = await handle.query('longloop.tail', { from });
-    if (records.length === 0) return bytes;
-    for (const record of records) bytes += Buffer.byteLength(JSON.stringify(record));
-    from += records.length;
-  }
+async function tailBytes({ build, client, handle }) {
+  const { RunFold } = await build.load('src/store/history/run-fold.js');
+  const fold = new RunFold(client, handle.workflowId);
+  await fold.add((await handle.fetchHistory()).events);
+  return fold.tail.bytes;
 }
 
 /** Grows the log of a session's first run to within a few bytes of `target`. */
@@ -46,6 +43,7 @@ export async function runBytes(stage) {
   await stage.deploy({ compaction: false });
   await fillTo(stage, 2 * KB * KB - 50);
   await stage.ask();
+  await until(async () => sessionRuns(await stage.runs()).length > 1);
 }
 
 /** The server suggests a rollover once a history holds 4 MB. */
@@ -72,43 +70,46 @@ export async function recentReplies(stage) {
   await stage.rollOver();
 }
 
-/** An exchange takes 64 messages, and a session remembers 1,000. */
-export async function rememberedMessages(stage) {
-  await stage.deploy({ compaction: false });
-  const send = (index, text = 'Go on.') => stage.handle.signal('send', { id: `${index}`, text, whenBusy: 'steer' });
-  let sent = 0;
-  while (sent < 1_001) {
-    await stage.session.send(script(calling('pay')), { id: `${sent++}` });
-    await stage.pending();
-    await Promise.all(times(Math.min(64, 1_001 - sent), () => send(sent++)));
-    await stage.decide({ approved: false });
-    await stage.status(({ state }) => state === 'idle');
-  }
-  // The second message is the oldest that is remembered, so only the first id can be used again.
-  for (const index of [await secondMessage(stage), 0]) await send(index, 'Something else.');
-  await stage.ask();
-  return (runs) => sessionRuns(runs).slice(-2);
-}
-
-async function secondMessage({ session }) {
-  for await (const { type, id } of session.log()) if (type === 'message' && id !== '0') return id;
-}
-
-export async function rememberedDecisions(stage) {
+/** An exchange takes 64 messages. */
+export async function steeredMessages(stage) {
   await stage.deploy();
-  const decided = [];
-  for (const count of [...times(12, () => 40), 21]) {
-    await stage.during([calling(...times(count, () => 'pay'))], async () => {
-      for (const { id } of await stage.pending(count)) {
-        await stage.forward('decide', { id, approved: false });
-        decided.push(id);
-      }
+  await stage.during([calling('pay')], async () => {
+    await stage.pending();
+    await Promise.all(times(64, (id) => stage.handle.signal('send', { id: `${id}`, text: 'Go.', whenBusy: 'steer' })));
+    await stage.decide({ approved: false });
+  });
+  await stage.idle();
+}
+
+/** A rollover carries 1,000 receipts. With one more it seals the older half, and a repeat of those is looked up. */
+export async function sealedReceipts(stage) {
+  const { session, handle } = stage;
+  const send = (id, text = 'Go.') => handle.signal('send', { id: `${id}`, text, whenBusy: 'steer' });
+  await stage.deploy({ compaction: false }, { housekeeping: { rolloverEvents: 420 } });
+  let receipts = 0;
+  while (receipts < 1_000) {
+    // The message that opens an exchange and the decision that ends it have a receipt each.
+    const count = Math.min(60, 1_000 - receipts - 2);
+    await stage.during([calling('pay')], async () => {
+      await stage.pending();
+      await pMap(
+        times(count, (index) => receipts + index),
+        (id) => send(id),
+        { concurrency: 8 },
+      );
+      await stage.decide({ approved: false });
     });
+    await stage.idle();
+    receipts += count + 2;
   }
-  // Of these 501 decisions the first is forgotten, so reversing it is refused in other words.
-  for (const id of decided.slice(0, 2)) await stage.forward('decide', { id, approved: true });
+  await stage.rollOver();
   await stage.ask();
-  return (runs) => sessionRuns(runs).slice(-2);
+  await stage.rollOver();
+  await send(0);
+  await stage.logged(() => send(1, 'Something else.'));
+  await session.ask('Go.', { id: '2', whenBusy: 'steer' });
+  await stage.ask();
+  return (runs) => sessionRuns(runs).slice(-3);
 }
 
 export async function rememberedFingerprints(stage) {

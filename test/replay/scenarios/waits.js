@@ -156,6 +156,20 @@ export async function awaitedActivities(stage) {
   await until(async () => (await stage.runs()).filter(({ status }) => status.name === 'RUNNING').length === 1);
 }
 
+/** An activity ignores that its wait was cancelled, so its result is a late one. */
+export async function lateWork(stage) {
+  let hasStarted = false;
+  const deaf = () => ((hasStarted = true), until(() => stage.released));
+  await Promise.all([stage.deploy(waitingLoop(stage)), stage.serveTeam({ deaf })]);
+  await stage.during([calling(waiting(chore(stage, 'deaf')))], async () => {
+    await until(() => hasStarted);
+    await stage.session.cancelWait({ id: (await stage.waits())[0].id });
+  });
+  stage.released = true;
+  await stage.entries('late_result');
+  await stage.ask();
+}
+
 export async function stateChanges(stage) {
   const { session, build } = stage;
   const approved = (writesState) =>
