@@ -60,7 +60,7 @@ export function allowCall(
     }));
     const { bill } = agent;
     agent.clearBill();
-    if (outcome.kind === 'result') checks.findings.push(...findingsOf(bill));
+    checks.findings.push(...findingsOf(bill));
     if (outcome.kind !== 'result' || stay.prepareError) await stay.end();
     return { ...outcome, ...plusRequests({}, bill.requests) };
   });

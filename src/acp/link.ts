@@ -30,6 +30,7 @@ export class Link {
   #process?: SandboxProcess;
   #gone: Promise<unknown> = Promise.resolve();
   #suspension?: Suspension;
+  #resumed?: Suspension;
   #fault?: Error;
   #errorOutput = '';
 
@@ -37,8 +38,9 @@ export class Link {
     this.#silenceMs = silenceMs;
   }
 
+  /** A suspended process cannot report that its child was killed, so any change among them counts as the end. */
   get hasEnded(): boolean {
-    return this.#fault !== undefined;
+    return this.#fault !== undefined || this.#suspension?.hasMoved() === true;
   }
 
   /** Says that the agent has shown a sign of life, and that a wait may be over. */
@@ -147,7 +149,18 @@ export class Link {
 
   resume(): void {
     if (!this.#fault) this.#suspension?.resume();
-    this.#suspension = undefined;
+    [this.#resumed, this.#suspension] = [this.#suspension, undefined];
+  }
+
+  /** Waits for a condition. It gives up `graceMs` after the processes that have started since `resume` have ended. */
+  async untilQuiet(isMet: () => boolean, graceMs: number): Promise<void> {
+    const deadline = performance.now() + this.#silenceMs;
+    const isBusy = (): boolean => this.#resumed?.hasNewcomer() === true;
+    let wasBusy: boolean;
+    do {
+      wasBusy = isBusy();
+      await this.until(isMet, graceMs);
+    } while (!isMet() && (wasBusy || isBusy()) && performance.now() < deadline);
   }
 
   async #explained(fault: Error): Promise<Error> {

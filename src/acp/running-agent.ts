@@ -172,7 +172,9 @@ export class RunningAgent implements Agent {
     const isStuck = (): boolean => this.#requests.length > 0 && call.status !== 'in_progress';
     await this.#link.until(() => call.isOver || this.#prompt !== 'open' || gateway?.isHolding === true || isStuck());
     gateway?.hold();
-    await this.#link.until(() => call.isOver, LAG_MS.allowed);
+    // Codex then runs the command all the same, without saying so. The next request's wait must not cut it short.
+    if (isStuck()) await this.#link.untilQuiet(() => call.isOver, LAG_MS.allowed);
+    else await this.#link.until(() => call.isOver, LAG_MS.allowed);
     await this.#link.until(() => !gateway?.isBusy);
     call.isLogged = call.isOver;
     return call.isOver ? call.result : STILL_RUNNING;

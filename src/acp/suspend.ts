@@ -49,6 +49,8 @@ function signalAll(pids: readonly number[], signal: NodeJS.Signals): void {
 export interface Suspension {
   /** True if any of the processes has run, or ended, since they were suspended. */
   hasMoved(): boolean;
+  /** True while a process lives that was started after they were suspended. */
+  hasNewcomer(): boolean;
   resume(): void;
 }
 
@@ -64,9 +66,10 @@ export async function suspend(first: number): Promise<Suspension> {
     }
     [before, now] = [now, census(first)];
   }
-  const { mark } = now;
+  const { mark, pids } = now;
   return {
     hasMoved: () => census(first).mark !== mark,
+    hasNewcomer: () => census(first).pids.some((pid) => !pids.includes(pid)),
     // Children go first, so that no shell sees one stopped and takes it for a job.
     resume: () => {
       signalAll(census(first).pids.toReversed(), 'SIGCONT');

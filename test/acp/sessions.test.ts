@@ -1,4 +1,4 @@
-import { appendFileSync, copyFileSync, symlinkSync } from 'node:fs';
+import { appendFileSync, copyFileSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect } from '@jest/globals';
 import { AbstractChat, DefaultChatTransport, lastAssistantMessageIsCompleteWithApprovalResponses } from 'ai';
@@ -80,6 +80,64 @@ describe('a harness', () => {
     expect(provider.requests[1]!.messages[0]!.text).toBe('run: echo x >> ran.txt');
     await world.stopWorkers();
     expect(processes()).toEqual([]);
+  });
+
+  test('runs an approved command if only the agent itself was killed while it waited, as for want of memory', async (world) => {
+    const { deploy, processes } = await scene(world);
+    await deploy({ keepAlive: '1 hour' });
+    const session = world.session();
+    const { id } = await session.send('run: echo x >> ran.txt');
+    const [request] = await pendingOf(session);
+    const own = processes().find((pid) => readFileSync(`/proc/${pid}/cmdline`, 'utf8').split('\0')[1] === SCRIPTED)!;
+    process.kill(own, 'SIGKILL');
+    await eventually(() => !processes().includes(own));
+    await session.decide({ id: request!.id, approved: true });
+    await session.reply(id);
+    expect(await resultsOf(session)).toEqual(['execute ok: Done.']);
+    expect(await textAt(session, 'ran.txt')).toBe('x\n');
+  });
+
+  test('stays with one of two workers, and runs a command once however often it is approved', async (world) => {
+    const { loop, options, provider } = await scene(world);
+    for (const directory of [scratch(), scratch()])
+      await world.addWorker(loop({ keepAlive: '1 hour' }), { ...options, workspaces: { directory } });
+    const session = world.session();
+    for (const word of ['one', 'two', 'three']) {
+      const { id } = await session.send(`run: echo ${word} >> ran.txt`);
+      const decision = { id: (await pendingOf(session))[0]!.id, approved: true };
+      await Promise.allSettled([session.decide(decision), session.decide(decision)]);
+      await session.reply(id);
+      await session.decide(decision).catch(() => undefined);
+    }
+    expect(await textAt(session, 'ran.txt')).toBe('one\ntwo\nthree\n');
+    expect(provider.requests.map(heard).join()).not.toContain('started again');
+  });
+
+  test('runs nothing that is approved after an interrupt or a timeout, and goes on', async (world) => {
+    const { loop, options, lastHeard } = await scene(world);
+    await world.deploy([loop(), loop({ approvalTimeout: 1 }, { name: 'hasty' })], options);
+    const [session, hasty] = [world.session(), world.session({ loop: 'hasty' })];
+    await session.send('run: echo x > ran.txt');
+    const [request] = await pendingOf(session);
+    await session.interrupt();
+    await expect(session.decide({ id: request!.id, approved: true })).rejects.toThrow();
+    expect(await session.ask('Hello.')).toMatchObject({ text: 'Done.' });
+    expect(lastHeard()).toMatch(/ran.txt.*"not_run".*Hello/s);
+    expect(await hasty.ask('run: echo x > ran.txt')).toMatchObject({ text: 'Done.' });
+    for (const one of [session, hasty]) expect(await (await one.workspace()).list()).toEqual([]);
+  });
+
+  test("logs the gateway's refusal of an agent that was started again for an approval", async (world) => {
+    const { deploy } = await scene(world);
+    await deploy();
+    const session = world.session();
+    const { id } = await session.send('run: echo x > ran.txt');
+    const [request] = await pendingOf(session);
+    await deploy({ env: { MODEL: 'model-b' } });
+    await session.decide({ id: request!.id, approved: true });
+    await session.reply(id);
+    const types = (await collect(session.log())).map(({ type }) => type);
+    expect(types.filter((type) => type === 'checked' || type === 'result')).toEqual(['checked', 'result', 'checked']);
   });
 
   test('asks again if a restarted agent wants something else, and tells it of denials', async (world) => {

@@ -1,4 +1,6 @@
+import { fork } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { acpAgent } from '../../src/acp/index.js';
 import { defineLoop, type Loop, type Session } from '../../src/index.js';
@@ -6,7 +8,7 @@ import { bubblewrap } from '../../src/workspace/index.js';
 import { processesOf } from '../support/processes.js';
 import { API_KEY, type Reply, type SeenRequest } from '../support/provider.js';
 import { entriesOf, type World } from '../support/world.js';
-import { withStore } from '../workspace/agent.js';
+import { scratch, withStore } from '../workspace/agent.js';
 
 export const SCRIPTED = fileURLToPath(new URL('scripted-agent.js', import.meta.url));
 export const PACKAGES = fileURLToPath(new URL('../../node_modules', import.meta.url));
@@ -46,20 +48,33 @@ export async function resultsOf(session: Session<any>): Promise<string[]> {
   );
 }
 
+/** Starts `worker-process.js`, with a cache of its own. */
+export async function spawnWorker(world: World, settings: object) {
+  const all = { address: world.address, taskQueue: world.taskQueue, directory: scratch(), ...settings };
+  const file = fileURLToPath(new URL('worker-process.js', import.meta.url));
+  const child = fork(file, [JSON.stringify(all)], { execArgv: [], env: process.env });
+  const exited = once(child, 'exit');
+  const kill = () => (child.kill('SIGKILL'), exited);
+  world.defer(kill);
+  await Promise.race([once(child, 'message'), exited.then(() => Promise.reject(new Error('The worker has ended.')))]);
+  return { child, kill };
+}
+
 /** A provider, a file store, and loops that the scripted agent runs. */
 export async function scene(world: World, script: Parameters<World['provider']>[0] = obedient()) {
   const provider = await world.provider(script);
   const { path, options } = withStore(world);
   const mark = randomUUID();
-  const agent = ({ env, gateway, ...others }: any = {}) =>
-    acpAgent({
-      command: process.execPath,
-      args: [SCRIPTED],
-      env: { MODEL: '{model}', MARK: mark, ...env },
-      gateway: { provider: 'anthropic', baseURL: provider.url, apiKey: API_KEY, ...gateway },
-      ...others,
-    });
-  const workspace = { sandbox: bubblewrap({ readOnly: [PACKAGES, PACKAGE_JSON] }) };
+  const optionsOf = ({ env, gateway, ...others }: any = {}) => ({
+    command: process.execPath,
+    args: [SCRIPTED],
+    env: { MODEL: '{model}', MARK: mark, ...env },
+    gateway: { provider: 'anthropic', baseURL: provider.url, apiKey: API_KEY, ...gateway },
+    ...others,
+  });
+  const agent = (ofAgent?: any) => acpAgent(optionsOf(ofAgent));
+  const readOnly = [PACKAGES, PACKAGE_JSON];
+  const workspace = { sandbox: bubblewrap({ readOnly }) };
   const model = { provider: 'anthropic', name: 'model-a' };
   const loop = (ofAgent: any = {}, ofLoop: any = {}): Loop<any, any> =>
     defineLoop({ name: 'agent', client: agent(ofAgent), model, workspace, ...ofLoop }) as any;
@@ -73,6 +88,8 @@ export async function scene(world: World, script: Parameters<World['provider']>[
     workspace,
     processes: () => processesOf(mark),
     lastHeard: () => heard(provider.requests.at(-1)!),
+    spawn: (ofAgent?: any) =>
+      spawnWorker(world, { store: path, preset: 'acpAgent', agent: optionsOf(ofAgent), model, readOnly }),
     deploy: (ofAgent?: any, ofLoop?: any) => world.deploy(loop(ofAgent, ofLoop), options),
   };
 }

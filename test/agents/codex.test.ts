@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { resultsOf } from '../acp/support.js';
+import { heard, resultsOf } from '../acp/support.js';
 import { eventually } from '../support/world.js';
 import { textAt } from '../workspace/agent.js';
 import { agentSuite, pendingOf } from './suite.js';
@@ -28,8 +28,9 @@ const scene = agentSuite({
 test('takes a late approval with a model that calls its tools from a script', async () => {
   const input =
     "text(await tools.exec_command({ cmd: 'echo one >> ran.txt', sandbox_permissions: 'require_escalated', justification: 'It writes.' }))";
-  const { deploy, session, reply, processes } = await scene(({ body, index }) => {
-    if (body.input.at(-1).role !== 'user') return { text: 'Done.' };
+  const { deploy, session, reply, processes } = await scene((request) => {
+    const { index } = request;
+    if (!/^Go\.$|now approved/m.test(heard(request))) return { text: 'Done.' };
     const item = { type: 'custom_tool_call', id: `ctc_${index}`, call_id: `call_${index}`, name: 'exec', input };
     const usage = { input_tokens: 10, output_tokens: 5, total_tokens: 15 };
     const events = [

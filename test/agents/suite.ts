@@ -1,16 +1,13 @@
-import { fork } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { once } from 'node:events';
-import { fileURLToPath } from 'node:url';
 import { beforeAll, expect, jest, test } from '@jest/globals';
 import * as presets from '../../src/acp/index.js';
 import { defineLoop, type Model, type Session } from '../../src/index.js';
 import { bubblewrap } from '../../src/workspace/index.js';
-import { heard, obedient, resultsOf } from '../acp/support.js';
+import { heard, obedient, resultsOf, spawnWorker } from '../acp/support.js';
 import { processesOf } from '../support/processes.js';
 import { API_KEY, type Reply, type SeenRequest } from '../support/provider.js';
 import { collect, entriesOf, eventually, useWorld } from '../support/world.js';
-import { scratch, textAt, withStore } from '../workspace/agent.js';
+import { textAt, withStore } from '../workspace/agent.js';
 import { put } from '../workspace/support.js';
 import { installAgent, type Preset } from './install.js';
 
@@ -82,27 +79,7 @@ export function agentSuite({ preset, model, shell, read, edit, permissive, instr
     };
     const spawn = async () => {
       const given = { ...agent, approval: false, heartbeatTimeout: '10 s' };
-      const all = {
-        address: world.address,
-        taskQueue: world.taskQueue,
-        store: path,
-        directory: scratch(),
-        preset,
-        model,
-        agent: given,
-      };
-      const child = fork(fileURLToPath(new URL('worker-process.js', import.meta.url)), [JSON.stringify(all)], {
-        execArgv: [],
-        env: process.env,
-      });
-      const exited = once(child, 'exit');
-      const kill = () => (child.kill('SIGKILL'), exited);
-      world.defer(kill);
-      await Promise.race([
-        once(child, 'message'),
-        exited.then(() => Promise.reject(new Error('The worker has ended.'))),
-      ]);
-      return kill;
+      return (await spawnWorker(world, { store: path, preset, model, agent: given })).kill;
     };
     const session = world.session();
     /** Fails at once if the agent asks for something instead. */
@@ -183,7 +160,7 @@ export function agentSuite({ preset, model, shell, read, edit, permissive, instr
   test('runs each of the commands of one response once, when it is stopped between their approvals', async () => {
     const { deploy, session, reply } = await scene();
     await deploy();
-    const { id } = await session.send('run: echo one >> ran.txt\nrun: echo two >> ran.txt');
+    const { id } = await session.send('run: sleep 3; echo one >> ran.txt\nrun: sleep 3; echo two >> ran.txt');
     const [first] = await pendingOf(session);
     await session.decide({ id: first!.id, approved: true });
     const [second] = await pendingOf(session);
@@ -291,18 +268,19 @@ export function agentSuite({ preset, model, shell, read, edit, permissive, instr
   });
 
   test('compacts its own context with no model outside the pin', async () => {
-    let isFull = true;
-    const { deploy, session, ask, provider } = await scene(() =>
-      isFull ? { text: 'Done.', usage: { input: 990_000, output: 5 } } : undefined,
-    );
+    // Claude Code waits for the provider to refuse. The others go by the usage.
+    const full: Reply =
+      preset === 'claudeCode'
+        ? { status: 400, message: 'prompt is too long: 201000 tokens > 200000 maximum' }
+        : { text: 'Done.', usage: { input: 990_000, output: 5 } };
+    const next: Reply[] = [];
+    const { deploy, session, ask, provider } = await scene(() => next.shift());
     await deploy();
     await ask('My name is Ada. '.repeat(500));
-    isFull = false;
-    const before = provider.requests.length;
-    expect(await ask('Who am I?')).toMatchObject(DONE);
-    expect(JSON.stringify(provider.requests.slice(before).map(({ messages }) => messages.slice(-2)))).toMatch(
-      /summary|state_snapshot/,
-    );
+    await ask('I live in London. '.repeat(500));
+    next.push(full);
+    expect([await ask('Who am I?'), await ask('Where am I?')]).toMatchObject([DONE, DONE]);
+    expect(JSON.stringify(provider.requests.map(({ messages }) => messages.at(-1)))).toMatch(/summary|state_snapshot/);
     expect(await entriesOf(session, 'checked')).toEqual([]);
   });
 

@@ -1,4 +1,4 @@
-// A worker whose loop a real agent runs, to be killed.
+// A worker whose loop an agent runs, to be killed or frozen.
 import { DefaultLogger, NativeConnection, Runtime } from '@temporalio/worker';
 import * as presets from '../../dist/src/acp/index.js';
 import { directoryStore } from '../../dist/src/files/index.js';
@@ -6,8 +6,9 @@ import { defineLoop } from '../../dist/src/index.js';
 import { createLoopWorker } from '../../dist/src/worker/index.js';
 import { bubblewrap } from '../../dist/src/workspace/index.js';
 
-const { address, taskQueue, store, directory, preset, agent, model } = JSON.parse(process.argv[2]);
-const loop = defineLoop({ name: 'agent', client: presets[preset](agent), model, workspace: { sandbox: bubblewrap() } });
+const { address, taskQueue, store, directory, preset, agent, model, readOnly } = JSON.parse(process.argv[2]);
+const workspace = { sandbox: bubblewrap({ readOnly }) };
+const loop = defineLoop({ name: 'agent', client: presets[preset](agent), model, workspace });
 
 Runtime.install({ logger: new DefaultLogger('ERROR'), telemetryOptions: { logging: { filter: { core: 'ERROR' } } } });
 const worker = await createLoopWorker({
