@@ -147,7 +147,7 @@ export class Stay {
 
   #fits({ files, fingerprint }: StayInput, offer: Offer): boolean {
     const isSameLoop = this.#offer.pin.fingerprints.restore === fingerprint && offer.driver === this.#driver;
-    return this.isRunning && isSameLoop && this.#snapshot === files?.snapshot;
+    return this.isRunning && isSameLoop && this.#snapshot === files?.snapshot && !this.#agent?.hasMoved();
   }
 
   async #open(input: StayInput): Promise<void> {

@@ -38,9 +38,12 @@ export class Link {
     this.#silenceMs = silenceMs;
   }
 
-  /** A suspended process cannot report that its child was killed, so any change among them counts as the end. */
   get hasEnded(): boolean {
-    return this.#fault !== undefined || this.#suspension?.hasMoved() === true;
+    return this.#fault !== undefined;
+  }
+
+  hasMoved(): boolean {
+    return this.#suspension?.hasMoved() === true;
   }
 
   /** Says that the agent has shown a sign of life, and that a wait may be over. */

@@ -184,6 +184,10 @@ export class RunningAgent implements Agent {
     return this.#link.suspend(work);
   }
 
+  hasMoved(): boolean {
+    return this.#link.hasMoved();
+  }
+
   take(): Doings {
     const prompt = this.#prompt;
     const stop = typeof prompt === 'object' && 'stop' in prompt ? prompt.stop : undefined;

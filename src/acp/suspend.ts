@@ -72,7 +72,7 @@ export async function suspend(first: number): Promise<Suspension> {
     hasNewcomer: () => census(first).pids.some((pid) => !pids.includes(pid)),
     // Children go first, so that no shell sees one stopped and takes it for a job.
     resume: () => {
-      signalAll(census(first).pids.toReversed(), 'SIGCONT');
+      signalAll(pids.toReversed(), 'SIGCONT');
     },
   };
 }

@@ -96,6 +96,8 @@ export interface Agent {
   allow(): Promise<AgentResult>;
   /** Suspends it and all that it started, until its next use. It rejects if any of those ran during `work`. */
   suspend<T>(work: () => Promise<T>): Promise<T>;
+  /** True if one of those has run or ended since. While it is suspended, `hasEnded` misses the death of all but the first. */
+  hasMoved(): boolean;
   take(): Doings;
   /** Resolves once none of its processes is left. It never rejects. */
   stop(): Promise<void>;
