@@ -60,12 +60,14 @@ async function measure(lab: Lab, sessions: SessionClient, command: string, url: 
   const open = (loop: string): Session => sessions.session(randomUUID(), { loop });
   const folder = lab.options.scratch.file('direct');
 
-  const [direct, ours] = [await startDirect(command, model, url, folder), open('quick')];
-  const [directSteps, ourSteps]: [number[], number[]] = [[], []];
-  await Promise.all([direct.prompt('Run 1'), ours.ask('Run 1')]);
+  const direct = await startDirect(command, model, url, folder);
+  const [allowed, screened] = [open('allowed'), open('screened')];
+  const [directSteps, allowedSteps, screenedSteps]: [number[], number[], number[]] = [[], [], []];
+  await Promise.all([direct.prompt('Run 1'), allowed.ask('Run 1'), screened.ask('Run 1')]);
   for (let round = 0; round < rounds; round += 1) {
     directSteps.push((await timed(() => direct.prompt(`Run ${steps}`))) / (steps + 1));
-    ourSteps.push((await timed(() => ours.ask(`Run ${steps}`))) / (steps + 1));
+    allowedSteps.push((await timed(() => allowed.ask(`Run ${steps}`))) / (steps + 1));
+    screenedSteps.push((await timed(() => screened.ask(`Run ${steps}`))) / (steps + 1));
   }
   await direct.stop();
 
@@ -92,15 +94,20 @@ async function measure(lab: Lab, sessions: SessionClient, command: string, url: 
   await pMap(range(waiting), () => requestOf(open('many'), 'Go.'), { concurrency: 4 });
   await sleep(2 * KEEP_ALIVE_MS);
   const left = processesOf(mark).length;
-  const [added, ratio] = [median(ourSteps) - median(directSteps), median(lates) / median(loads)];
-  return [
-    [
-      'A step',
-      milliseconds(median(ourSteps)),
+  const ratio = median(lates) / median(loads);
+  const stepRow = (what: string, ours: number): Row => {
+    const added = ours - median(directSteps);
+    return [
+      what,
+      milliseconds(ours),
       milliseconds(median(directSteps)),
       `+${milliseconds(added)}`,
       ...target('under 300 ms', added < 300),
-    ],
+    ];
+  };
+  return [
+    stepRow('A step, with `approval: false`', median(allowedSteps)),
+    stepRow('A step, with a predicate that allows it', median(screenedSteps)),
     [
       "A late approval, to its command's start",
       milliseconds(median(lates)),
@@ -120,7 +127,8 @@ export async function harnesses({ options }: Lab): Promise<Table> {
   const gemini = { command, baseURL: provider.url, apiKey: API_KEY };
   const waits = { keepAlive: KEEP_ALIVE_MS, env: { MARK: mark } };
   const agents: Record<string, Harness> = {
-    quick: geminiCli({ ...gemini, approval: ({ kind }) => kind !== 'execute' }),
+    allowed: geminiCli({ ...gemini, approval: false, keepAlive: '5 min' }),
+    screened: geminiCli({ ...gemini, keepAlive: '5 min', approval: ({ kind }) => kind !== 'execute' }),
     asking: geminiCli({ ...gemini, ...waits }),
     many: acpAgent({ command: process.execPath, args: ['--eval', ASKER], ...waits }),
   };
@@ -135,7 +143,7 @@ export async function harnesses({ options }: Lab): Promise<Table> {
       title: 'Harnesses',
       method:
         'Gemini CLI with an instant model, on a default server, against the same agent in the same sandbox under the ACP SDK ' +
-        'alone. A step is a response with one command, which a predicate allows. The waiting sessions have a stub as their agent. Times are medians.',
+        'alone. A step is a response with one command. The waiting sessions have a stub as their agent. Times are medians.',
       head: ['What', 'longloop', 'Direct', 'Difference', 'Target', 'Met'],
       rows: await worker.runUntil(() => measure(lab, sessions, command, provider.url, mark)),
     };
