@@ -17,7 +17,7 @@ test('help lists every command, and gives an example and the exit codes', async 
   const [all, one] = await Promise.all([project.run(['--help']), project.run(['adopt', '--help'])]);
   expect(all.code).toBe(0);
   expect([...all.stdout.matchAll(/^ {2}([a-z-]+) \[options\]/gm)].map(([, name]) => name).sort()).toEqual(
-    'adopt answer approve attachments cancel-wait chat checkout close console delete deny dev diff erase export fork import interrupt ls notify plan policy rehearse resume run save send settle show state status sweep usage worker'.split(
+    'adopt answer approve attachments cancel-wait chat checkout close console delete deny dev diff erase export forget fork import interrupt ls memory notify plan policy rehearse remember resume run save send settle show state status sweep usage worker'.split(
       ' ',
     ),
   );
