@@ -15,9 +15,6 @@ const withServer = {
 /** The folders of `test` whose tests use no Temporal server. */
 const UNIT = ['definition', 'mcp', 'messages', 'providers', 'rules'];
 
-/** Those whose tests take many seconds: stalls, freezes, floods, soaks, servers of their own, and the saved histories. */
-const SLOW = ['slow', 'replay'];
-
 const testsIn = (folder) => `<rootDir>/test/${folder}/**/*.test.ts`;
 
 export default {
@@ -27,10 +24,14 @@ export default {
       ...withServer,
       displayName: 'server',
       testMatch: ['**/*.test.ts'],
-      testPathIgnorePatterns: [...UNIT, ...SLOW, 'browser', 'agents'].map((folder) => `<rootDir>/test/${folder}/`),
+      testPathIgnorePatterns: [
+        `<rootDir>/test/(${[...UNIT, 'slow', 'browser', 'agents'].join('|')})/`,
+        '[.]slow[.]test[.]ts$',
+      ],
     },
-    // `npm test` leaves out this project and those below.
-    { ...withServer, displayName: 'slow', testMatch: SLOW.map(testsIn) },
+    // Kills, freezes, floods and soaks, and the files of other folders whose tests take seconds each. `npm test` leaves out
+    // this project and those below.
+    { ...withServer, displayName: 'slow', testMatch: [testsIn('slow'), '**/*.slow.test.ts'] },
     // The console in Chromium, which must be installed.
     { ...withServer, displayName: 'browser', testMatch: [testsIn('browser')] },
     // The real coding agents, which the tests install in the user's cache. Each takes minutes.

@@ -96,6 +96,8 @@ export function eventStream(
     },
     { highWaterMark: 0 },
   );
+  // The reader may have left while its request was being checked.
+  if (signal.aborted) end();
   return new Response(body, {
     headers: { 'content-type': 'text/event-stream', 'x-accel-buffering': 'no', ...headers },
   });

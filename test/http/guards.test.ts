@@ -253,4 +253,9 @@ describe('event streams', () => {
     await reader.cancel();
     await left;
   });
+
+  test('a stream whose reader left before it began ends with no error', async () => {
+    const response = eventStream(() => [{ data: 'unheard' }], { ...options, signal: AbortSignal.abort() });
+    expect(await response.text()).toBe('');
+  });
 });

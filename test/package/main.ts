@@ -152,7 +152,7 @@ async function chatWorksWithAi7(project: string): Promise<void> {
   await writeFile(join(project, 'package.json'), '{}');
   await run(project, [...INSTALLERS.npm, '--no-engine-strict', 'ai@7', 'zod']);
   const AI_SDK = join(project, 'node_modules/ai/dist/index.js');
-  await run(ROOT, ['npm', 'run', 'jest', '--', '--no-watchman', 'test/http/chat-init.test.ts'], { AI_SDK });
+  await run(ROOT, ['npm', 'run', 'jest', '--', '--no-watchman', 'test/http/chat-init.slow.test.ts'], { AI_SDK });
 }
 
 async function report(claim: string, check: Promise<void>): Promise<void> {

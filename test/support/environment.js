@@ -1,9 +1,19 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import vm from 'node:vm';
 import { TestEnvironment } from 'jest-environment-node';
 import runtime from 'jest-runtime';
 
 // Jest refuses an `import()` from the moment that a test ends, although concurrent tests and their workers still run.
 (runtime.default ?? runtime).prototype.leaveTestCode = () => {};
+
+// Each test file loads libraries that make stores of their own. Until a store is disabled, it slows every promise of the
+// process and keeps its file's modules in memory.
+const stores = new Set();
+const { run } = AsyncLocalStorage.prototype;
+AsyncLocalStorage.prototype.run = function (...args) {
+  stores.add(this);
+  return run.apply(this, args);
+};
 
 /** Outlives a test file: see workflow-threads.ts. */
 const idleWorkflowThreads = [];
@@ -22,5 +32,11 @@ export default class Environment extends TestEnvironment {
       vm.createContext = createContext;
     }
     this.global.idleWorkflowThreads = idleWorkflowThreads;
+  }
+
+  async teardown() {
+    for (const store of stores) store.disable();
+    stores.clear();
+    await super.teardown();
   }
 }
