@@ -48,7 +48,7 @@ async function readTree(tree) {
 
 async function readSession(session) {
   // These two come from the server's description of a run, and not from what is stored.
-  const { stalledSince, retry, ...status } = await session.status();
+  const status = { ...(await session.status()), stalledSince: undefined, retry: undefined };
   const withText = async ({ id, name, mimeType, size, read }) => ({
     id,
     name,

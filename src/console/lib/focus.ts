@@ -1,4 +1,4 @@
-import type { JSX, RefObject } from 'preact';
+import type { HTMLAttributes, RefObject } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import { kept } from './store.js';
 
@@ -18,7 +18,7 @@ export function keepFocusNear(): void {
 export function usePlace(
   key: string,
   isReady: boolean,
-): Pick<JSX.HTMLAttributes<HTMLDivElement>, 'onScroll' | 'onFocusIn'> & { ref: RefObject<HTMLDivElement> } {
+): Pick<HTMLAttributes<HTMLDivElement>, 'onScroll' | 'onFocusIn'> & { ref: RefObject<HTMLDivElement> } {
   const ref = useRef<HTMLDivElement>(null);
   const place = kept<{ top: number; href?: string | null }>(`place ${key}`, { top: 0 }).value;
   useLayoutEffect(() => {

@@ -1,6 +1,5 @@
 import type { JSX } from 'preact';
 import { useEffect, useMemo, useState } from 'preact/hooks';
-import { hasCode } from '../../browser/api.js';
 import type { Inspector } from '../../browser/inspect.js';
 import { whileInView } from '../../browser/waiting.js';
 import type { Details } from '../../http/operator-routes.js';
@@ -99,7 +98,7 @@ export function SessionPage({ id, tab }: { id: string; tab: string }): JSX.Eleme
     },
   };
 
-  const isMissing = hasCode(error, 'not_found');
+  const isMissing = error?.code === 'not_found';
   const tabs = [
     ['', 'Conversation'],
     ['timeline', 'Timeline'],

@@ -1,4 +1,4 @@
-import type { JSX } from 'preact';
+import type { ButtonHTMLAttributes, JSX } from 'preact';
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { Store } from '../lib/store.js';
 
@@ -64,7 +64,7 @@ class Whereabouts {
   }
 }
 
-type Props = Omit<JSX.ButtonHTMLAttributes<HTMLButtonElement>, 'onClick'> & { onClick?: () => void };
+type Props = Omit<ButtonHTMLAttributes, 'onClick'> & { onClick?: () => void };
 
 export function SteadyButton({ onClick, ...props }: Props): JSX.Element {
   const button = useRef<HTMLButtonElement>(null);

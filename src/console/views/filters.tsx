@@ -1,4 +1,4 @@
-import type { JSX } from 'preact';
+import type { InputHTMLAttributes, JSX } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import { hrefOf, sessionHref, type Query } from '../lib/route.js';
 import { Store } from '../lib/store.js';
@@ -42,7 +42,7 @@ export function listingQuery({ from, to, ...rest }: Filter): Query {
 }
 
 /** A field that follows the address, and keeps what is being typed when the list is refreshed. */
-export function Typed({ value, ...props }: JSX.InputHTMLAttributes<HTMLInputElement> & { value: string }): JSX.Element {
+export function Typed({ value, ...props }: InputHTMLAttributes & { value: string }): JSX.Element {
   const [text, setText] = useState(value);
   useEffect(() => {
     setText(value);
