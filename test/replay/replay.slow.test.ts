@@ -6,7 +6,7 @@ import { historyFromJSON } from '@temporalio/common/lib/proto-utils';
 import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
 import { apply } from '../../src/session/state/apply.js';
 import { decodeRecord } from '../../src/session/log/log-entry.js';
-import { readCarried } from '../../src/session/state/carried.js';
+import { carriedIn, readCarried, sessionInput } from '../../src/session/state/carried.js';
 import { initialState } from '../../src/session/state/state.js';
 import { readRecords } from '../../src/store/log-reader.js';
 import { Segments } from '../../src/store/segments.js';
@@ -22,10 +22,10 @@ const startOf = ({ history }: any) => history.events[0].workflowExecutionStarted
 const updateNameOf = (event: any) => event.workflowExecutionUpdateAcceptedEventAttributes?.acceptedRequest.input.name;
 const recordsIn = (folder: string, name: string) => readLog(folder, name).map((line) => JSON.parse(line));
 
-/** What a run was handed by the run before it, or by a fork. It is in the last argument that has it. */
-function carriedInto(run: any) {
+/** What a run was handed by the run before it, or by a fork. */
+function carriedInto(run: any): any {
   const inputs = startOf(run).input.payloads.map((payload: any) => defaultPayloadConverter.fromPayload(payload));
-  return inputs.findLast((input: any) => input?.carried)?.carried;
+  return carriedIn(sessionInput(inputs));
 }
 
 /** Reads the log that a run began with, from its carried state and the saved segments. */
@@ -76,12 +76,14 @@ describe.each(readdirSync(ROOT))('the histories of %s', (release) => {
     'the log of $name folds to the migration of the state that the release carried',
     ({ name, run, next }) => {
       // The releases kept these fields outside the log.
-      const { settings, restored, outbox, segmentsKeptAt, receipts, ...carried } = readCarried(carriedInto(next)).state;
+      const { settings, restored, outbox, segmentsKeptAt, sealedReceipts, home, ...carried } = readCarried(
+        carriedInto(next),
+      ).state;
       const state = carriedInto(run) ? readCarried(carriedInto(run)).state : initialState(carried.origin);
       for (const record of recordsIn(folder, name)) {
         if (record.offset >= state.length) apply(state, record);
       }
-      expect(JSON.parse(JSON.stringify(state))).toMatchObject(JSON.parse(JSON.stringify({ ...carried, receipts })));
+      expect(JSON.parse(JSON.stringify(state))).toMatchObject(JSON.parse(JSON.stringify(carried)));
     },
   );
 });

@@ -54,11 +54,13 @@ export async function replay(Worker, workflowBundle, runs) {
       record: { fn: keep, callDuringReplay: true },
     },
   };
-  // The SDK waits for ever on a history in which no worker has finished a task, such as a new segment's.
-  const begun = runs.filter(({ history }) =>
-    history.events.some((event) => event.workflowTaskCompletedEventAttributes),
-  );
-  for await (const { runId, error } of Worker.runReplayHistories({ workflowBundle, sinks }, begun)) {
+  // The SDK waits for ever on a history that has no task to replay, such as a new segment's.
+  const hasTask = ({ history: { events } }) =>
+    events.at(-1).workflowTaskStartedEventAttributes ??
+    events.some((event) => event.workflowTaskCompletedEventAttributes);
+  // It also runs the task that is due at the end of a history, which may ask for a marker.
+  const options = { workflowBundle, sinks, activities: { publish: async (publication) => publication } };
+  for await (const { runId, error } of Worker.runReplayHistories(options, runs.filter(hasTask))) {
     byRunId.get(runId).error = error;
   }
   return replayed;
