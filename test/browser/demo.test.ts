@@ -94,6 +94,8 @@ test('the keyboard alone reaches a request and denies it', async () => {
   await sees(page, '12 sessions');
   await page.keyboard.type('gi');
   await sees(page, 'Stop, it is fraud.');
+  // The buttons come once the page knows what its user may do.
+  await page.getByRole('article').first().getByRole('button', { name: 'Deny…' }).waitFor();
   for (const key of ['j', 'Tab', 'Tab', 'Tab', 'Tab', 'Enter']) await page.keyboard.press(key);
   await page.getByLabel('Reason').waitFor();
   await page.keyboard.type('It is fraud\n');

@@ -16,6 +16,7 @@ export async function loadBuild(directory) {
     ...(await load('src/server/dev-server.js')),
     /** For the modules that not every release has. */
     load,
+    version: require('./package.json').version,
     z: require('zod').z,
     sdk: {
       worker,

@@ -134,8 +134,10 @@ function loopsSinceWaits(build, { common, tool, ledger, directory }) {
   const full = { ...common, model, tools, checks, state: z.object({ notes: z.array(z.string()).default([]) }) };
   const helper = defineLoop({ ...full, name: 'aide', description: 'Helps.' });
   const fallbacks = [{ client: common.client, model: { ...model, name: 'spare' } }];
+  // The changelog has this step for a loop that shares a writer with its delegate.
+  const upgraded = build.version === '0.2.0' ? {} : { allowSharedWriters: true };
   return [
-    defineLoop({ ...full, name: 'keeper', delegates: [helper] }),
+    defineLoop({ ...full, ...upgraded, name: 'keeper', delegates: [helper] }),
     defineLoop({ ...full, name: 'telling', onReply: hook, onRequest: hook }),
     defineLoop({ ...full, name: 'patient', limits: { attempts: 1, patience: '4 min' } }),
     defineLoop({ ...full, name: 'backed', client: spent, fallbacks }),

@@ -58,6 +58,8 @@ export interface LoopOptions<Context = unknown, ContextInput = Context, Output =
   readonly checks?: readonly Check<NoInfer<Context>, NoInfer<State>>[];
   /** Accepts that the provider runs its hosted tools before a `call` or `result` check sees them. It is not fingerprinted. */
   readonly allowUncheckedHostedTools?: boolean;
+  /** Accepts that a delegate's calls of this loop's `writesState` tools count in no cap here. It is not fingerprinted. */
+  readonly allowSharedWriters?: boolean;
   readonly modes?: Readonly<Record<string, ModeOptions<NoInfer<Context>, NoInfer<State>>>>;
   /** The mode that a session starts in. Default: none, so the loop's own settings apply. */
   readonly initialMode?: string;

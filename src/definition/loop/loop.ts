@@ -81,6 +81,7 @@ export interface Definition {
   readonly fallbacks?: readonly Fallback[];
   readonly checks?: readonly Check[];
   readonly allowUncheckedHostedTools?: boolean;
+  readonly allowSharedWriters?: boolean;
   readonly system: string;
   readonly context?: z.ZodType;
   readonly state?: StateSchema;

@@ -72,6 +72,7 @@ const loopFields = z.strictObject({
   fallbacks: fallbackList.optional(),
   checks: checkList.optional(),
   allowUncheckedHostedTools: z.boolean().optional(),
+  allowSharedWriters: z.boolean().optional(),
   system: prose.default(''),
   context: zodSchema.optional(),
   state: stateSchema.optional(),

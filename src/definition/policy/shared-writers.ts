@@ -12,6 +12,7 @@ function loopsBelow({ delegates }: Definition): Definition[] {
  * calls of the same tool would never count toward the cap that a check or an approval predicate reads.
  */
 export function sharedWriterProblems(definition: Definition): string[] {
+  if (definition.allowSharedWriters) return [];
   const checksCalls = definition.checks?.some(({ on }) => on === 'call') ?? false;
   const capped = toolsOf(entriesOf(definition)).filter(
     (tool) => tool.writesState && (checksCalls || approvalClass(tool) === 'conditional'),
@@ -22,7 +23,7 @@ export function sharedWriterProblems(definition: Definition): string[] {
     return (
       `delegates: ${quoted([delegate.name])} also has ${quoted(shared.map(({ name }) => name))}, whose calls there would not ` +
       "count in this loop's state, so delegating would pass any cap that a check or an approval keeps in it. " +
-      "Give the tool to one loop only, or if there is no such cap, give the delegate's another name"
+      'Give the tool to one loop only, or if there is no such cap, accept this with allowSharedWriters: true'
     );
   });
   return [...new Set(problems)];
