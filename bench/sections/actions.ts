@@ -124,7 +124,8 @@ function cases(lab: Lab, waitSeconds: number): Case[] {
         const actions = await laterExchange({ ...CHAT, calls: [1], toolMs: toolSeconds * 1_000 })(own, kind);
         return scaled(actions, TOOL_SECONDS / toolSeconds, COLUMNS.Heartbeats);
       },
-      most: { actions: 100 },
+      // Heartbeats thin out as a tool runs on, so a scaled count is too high.
+      most: toolSeconds < TOOL_SECONDS ? undefined : { actions: 100 },
     },
     {
       measure: 'A day in `ask`, waiting for an approval',
