@@ -167,7 +167,8 @@ export class Segments {
 
   async #read(workflowId: string): Promise<{ hash: string; bytes: Buffer }> {
     const found = await this.#fetch(workflowId);
-    const bytes = await promisify(gunzip)(found.compressed);
+    // By default each 16 KB is a trip to another thread, which is much of the time that a long log takes to read.
+    const bytes = await promisify(gunzip)(found.compressed, { chunkSize: SEGMENT_BYTES + ENVELOPE_BYTES });
     const hash = contentHash(bytes);
     if (this.workflowId(hash) !== workflowId) throw new LostSegmentError(workflowId, 'damaged');
     // A reader may have no right to start workflows, and it still gets its bytes. The session's own check comes later.
