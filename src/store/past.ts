@@ -1,12 +1,10 @@
 import { LRUCache } from 'lru-cache';
-import { pMapIterable } from 'p-map';
 import { partsOfEntry, withIds } from '../context/attachment-ids.js';
 import { itemText } from '../context/compaction.js';
 import type { ConversationItem } from '../context/conversation.js';
 import { attachmentsOf, sourceOf, visibleIn, type Sight } from '../context/visible.js';
 import { withoutBytes, withParts, type Identified, type WithParts } from '../messages/attachments.js';
 import type { Content, Message } from '../messages/values.js';
-import type { LogRecord } from '../session/log/entries.js';
 import type { LogEntry } from '../session/log/log-entry.js';
 import { readRecord, readRecords, type LogSource } from './log-reader.js';
 import { entryOf, type ReadEntry } from './losses.js';
@@ -22,8 +20,6 @@ interface Outline {
 /** The entries that bear on what may be seen, and have no text to leave out. */
 const MARKS = new Set(['taken', 'told', 'hidden', 'resumed', 'exchange', 'log_lost']);
 const CACHED_ENTRIES = 200_000;
-/** A large entry has segments of its own. */
-const AT_ONCE = { concurrency: 4 };
 
 /** By nonce. Each is used only if the log still has its last digest, so a reset cannot make one stale. */
 const outlines = new LRUCache<string, Outline>({
@@ -70,16 +66,13 @@ async function readOutline(log: LogSource, known?: Outline, visit?: (entry: Read
   const added: ReadEntry[] = [];
   let { length = 0, digest } = known ?? {};
   let isKnown = length === 0;
-  const withEntry = async (record: LogRecord): Promise<[LogRecord, ReadEntry]> => [
-    record,
-    await entryOf(record, log.segments),
-  ];
-  for await (const [record, entry] of pMapIterable(readRecords(log, Math.max(0, length - 1)), withEntry, AT_ONCE)) {
+  for await (const record of readRecords(log, Math.max(0, length - 1))) {
     if (!isKnown) {
       isKnown = record.digest === digest;
       if (isKnown) continue;
       break;
     }
+    const entry = await entryOf(record, log.segments);
     visit?.(entry);
     const outlined = outlineOf(entry);
     if (outlined) added.push(outlined);
