@@ -1,12 +1,10 @@
 // A worker with a workspace and a factory, to be killed or frozen. Its model makes the calls that a message lists as JSON.
 import { appendFileSync } from 'node:fs';
-import { DefaultLogger, NativeConnection, Runtime } from '@temporalio/worker';
 import { z } from 'zod';
-import { directoryStore } from '../../dist/src/files/index.js';
 import { defineLoop, defineToolFactory } from '../../dist/src/index.js';
 import { scriptedClient } from '../../dist/src/testing/index.js';
-import { createLoopWorker } from '../../dist/src/worker/index.js';
 import { bubblewrap, workspaceTools } from '../../dist/src/workspace/index.js';
+import { serveWithFiles } from '../support/serve-with-files.js';
 
 const { address, taskQueue, store, directory, ledger } = JSON.parse(process.argv[2]);
 const record = (what) => appendFileSync(ledger, `${process.pid} ${what}\n`);
@@ -30,15 +28,4 @@ const loop = defineLoop({
   tools: [workspaceTools(), clone],
 });
 
-Runtime.install({ logger: new DefaultLogger('ERROR'), telemetryOptions: { logging: { filter: { core: 'ERROR' } } } });
-const worker = await createLoopWorker({
-  loops: [loop],
-  connection: await NativeConnection.connect({ address }),
-  taskQueue,
-  files: directoryStore(store),
-  workspaces: { directory },
-  workflowBundle: { codePath: process.env.TEST_WORKFLOW_BUNDLE },
-});
-process.on('disconnect', () => process.exit(1));
-process.send('ready');
-await worker.run();
+await serveWithFiles(loop, { address, taskQueue, store, directory });
